@@ -1,0 +1,1 @@
+//! A software GPU that stands in for the kernel driver.

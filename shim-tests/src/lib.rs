@@ -1,0 +1,1 @@
+//! Runs programs on the real runtimes, traced and untraced.
