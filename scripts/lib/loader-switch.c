@@ -1,0 +1,57 @@
+// Restarts a program under the dynamic loader of an unpacked Debian tree.
+//
+// The tree's ROCm needs a newer C library than the machine's, and a C library works only with its
+// own loader. Named in LD_AUDIT, this file runs before a program's libraries are even looked for,
+// in every descendant too, however it was started. It links no C library, since it must load under
+// either loader. The build defines LOADER, LIBRARIES and IDENTITY as paths.
+
+#include <stddef.h>
+#include <sys/syscall.h>
+
+static long kernel(long number, long a, long b, long c) {
+    long result;
+    __asm__ volatile("syscall" : "=a"(result) : "a"(number), "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
+    return result;
+}
+
+static int starts_with(const char *text, const char *prefix) {
+    while (*prefix && *text == *prefix) text++, prefix++;
+    return !*prefix;
+}
+
+static int loader_is_mapped(void) {
+    static char maps[1 << 16];
+    long file = kernel(SYS_open, (long)"/proc/self/maps", 0, 0), length = 0, got;
+    while ((got = kernel(SYS_read, file, (long)(maps + length), sizeof maps - 1 - length)) > 0) length += got;
+    kernel(SYS_close, file, 0, 0);
+    for (long at = 0; at < length; at++)
+        if (starts_with(maps + at, LOADER)) return 1;
+    return 0;
+}
+
+__attribute__((constructor)) static void switch_loader(int argc, char **argv, char **environment) {
+    static char program[4096];
+    if (loader_is_mapped()) return;
+    if (kernel(SYS_readlink, (long)"/proc/self/exe", (long)program, sizeof program - 1) < 0) return;
+
+    char *arguments[argc + 9], **next = arguments;
+    *next++ = LOADER;
+    *next++ = "--library-path";
+    *next++ = LIBRARIES;
+    *next++ = "--preload";
+    *next++ = IDENTITY;
+    *next++ = "--argv0";
+    *next++ = argv[0];
+    *next++ = program;
+    for (int i = 1; i < argc; i++) *next++ = argv[i];
+    *next = NULL;
+    kernel(SYS_execve, (long)LOADER, (long)arguments, (long)environment);
+
+    // Going on would run the machine's ROCm under the wrong name.
+    static const char message[] = "softgpu: cannot start " LOADER "\n";
+    kernel(SYS_write, 2, (long)message, sizeof message - 1);
+    kernel(SYS_exit_group, 127, 0, 0);
+}
+
+// Zero tells the loader that there is nothing to audit.
+unsigned la_version(unsigned version) { return 0; }
