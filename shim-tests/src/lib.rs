@@ -1,1 +1,55 @@
-//! Runs programs on the real runtimes, traced and untraced.
+//! The harness of the scenario tests, which `docs/testing.md` introduces.
+//!
+//! A [`Scenario`] is a test program on a [`Stack`]. Running it gives a [`Run`], which holds the
+//! program's output, the trace, and the software GPU's [`Log`] to compare the trace with.
+//! Everything here panics on failure, with what the program printed.
+
+#![forbid(unsafe_code)]
+
+mod built;
+mod compare;
+pub mod log;
+mod process;
+mod run;
+mod scenario;
+mod stack;
+pub mod tool;
+
+pub use built::{shim_path, tool_path};
+pub use compare::assert_close;
+pub use log::Log;
+pub use process::{Output, Process, wait_until};
+pub use run::{Folder, Run, Running};
+pub use rustix::process::Signal;
+pub use scenario::Scenario;
+pub use stack::Stack;
+
+/// Chooses a repeat count: `full` when `SCENARIOS_FULL=1`, else `quick`.
+pub fn scaled(quick: u64, full: u64) -> u64 {
+    match std::env::var("SCENARIOS_FULL").as_deref() {
+        Ok("1") => full,
+        _ => quick,
+    }
+}
+
+/// Turns each named `fn name(stack: Stack)` into the tests `name::system`, `name::rocm_6_1` and
+/// `name::rocm_6_3`.
+#[macro_export]
+macro_rules! on_each_stack {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn system() {
+                super::$name($crate::Stack::System)
+            }
+            #[test]
+            fn rocm_6_1() {
+                super::$name($crate::Stack::Rocm61)
+            }
+            #[test]
+            fn rocm_6_3() {
+                super::$name($crate::Stack::Rocm63)
+            }
+        }
+    )+};
+}

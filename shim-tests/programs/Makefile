@@ -1,0 +1,56 @@
+# Builds the test programs. Run it through scripts/lib/build-programs, which starts it in the
+# output folder, where `src` links to this one.
+#
+# Each folder in PROGRAMS becomes one binary, from all the .cpp and .hip files in it. The binaries
+# in system/ run on every stack. Those in 6.1/ name that stack's loader, which spares them the
+# restart that other programs go through there.
+
+PROGRAMS := hsa hip opencl dynamic demo
+ARCHS ?= gfx906
+ROCM_PATH ?= /opt/rocm
+
+CXXFLAGS := -std=c++17 -O1 -g1 -Wall -Wextra -Werror -Wno-missing-field-initializers -pthread -MMD -MP \
+    -Isrc/common -isystem $(ROCM_PATH)/include -D__HIP_PLATFORM_AMD__
+# Unoptimised kernels need instructions that the software GPU lacks.
+HIPFLAGS := -std=c++17 -O2 -Wall -Isrc/common
+LDFLAGS := -pthread -L$(ROCM_PATH)/lib $(addprefix -Xlinker -rpath=,$(wildcard $(ROCM_PATH)/lib))
+
+MAIN := objects/common/scenario.o
+hsa_NEEDS := $(MAIN)
+hsa_LIBS := -lhsa-runtime64
+hip_NEEDS := $(MAIN) objects/common/kernels.o
+hip_LIBS := -lamdhip64 -lhsa-runtime64
+opencl_NEEDS := $(MAIN)
+opencl_LIBS := -lOpenCL
+dynamic_NEEDS := $(MAIN)
+demo_LIBS := -lamdhip64
+
+system: $(PROGRAMS:%=system/%) $(ARCHS:%=kernels-%.co)
+6.1: $(PROGRAMS:%=6.1/%) kernels-gfx906.co
+
+.PHONY: system 6.1
+.DELETE_ON_ERROR:
+.SECONDARY:
+.SECONDEXPANSION:
+
+objects_of = $(patsubst src/%,objects/%.o,$(basename $(wildcard src/$1/*.cpp src/$1/*.hip))) $($1_NEEDS)
+link = mkdir -p $(@D) && $(CXX) -o $@ $^ $(LDFLAGS) $($*_LIBS) -ldl
+
+system/%: $$(call objects_of,$$*)
+	$(link)
+
+6.1/%: $$(call objects_of,$$*)
+	$(link) "-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath,$(LIBS_6_1),--dynamic-linker,$(LOADER_6_1)"
+
+objects/%.o: src/%.cpp src/Makefile
+	mkdir -p $(@D) && $(CXX) $(CXXFLAGS) -c -o $@ $<
+
+DEVICE_HEADERS := src/common/kernels.h src/common/device.h
+
+objects/%.o: src/%.hip $(DEVICE_HEADERS) settings
+	mkdir -p $(@D) && hipcc $(HIPFLAGS) $(ARCHS:%=--offload-arch=%) -fPIC -c -o $@ $<
+
+kernels-%.co: src/common/kernels.hip $(DEVICE_HEADERS) settings
+	hipcc $(HIPFLAGS) --offload-arch=$* --cuda-device-only --no-gpu-bundle-output -c -o $@ $<
+
+-include $(wildcard objects/*/*.d)

@@ -1,0 +1,36 @@
+// The kernels that raw HSA and HIP scenarios share.
+#pragma once
+
+#include <cstdint>
+
+#ifdef __HIP__
+#define KERNEL __global__ void
+#else
+#define KERNEL void
+#endif
+
+/// A duration in ticks of the GPU's 100 MHz clock.
+constexpr uint64_t microseconds(uint64_t count) { return count * 100; }
+constexpr uint64_t milliseconds(uint64_t count) { return microseconds(count * 1000); }
+
+/// The workgroup size that vector_add expects.
+constexpr uint32_t GROUP_SIZE = 64;
+
+KERNEL empty();
+
+/// One delay under four names.
+KERNEL stage_a(uint64_t ticks);
+KERNEL stage_b(uint64_t ticks);
+KERNEL stage_c(uint64_t ticks);
+KERNEL stage_d(uint64_t ticks);
+
+KERNEL vector_add(const float *left, const float *right, float *sum, uint32_t count);
+
+/// Adds 1 to the counter.
+KERNEL post(uint32_t *counter);
+/// Spins until the counter reaches `target`.
+KERNEL wait_for(uint32_t *counter, uint32_t target);
+/// post, then wait_for: ends only once `target` such kernels have started.
+KERNEL rendezvous(uint32_t *counter, uint32_t target);
+
+KERNEL store(uint32_t *address, uint32_t value);

@@ -1,0 +1,26 @@
+#include "device.h"
+#include "kernels.h"
+
+KERNEL empty() {}
+
+KERNEL stage_a(uint64_t ticks) { delay(ticks); }
+KERNEL stage_b(uint64_t ticks) { delay(ticks); }
+KERNEL stage_c(uint64_t ticks) { delay(ticks); }
+KERNEL stage_d(uint64_t ticks) { delay(ticks); }
+
+// blockDim would read hidden arguments, which raw HSA launches do not fill in.
+KERNEL vector_add(const float *left, const float *right, float *sum, uint32_t count) {
+    uint32_t i = blockIdx.x * GROUP_SIZE + threadIdx.x;
+    if (i < count) sum[i] = left[i] + right[i];
+}
+
+KERNEL post(uint32_t *counter) { __atomic_fetch_add(counter, 1, __ATOMIC_RELEASE); }
+
+KERNEL wait_for(uint32_t *counter, uint32_t target) { spin_until(counter, target); }
+
+KERNEL rendezvous(uint32_t *counter, uint32_t target) {
+    __atomic_fetch_add(counter, 1, __ATOMIC_RELEASE);
+    spin_until(counter, target);
+}
+
+KERNEL store(uint32_t *address, uint32_t value) { *address = value; }

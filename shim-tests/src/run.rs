@@ -1,0 +1,161 @@
+//! A run, live or ended, and the files that it leaves.
+
+use std::fs;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use crate::log::Log;
+use crate::process::{Output, Process};
+use crate::tool::{self, OrderRow, Report};
+
+/// The folder that a run works in. A failing test keeps it and prints its path.
+/// [`Run`] and [`Running`] both offer its methods.
+pub struct Folder {
+    directory: TempDir,
+    has_log: bool,
+}
+
+impl Folder {
+    pub(crate) fn new(has_log: bool) -> Self {
+        let directory = TempDir::with_prefix("hsatap-test-").expect("a temporary folder");
+        Folder { directory, has_log }
+    }
+
+    pub(crate) fn log_pattern(&self) -> PathBuf {
+        self.path().join("gpu-%p.jsonl")
+    }
+
+    pub fn path(&self) -> &Path {
+        self.directory.path()
+    }
+
+    /// The shim's default output folder.
+    pub fn trace(&self) -> PathBuf {
+        self.path().join("hsatap.out")
+    }
+
+    /// The files in [`Self::trace`], by name.
+    pub fn trace_files(&self) -> Vec<PathBuf> {
+        files_in(&self.trace())
+    }
+
+    /// The software GPU's log of all the run's processes. There is none on a real GPU.
+    pub fn log_if_any(&self) -> Option<Log> {
+        let is_log = |path: &PathBuf| path.extension().is_some_and(|end| end == "jsonl");
+        self.has_log
+            .then(|| Log::read(files_in(self.path()).into_iter().filter(is_log)))
+    }
+
+    /// The same, for a scenario that asked for the software GPU.
+    #[track_caller]
+    pub fn log(&self) -> Log {
+        self.log_if_any()
+            .expect("the scenario should call software_gpu()")
+    }
+
+    /// What the program passed to `measure` under this name, in order.
+    pub fn measurements(&self, name: &str) -> Vec<u64> {
+        let text = fs::read_to_string(self.path().join("measurements")).expect("measurements");
+        text.lines()
+            .filter_map(|line| line.strip_prefix(name)?.strip_prefix(' '))
+            .map(|value| value.parse().expect("a number"))
+            .collect()
+    }
+
+    /// Runs `hsatap COMMAND TRACE FLAGS` in this folder, whatever the status.
+    #[track_caller]
+    pub fn tool(&self, command: &str, flags: &[&str]) -> Output {
+        let mut tool = tool::command();
+        tool.arg(command).arg(self.trace()).args(flags);
+        Process::output(tool.current_dir(self.path()))
+    }
+
+    /// `hsatap order --json`.
+    #[track_caller]
+    pub fn order(&self) -> Vec<OrderRow> {
+        let output = self.tool("order", &["--json"]);
+        output.assert_success();
+        output.stdout.lines().map(tool::parse).collect()
+    }
+
+    /// `hsatap report --json`.
+    #[track_caller]
+    pub fn report(&self) -> Report {
+        let output = self.tool("report", &["--json"]);
+        output.assert_success();
+        tool::parse(&output.stdout)
+    }
+
+    /// The bare names of the program's own kernels, in completion order.
+    #[track_caller]
+    pub fn names(&self) -> Vec<String> {
+        let order = self.order();
+        let own = order.iter().filter(|row| !row.is_internal());
+        own.map(|row| row.bare_name().to_owned()).collect()
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.directory.disable_cleanup(true);
+            eprintln!("kept {}", self.path().display());
+        }
+    }
+}
+
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten();
+    let mut paths: Vec<_> = entries
+        .map(|entry| entry.expect("an entry").path())
+        .collect();
+    paths.sort();
+    paths
+}
+
+/// A scenario that has started.
+pub struct Running {
+    pub process: Process,
+    folder: Folder,
+}
+
+impl Running {
+    pub(crate) fn new(process: Process, folder: Folder) -> Self {
+        Running { process, folder }
+    }
+
+    /// Waits for its end, whatever the status.
+    #[track_caller]
+    pub fn wait(self) -> Run {
+        Run {
+            pid: self.process.pid(),
+            output: self.process.wait(),
+            folder: self.folder,
+        }
+    }
+}
+
+impl Deref for Running {
+    type Target = Folder;
+
+    fn deref(&self) -> &Folder {
+        &self.folder
+    }
+}
+
+/// A scenario that has ended.
+pub struct Run {
+    pub pid: u32,
+    pub output: Output,
+    folder: Folder,
+}
+
+impl Deref for Run {
+    type Target = Folder;
+
+    fn deref(&self) -> &Folder {
+        &self.folder
+    }
+}
