@@ -1,0 +1,12 @@
+//! The scenario tests, in one binary so that they link once and run side by side.
+
+mod concurrency;
+mod hip;
+mod lifecycle;
+mod loading;
+mod markers;
+mod opencl;
+mod own_times;
+mod packets;
+mod rings;
+mod signals;

@@ -1,0 +1,120 @@
+//! What the shim adds to a queue: nothing by default, and exactly the markers asked for.
+
+use shim_tests::log::Packet;
+use shim_tests::tool::Injected;
+use shim_tests::{Log, Run, Scenario, Stack, on_each_stack};
+
+on_each_stack!(
+    timing_adds_no_packet,
+    timing_adds_no_packet_to_hip,
+    only_old_runtimes_get_progress_barriers,
+    a_marker_follows_each_kernel,
+    a_marker_follows_every_fifth_kernel,
+    a_marker_follows_each_period,
+);
+
+/// The queue's packets as letters: `k` for a kernel and `B` for a barrier.
+fn layout(log: &Log) -> String {
+    let letter = |packet: &&Packet| if packet.is_kernel() { 'k' } else { 'B' };
+    log.only_queue().iter().map(letter).collect()
+}
+
+/// Each packet's type, barrier bit and fences.
+fn headers(run: &Run) -> Vec<u16> {
+    run.log()
+        .only_queue()
+        .iter()
+        .map(|packet| packet.header)
+        .collect()
+}
+
+fn assert_same_packets(scenario: Scenario) {
+    let (untraced, traced) = scenario.software_gpu().run_both();
+    assert_eq!(headers(&traced), headers(&untraced));
+    assert_eq!(
+        traced.report().injected,
+        Injected {
+            markers: 0,
+            barriers: 0
+        }
+    );
+}
+
+fn timing_adds_no_packet(stack: Stack) {
+    assert_same_packets(Scenario::new(stack, "hsa", "stages").arg(500));
+    assert_same_packets(Scenario::new(stack, "hsa", "overtaking"));
+}
+
+fn timing_adds_no_packet_to_hip(stack: Stack) {
+    assert_same_packets(Scenario::new(stack, "hip", "graph_chain").arg(200).arg(1));
+}
+
+/// All 300 kernels carry the program's signals, so none of the shim's shows how far the GPU is.
+fn only_old_runtimes_get_progress_barriers(stack: Stack) {
+    let run = Scenario::new(stack, "hsa", "signal_reuse")
+        .arg(100)
+        .software_gpu()
+        .run();
+    let (layout, injected) = (layout(&run.log()), run.report().injected);
+    let plain = "k".repeat(300) + "B";
+    let with_barriers = ("k".repeat(64) + "B").repeat(4) + &"k".repeat(44) + "B";
+    // The machine's own runtime may be of either kind.
+    assert!(
+        layout == plain || (stack == Stack::System && layout == with_barriers),
+        "{layout}"
+    );
+    assert_eq!(
+        injected,
+        Injected {
+            markers: 0,
+            barriers: (layout.len() - plain.len()) as u64
+        }
+    );
+}
+
+/// Runs a scenario whose only barrier is its last packet, and checks the markers before that one.
+fn marked_layout(scenario: Scenario, markers: &str) -> String {
+    let run = scenario
+        .software_gpu()
+        .env("HSATAP_MARKERS", markers)
+        .check();
+    let log = run.log();
+    let packets = log.only_queue();
+    let mut count = 0;
+    for window in packets.windows(3).filter(|window| window[1].is_barrier()) {
+        let [before, marker, after] = window else {
+            unreachable!()
+        };
+        assert!(marker.has_barrier_bit() && marker.signal != 0, "{marker:?}");
+        assert!(marker.kind.as_deref() == Some("and") && marker.deps.iter().all(|&dep| dep == 0));
+        assert!(before.end_tick <= marker.end_tick && marker.end_tick <= after.start_tick);
+        count += 1;
+    }
+    assert_eq!(
+        run.report().injected,
+        Injected {
+            markers: count,
+            barriers: 0
+        }
+    );
+    layout(&log)
+        .strip_suffix('B')
+        .expect("the program's barrier")
+        .to_owned()
+}
+
+fn a_marker_follows_each_kernel(stack: Stack) {
+    let scenario = Scenario::new(stack, "hsa", "stages").arg(12).arg(100);
+    assert_eq!(marked_layout(scenario, "kernel"), "kB".repeat(12));
+}
+
+fn a_marker_follows_every_fifth_kernel(stack: Stack) {
+    let scenario = Scenario::new(stack, "hsa", "stages").arg(12).arg(100);
+    assert_eq!(marked_layout(scenario, "5"), "kkkkkBkkkkkBkk");
+}
+
+fn a_marker_follows_each_period(stack: Stack) {
+    let scenario = Scenario::new(stack, "hsa", "paced_stages").arg(6).arg(20);
+    assert_eq!(marked_layout(scenario.clone(), "5ms"), "kB".repeat(6));
+    assert_eq!(marked_layout(scenario, "600s"), "k".repeat(6));
+}
