@@ -1,0 +1,70 @@
+//! The `SOFTGPU_*` environment variables.
+
+use std::ops::RangeInclusive;
+
+/// The most GPUs that can be offered.
+pub const MAX_GPUS: usize = 8;
+
+/// Every setting, read once when the runtime first looks for a device.
+#[derive(Debug, PartialEq)]
+pub struct Config {
+    pub gpus: usize,
+    /// How much faster than the host's clock the GPU clocks run, in parts per million.
+    pub drift_ppm: i64,
+    /// Complete vendor packets of unknown format instead of reporting a queue error.
+    pub accept_unknown: bool,
+    pub log_path: Option<String>,
+}
+
+impl Config {
+    /// Reads the settings through `variable`. An empty value counts as unset.
+    pub fn parse(variable: impl Fn(&str) -> Option<String>, pid: u32) -> Result<Self, String> {
+        let text = |name: &str| variable(name).filter(|value| !value.trim().is_empty());
+        let number = |name: &str, range: RangeInclusive<i64>, default| {
+            let Some(value) = text(name) else {
+                return Ok(default);
+            };
+            let parsed = value.trim().parse().ok().filter(|n| range.contains(n));
+            let (low, high) = range.into_inner();
+            parsed.ok_or_else(|| {
+                format!("{name} is {value:?}; set it to a whole number from {low} to {high}")
+            })
+        };
+        Ok(Self {
+            gpus: number("SOFTGPU_GPUS", 1..=MAX_GPUS as i64, 1)? as usize,
+            drift_ppm: number("SOFTGPU_DRIFT_PPM", -100_000..=100_000, 0)?,
+            accept_unknown: number("SOFTGPU_ACCEPT_UNKNOWN", 0..=1, 0)? == 1,
+            log_path: text("SOFTGPU_LOG").map(|path| path.replace("%p", &pid.to_string())),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(name: &str, value: &str) -> Result<Config, String> {
+        Config::parse(|asked| (asked == name).then(|| value.to_owned()), 42)
+    }
+
+    #[test]
+    fn values_are_trimmed_and_empty_means_default() {
+        assert_eq!(with("SOFTGPU_GPUS", " 8 ").unwrap().gpus, 8);
+        assert_eq!(with("SOFTGPU_GPUS", "").unwrap().gpus, 1);
+        assert_eq!(with("SOFTGPU_DRIFT_PPM", "-50").unwrap().drift_ppm, -50);
+    }
+
+    #[test]
+    fn the_log_path_takes_the_pid() {
+        let config = with("SOFTGPU_LOG", "gpu-%p.jsonl").unwrap();
+        assert_eq!(config.log_path.as_deref(), Some("gpu-42.jsonl"));
+    }
+
+    #[test]
+    fn a_bad_value_names_the_variable_and_the_range() {
+        for value in ["0", "9", "two"] {
+            let message = with("SOFTGPU_GPUS", value).unwrap_err();
+            assert!(message.contains("SOFTGPU_GPUS") && message.contains("1 to 8"));
+        }
+    }
+}

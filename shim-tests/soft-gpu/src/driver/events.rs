@@ -1,0 +1,226 @@
+//! Driver events: what the runtime's threads sleep on, and how faults reach them.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::Errno;
+use crate::log::Log;
+
+/// The event type behind interrupt signals.
+pub const SIGNAL: u32 = 0;
+const MEMORY_FAULT: u32 = 8;
+/// A signal event's id is also its slot in the runtime's mailbox page.
+const SIGNAL_IDS: Range<u32> = 1..4096;
+const OTHER_IDS: Range<u32> = 4096..u32::MAX;
+
+/// What the memory-fault event carries.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FaultReport {
+    pub gpu_id: u32,
+    pub address: u64,
+}
+
+#[derive(Default)]
+struct Event {
+    kind: u32,
+    auto_reset: bool,
+    is_set: bool,
+    /// Counts the times it was set, which lets a waiter see one that has been reset again.
+    age: u64,
+    waiters: Vec<Arc<Condvar>>,
+    fault: Option<FaultReport>,
+}
+
+impl Event {
+    fn set(&mut self) {
+        self.is_set = !self.auto_reset || self.waiters.is_empty();
+        self.age += 1;
+        for waiter in &self.waiters {
+            waiter.notify_one();
+        }
+    }
+
+    /// Adds a waiter and returns the age from which the event counts as fired for it.
+    fn enrol(&mut self, waiter: &Arc<Condvar>) -> u64 {
+        self.waiters.push(Arc::clone(waiter));
+        let fires_at = self.age + u64::from(!self.is_set);
+        self.is_set &= !self.auto_reset;
+        fires_at
+    }
+}
+
+#[derive(Default)]
+struct Table {
+    events: BTreeMap<u32, Event>,
+    most_signals: usize,
+}
+
+/// All events of the process.
+#[derive(Default)]
+pub struct Events(Mutex<Table>);
+
+impl Events {
+    /// Makes an event with the lowest free id.
+    pub fn create(&self, kind: u32, auto_reset: bool, log: &Log) -> Result<u32, Errno> {
+        let table = &mut *self.0.lock();
+        let mut ids = if kind == SIGNAL {
+            SIGNAL_IDS
+        } else {
+            OTHER_IDS
+        };
+        let mut taken = table.events.range(ids.clone()).map(|(id, _)| *id);
+        let id = ids
+            .find(|&id| taken.next() != Some(id))
+            .ok_or(libc::ENOSPC)?;
+        table.events.insert(
+            id,
+            Event {
+                kind,
+                auto_reset,
+                ..Event::default()
+            },
+        );
+        let live = table.events.len() - table.events.range(OTHER_IDS).count();
+        if live > table.most_signals {
+            table.most_signals = live;
+            log.line("signal_event", format_args!(r#""live":{live}"#));
+        }
+        Ok(id)
+    }
+
+    /// Removes an event and wakes its waiters.
+    pub fn destroy(&self, id: u32) {
+        if let Some(mut event) = self.0.lock().events.remove(&id) {
+            event.set();
+        }
+    }
+
+    pub fn set(&self, id: u32) {
+        if let Some(event) = self.0.lock().events.get_mut(&id) {
+            event.set();
+        }
+    }
+
+    pub fn reset(&self, id: u32) {
+        if let Some(event) = self.0.lock().events.get_mut(&id) {
+            event.is_set = false;
+        }
+    }
+
+    /// Fires every memory-fault event.
+    pub fn raise_fault(&self, report: FaultReport) {
+        let mut table = self.0.lock();
+        for event in table
+            .events
+            .values_mut()
+            .filter(|event| event.kind == MEMORY_FAULT)
+        {
+            event.fault.get_or_insert(report);
+            event.set();
+        }
+    }
+
+    /// Hands over the fault that event `id` carries, if any.
+    pub fn take_fault(&self, id: u32) -> Option<FaultReport> {
+        if !OTHER_IDS.contains(&id) {
+            return None;
+        }
+        self.0.lock().events.get_mut(&id)?.fault.take()
+    }
+
+    /// Sleeps until one of `ids` fires, or `all` have. Returns false if the time ran out.
+    pub fn wait(&self, ids: &[u32], all: bool, timeout: Duration) -> Result<bool, Errno> {
+        let deadline = Instant::now() + timeout;
+        let waiter = Arc::new(Condvar::new());
+        let mut table = self.0.lock();
+        if !ids.iter().all(|id| table.events.contains_key(id)) {
+            return Err(libc::EINVAL);
+        }
+        let enrol = |id| Some((id, table.events.get_mut(id)?.enrol(&waiter)));
+        let awaited: Vec<_> = ids.iter().filter_map(enrol).collect();
+        let done = |table: &Table| {
+            let mut fired = awaited
+                .iter()
+                .map(|(id, age)| table.events.get(id).is_none_or(|event| event.age >= *age));
+            if all {
+                fired.all(|fired| fired)
+            } else {
+                fired.any(|fired| fired)
+            }
+        };
+        waiter.wait_while_until(&mut table, |table| !done(table), deadline);
+        for id in ids {
+            if let Some(event) = table.events.get_mut(id) {
+                event.waiters.retain(|other| !Arc::ptr_eq(other, &waiter));
+            }
+        }
+        Ok(done(&table))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn create(events: &Events, kind: u32) -> Result<u32, Errno> {
+        events.create(kind, true, &Log::new(None))
+    }
+
+    #[test]
+    fn an_unawaited_event_stays_set_for_one_waiter() {
+        let events = Events::default();
+        let ids = [create(&events, SIGNAL).unwrap()];
+        events.set(ids[0]);
+        assert_eq!(events.wait(&ids, false, Duration::ZERO), Ok(true));
+        assert_eq!(events.wait(&ids, false, Duration::ZERO), Ok(false));
+    }
+
+    #[test]
+    fn setting_wakes_every_waiter() {
+        let events = Events::default();
+        let id = create(&events, SIGNAL).unwrap();
+        std::thread::scope(|scope| {
+            let wait = || events.wait(&[id], false, Duration::from_secs(60));
+            let waiters = [scope.spawn(wait), scope.spawn(wait)];
+            while events.0.lock().events[&id].waiters.len() < 2 {
+                std::thread::yield_now();
+            }
+            events.set(id);
+            assert_eq!(waiters.map(|waiter| waiter.join().unwrap()), [Ok(true); 2]);
+        });
+    }
+
+    #[test]
+    fn signal_ids_run_out_and_are_reused() {
+        let events = Events::default();
+        assert!(
+            SIGNAL_IDS
+                .into_iter()
+                .all(|id| create(&events, SIGNAL) == Ok(id))
+        );
+        assert_eq!(create(&events, SIGNAL), Err(libc::ENOSPC));
+        events.destroy(77);
+        assert_eq!(create(&events, SIGNAL), Ok(77));
+    }
+
+    #[test]
+    fn a_fault_fires_only_the_fault_event() {
+        let events = Events::default();
+        let [signal, fault] = [SIGNAL, MEMORY_FAULT].map(|kind| create(&events, kind).unwrap());
+        let report = FaultReport {
+            gpu_id: 1,
+            address: 0x1000,
+        };
+        events.raise_fault(report);
+        assert_eq!(events.wait(&[signal], false, Duration::ZERO), Ok(false));
+        assert_eq!(
+            events.wait(&[signal, fault], false, Duration::ZERO),
+            Ok(true)
+        );
+        assert_eq!(events.take_fault(fault), Some(report));
+    }
+}

@@ -1,0 +1,231 @@
+//! The requests made on `/dev/kfd`.
+
+use std::time::Duration;
+
+use super::{Args, BACKED_OFFSET, Device, Errno, REGISTERS_OFFSET, events, topology};
+use crate::engine::{self, QueueKind, Ring};
+use crate::memory::{LDS_APERTURE, PAGE_BYTES, PRIVATE_APERTURE};
+use crate::os::boottime_ns;
+
+const GET_VERSION: u8 = 0x01;
+const CREATE_QUEUE: u8 = 0x02;
+const DESTROY_QUEUE: u8 = 0x03;
+const SET_MEMORY_POLICY: u8 = 0x04;
+const GET_CLOCK_COUNTERS: u8 = 0x05;
+const UPDATE_QUEUE: u8 = 0x07;
+const CREATE_EVENT: u8 = 0x08;
+const DESTROY_EVENT: u8 = 0x09;
+const SET_EVENT: u8 = 0x0a;
+const RESET_EVENT: u8 = 0x0b;
+const WAIT_EVENTS: u8 = 0x0c;
+const SET_SCRATCH_BACKING: u8 = 0x11;
+const GET_TILE_CONFIG: u8 = 0x12;
+const SET_TRAP_HANDLER: u8 = 0x13;
+const GET_APERTURES: u8 = 0x14;
+const ACQUIRE_VM: u8 = 0x15;
+const ALLOCATE_MEMORY: u8 = 0x16;
+const FREE_MEMORY: u8 = 0x17;
+const MAP_MEMORY: u8 = 0x18;
+const UNMAP_MEMORY: u8 = 0x19;
+const SET_CU_MASK: u8 = 0x1a;
+const SET_XNACK_MODE: u8 = 0x21;
+const AVAILABLE_MEMORY: u8 = 0x23;
+
+type Outcome = Result<(), Errno>;
+
+/// Serves the request with the low byte `number`.
+pub fn ioctl(device: &'static Device, number: u8, mut args: Args) -> Outcome {
+    match number {
+        GET_VERSION => {
+            // 1.11 predates event ages and the debugger's way of reporting queue errors.
+            args.set_u32(0, 1);
+            args.set_u32(4, 11);
+        }
+        CREATE_QUEUE => create_queue(device, args)?,
+        DESTROY_QUEUE => destroy_queue(device, args.u32(0)),
+        UPDATE_QUEUE => update_queue(device, &args),
+        SET_CU_MASK => set_cu_mask(device, &args),
+        GET_CLOCK_COUNTERS => clock_counters(device, args),
+        CREATE_EVENT => create_event(device, args)?,
+        DESTROY_EVENT => device.events.destroy(args.u32(0)),
+        SET_EVENT => device.events.set(args.u32(0)),
+        RESET_EVENT => device.events.reset(args.u32(0)),
+        WAIT_EVENTS => wait_events(device, args)?,
+        GET_APERTURES => apertures(device, args),
+        ALLOCATE_MEMORY => allocate(device, args)?,
+        FREE_MEMORY => device.machine.lock().free(args.u64(0)),
+        // An allocation is visible to every GPU from the start: report success on all.
+        MAP_MEMORY | UNMAP_MEMORY => args.set_u32(20, args.u32(16)),
+        AVAILABLE_MEMORY => args.set_u64(0, topology::VRAM_BYTES),
+        // No tile modes of either kind.
+        GET_TILE_CONFIG => args.set_u64(16, 0),
+        SET_XNACK_MODE if args.u32(0) as i32 > 0 => return Err(libc::EPERM),
+        SET_XNACK_MODE => args.set_u32(0, 0),
+        SET_MEMORY_POLICY | SET_SCRATCH_BACKING | SET_TRAP_HANDLER | ACQUIRE_VM => {}
+        _ => return Err(libc::EINVAL),
+    }
+    Ok(())
+}
+
+fn create_queue(device: &'static Device, mut args: Args) -> Outcome {
+    let kind = match args.u32(40) {
+        2 => QueueKind::Aql,
+        1 | 3 | 4 => QueueKind::Sdma,
+        _ => return Err(libc::EINVAL),
+    };
+    let (gpu, bytes) = (device.gpu_index(args.u32(36))?, u64::from(args.u32(32)));
+    if !bytes.is_power_of_two() || bytes < engine::PACKET_BYTES {
+        return Err(libc::EINVAL);
+    }
+    let mut machine = device.machine.lock();
+    let slot = device
+        .doorbells
+        .iter()
+        .position(|doorbell| !machine.listens_to(doorbell));
+    let slot = slot.ok_or(libc::ENOMEM)?;
+    let ring = Ring {
+        id: machine.new_queue_id(),
+        gpu,
+        base: args.u64(0),
+        bytes,
+        write_pointer: args.u64(8),
+        read_pointer: args.u64(16),
+        doorbell: &device.doorbells[slot],
+    };
+    machine
+        .add_queue(device, kind, ring)
+        .map_err(|_| libc::ENOMEM)?;
+    if kind == QueueKind::Aql {
+        let (id, size, priority) = (ring.id, bytes / engine::PACKET_BYTES, args.u32(48));
+        device.log.line(
+            "queue",
+            format_args!(r#""gpu":{gpu},"queue":{id},"size":{size},"priority":{priority}"#),
+        );
+    }
+    args.set_u64(24, slot as u64 * 8);
+    args.set_u32(52, ring.id);
+    Ok(())
+}
+
+fn destroy_queue(device: &Device, id: u32) {
+    if device.machine.lock().remove_queue(id) == Some(QueueKind::Aql) {
+        device.log.line("destroy", format_args!(r#""queue":{id}"#));
+    }
+}
+
+fn update_queue(device: &Device, args: &Args) {
+    let (id, percentage, priority) = (args.u32(8), args.u32(16) & 0xff, args.u32(20));
+    device.log.line(
+        "update",
+        format_args!(r#""queue":{id},"priority":{priority}"#),
+    );
+    device.machine.lock().pause_queue(id, percentage == 0);
+}
+
+fn set_cu_mask(device: &Device, args: &Args) {
+    let (id, words) = (args.u32(0), args.u32(4).div_ceil(32) as usize);
+    let mask: serde_json::Value = args
+        .array(8, words, 4)
+        .iter()
+        .map(|word| word.u32(0))
+        .collect();
+    device
+        .log
+        .line("cu_mask", format_args!(r#""queue":{id},"mask":{mask}"#));
+}
+
+fn clock_counters(device: &Device, mut args: Args) {
+    let ns = boottime_ns();
+    // The CPU's node has no counter of its own.
+    let gpu = device.gpu_index(args.u32(32));
+    args.set_u64(0, gpu.map_or(0, |gpu| device.clock(gpu).tick_at(ns)));
+    args.set_u64(8, ns);
+    args.set_u64(16, ns);
+    args.set_u64(24, 1_000_000_000);
+}
+
+fn create_event(device: &Device, mut args: Args) -> Outcome {
+    let kind = args.u32(12);
+    let id = device.events.create(kind, args.u32(16) != 0, &device.log)?;
+    // Any page offset but zero makes the runtime give the signal a mailbox.
+    args.set_u64(
+        0,
+        if kind == events::SIGNAL {
+            BACKED_OFFSET
+        } else {
+            0
+        },
+    );
+    for trigger_id_and_slot in [8, 24, 28] {
+        args.set_u32(trigger_id_and_slot, id);
+    }
+    Ok(())
+}
+
+fn wait_events(device: &Device, mut args: Args) -> Outcome {
+    let entries = args.array(0, args.u32(8) as usize, 48);
+    let ids: Vec<u32> = entries.iter().map(|entry| entry.u32(40)).collect();
+    // "For ever" is 49 days, after which the runtime asks again.
+    let timeout = Duration::from_millis(args.u32(16).into());
+    let fired = device.events.wait(&ids, args.u32(12) != 0, timeout)?;
+    args.set_u32(20, u32::from(!fired));
+    if !fired {
+        return Ok(());
+    }
+    for (mut entry, id) in entries.into_iter().zip(ids) {
+        if let Some(fault) = device.events.take_fault(id) {
+            // The reason is "page not present", and like hardware we name only the page.
+            entry.set_u32(0, 1);
+            entry.set_u64(16, fault.address & !(PAGE_BYTES - 1));
+            entry.set_u32(24, fault.gpu_id);
+        }
+    }
+    Ok(())
+}
+
+fn apertures(device: &Device, mut args: Args) {
+    const SPAN: u64 = u32::MAX as u64;
+    // With the host's whole range on offer, the runtime takes its addresses from plain `mmap`.
+    let ranges = [
+        (LDS_APERTURE, LDS_APERTURE + SPAN),
+        (PRIVATE_APERTURE, PRIVATE_APERTURE + SPAN),
+        (0x10000, (1 << 47) - 1),
+    ];
+    let count = device.config.gpus.min(args.u32(8) as usize);
+    for (gpu, mut entry) in args.array(0, count, 56).into_iter().enumerate() {
+        for (index, (base, limit)) in ranges.into_iter().enumerate() {
+            entry.set_u64(16 * index, base);
+            entry.set_u64(16 * index + 8, limit);
+        }
+        entry.set_u32(48, topology::gpu_id(gpu));
+    }
+    args.set_u32(8, device.config.gpus as u32);
+}
+
+fn allocate(device: &Device, mut args: Args) -> Outcome {
+    const VRAM: u32 = 1 << 0;
+    const USER_POINTER: u32 = 1 << 2;
+    const REGISTERS: u32 = 1 << 4;
+    let (address, bytes, flags) = (args.u64(0), args.u64(8), args.u32(36));
+    if address == 0 || bytes == 0 {
+        return Err(libc::EINVAL);
+    }
+    if flags & VRAM != 0 && bytes > topology::VRAM_BYTES {
+        return Err(libc::ENOMEM);
+    }
+    args.map_allocation(
+        &mut device.machine.lock().hardware.memory,
+        flags & USER_POINTER != 0,
+    )?;
+    // The address is unique among live allocations, so it serves as the handle.
+    args.set_u64(16, address);
+    args.set_u64(
+        24,
+        if flags & REGISTERS != 0 {
+            REGISTERS_OFFSET
+        } else {
+            BACKED_OFFSET
+        },
+    );
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! What the kernel driver offers a process: topology, memory, events and queues.
+
+mod args;
+pub mod events;
+mod ioctl;
+pub mod topology;
+
+use std::fs::File;
+use std::io;
+use std::ptr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
+
+use parking_lot::Mutex;
+
+pub use args::Args;
+pub use ioctl::ioctl;
+
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::engine::Machine;
+use crate::log::Log;
+use crate::memory::PAGE_BYTES;
+use crate::{fatal, os};
+use events::Events;
+
+/// Why an ioctl failed.
+pub type Errno = i32;
+
+/// The `mmap` offset of every allocation that already has its memory. No real file is this long.
+pub const BACKED_OFFSET: u64 = 0x50f7_6900_0000_0000;
+/// One 8-byte doorbell per queue, for all GPUs together, at the start of the device file.
+const DOORBELLS: usize = 1024;
+/// The page of registers that follows them. Writes to it do nothing.
+const REGISTERS_OFFSET: u64 = DOORBELLS as u64 * 8;
+
+static CURRENT: AtomicPtr<Device> = AtomicPtr::new(ptr::null_mut());
+
+/// The driver's state for this process. Like the real one it outlives `hsa_shut_down`.
+pub struct Device {
+    pub config: Config,
+    pub log: Log,
+    pub events: Events,
+    /// The engine holds this while it works, so memory and queues never change under it.
+    pub machine: Mutex<Machine>,
+    file: File,
+    doorbells: &'static [AtomicU64],
+}
+
+impl Device {
+    /// The process's device, made on first use. A forked child gets a new one, since it has no
+    /// engine thread and the old locks may be held.
+    pub fn get() -> &'static Self {
+        extern "C" fn forget() {
+            CURRENT.store(ptr::null_mut(), Relaxed);
+        }
+        if CURRENT.load(Acquire).is_null() {
+            let config = Config::parse(|name| std::env::var(name).ok(), std::process::id());
+            let device = Self::leak(config.unwrap_or_else(|message| os::refuse(&message)));
+            // SAFETY: the handler only stores to an atomic.
+            unsafe { libc::pthread_atfork(None, None, Some(forget)) };
+            // Of two racing threads, the loser's device stays unused.
+            let _ = CURRENT.compare_exchange(
+                ptr::null_mut(),
+                ptr::from_ref(device).cast_mut(),
+                AcqRel,
+                Acquire,
+            );
+        }
+        // SAFETY: the pointer was set above or earlier, to a device that is never freed.
+        unsafe { &*CURRENT.load(Acquire) }
+    }
+
+    /// A device that lives as long as the process.
+    pub fn leak(config: Config) -> &'static Self {
+        let words = (REGISTERS_OFFSET + PAGE_BYTES) as usize / 8;
+        let (words, file) = os::memory_file(c"softgpu-kfd")
+            .and_then(|file| Ok((os::share_words(&file, words)?, file)))
+            .unwrap_or_else(|error| fatal(format_args!("cannot make the device file: {error}")));
+        Box::leak(Box::new(Self {
+            log: Log::new(config.log_path.clone()),
+            events: Events::default(),
+            machine: Mutex::new(Machine::new(&config)),
+            config,
+            file,
+            doorbells: &words[..DOORBELLS],
+        }))
+    }
+
+    /// Opens `/dev/kfd`. Mapping the result gives the doorbells.
+    pub fn open(&self) -> io::Result<File> {
+        self.file.try_clone()
+    }
+
+    pub fn clock(&self, gpu: usize) -> Clock {
+        Clock::new(gpu, self.config.drift_ppm)
+    }
+
+    /// The index of the GPU with the driver's id `id`.
+    fn gpu_index(&self, id: u32) -> Result<usize, Errno> {
+        (0..self.config.gpus)
+            .find(|&gpu| topology::gpu_id(gpu) == id)
+            .ok_or(libc::EINVAL)
+    }
+}

@@ -1,0 +1,396 @@
+//! The packet processor of one AQL queue.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::kernels::Kernel;
+use super::packet::{INVALID, Kind, PACKET_BYTES, Packet, QueueError};
+use super::signal::Signal;
+use super::{Hardware, Progress, QueueFault, Ring, SILENT};
+use crate::driver::Device;
+use crate::isa::{Dispatch, Environment, Launch, Pause, Stop};
+use crate::memory::{Fault, Memory};
+use crate::{fatal, log};
+
+// Offsets in the runtime's `amd_queue_t`.
+const READ_INDEX: u64 = 128;
+const PROPERTIES: u64 = 180;
+const INACTIVE_SIGNAL: u64 = 192;
+const PROFILING_PROPERTY: u64 = 8;
+
+/// A slice launches this many packets that need no interpreting.
+const SLICE_PACKETS: u32 = 256;
+/// How many of those an interpreted kernel counts for.
+const KERNEL_WEIGHT: u32 = 32;
+const MAX_RUNNING_KERNELS: usize = 256;
+
+/// A packet that has left the ring.
+#[derive(Clone, Copy)]
+struct Launched {
+    packet: Packet,
+    kind: Kind,
+    index: u64,
+    /// Whether its signal gets timestamps.
+    profiled: bool,
+    /// Absent if nobody will look at it.
+    start: Option<u64>,
+}
+
+struct RunningKernel {
+    launched: Launched,
+    kernel: Arc<Kernel>,
+    dispatch: Dispatch,
+}
+
+struct WaitingBarrier {
+    launched: Launched,
+    /// One bit per dependency. Once met, a dependency is not read again.
+    met: u32,
+}
+
+impl WaitingBarrier {
+    fn is_released(&mut self, memory: &Memory) -> Result<bool, Fault> {
+        let Launched { packet, kind, .. } = &self.launched;
+        let mut all = 0;
+        for (index, signal) in packet.dependencies(*kind).enumerate() {
+            let bit = 1 << index;
+            all |= bit;
+            if self.met & bit == 0 && packet.is_met_by(*kind, Signal::at(memory, signal)?.value()) {
+                self.met |= bit;
+            }
+        }
+        Ok(if *kind == Kind::BarrierOr {
+            self.met != 0
+        } else {
+            self.met == all
+        })
+    }
+}
+
+pub struct AqlProcessor {
+    ring: Ring,
+    read_index: u64,
+    /// The write index when the doorbell last rang.
+    limit: u64,
+    running: Vec<RunningKernel>,
+    barrier: Option<WaitingBarrier>,
+    /// A queue error was reported, so nothing more is launched.
+    stopped: bool,
+}
+
+impl AqlProcessor {
+    pub fn new(ring: Ring) -> Self {
+        Self {
+            ring,
+            read_index: 0,
+            limit: 0,
+            running: Vec::new(),
+            barrier: None,
+            stopped: false,
+        }
+    }
+
+    /// Continues what is in flight, then launches what may be launched.
+    pub(super) fn run_slice(
+        &mut self,
+        device: &Device,
+        hardware: &mut Hardware,
+    ) -> Result<Progress, QueueFault> {
+        let mut progress = self.run_kernels(0, device, hardware)?;
+        if self.release_barrier(device, hardware)? {
+            progress = progress.max(Progress::CaughtUp);
+        }
+        self.answer_doorbell(&hardware.memory)?;
+        let mut spent = 0;
+        while let Some(launched) = self.take_packet(device, hardware)? {
+            let already_running = self.running.len();
+            self.begin(launched, device, hardware)?;
+            progress = progress.max(Progress::CaughtUp);
+            spent += 1;
+            if self.running.len() > already_running {
+                progress = progress.max(self.run_kernels(already_running, device, hardware)?);
+                spent += KERNEL_WEIGHT;
+            }
+            if spent >= SLICE_PACKETS {
+                return Ok(Progress::Busy);
+            }
+        }
+        Ok(progress)
+    }
+
+    fn answer_doorbell(&mut self, memory: &Memory) -> Result<(), Fault> {
+        if self.read_index >= self.limit && self.ring.doorbell.load(Relaxed) != SILENT {
+            // Pairs with the submitter's release of the doorbell, which follows the write index.
+            self.ring.doorbell.swap(SILENT, Acquire);
+            self.limit = memory.load(self.ring.write_pointer, 8)?;
+        }
+        Ok(())
+    }
+
+    /// The address of a field of the runtime's record of this queue.
+    fn field(&self, offset: u64) -> u64 {
+        self.ring.read_pointer - READ_INDEX + offset
+    }
+
+    /// Takes the next packet off the ring if it may start now.
+    #[inline]
+    fn take_packet(
+        &mut self,
+        device: &Device,
+        hardware: &mut Hardware,
+    ) -> Result<Option<Launched>, Fault> {
+        let blocked =
+            self.stopped || self.barrier.is_some() || self.running.len() >= MAX_RUNNING_KERNELS;
+        if blocked || self.read_index >= self.limit {
+            return Ok(None);
+        }
+        let (memory, index) = (&hardware.memory, self.read_index);
+        let slot: &[AtomicU64; 8] = memory
+            .cell(self.ring.base + (index.wrapping_mul(PACKET_BYTES) & (self.ring.bytes - 1)))?;
+        // The header comes first, and pairs with the release that published the packet.
+        let packet = Packet(std::array::from_fn(|word| slot[word].load(Acquire)));
+        if packet.header() as u8 == INVALID
+            || (packet.has_barrier_bit() && !self.running.is_empty())
+        {
+            return Ok(None);
+        }
+        let kind = match packet.kind(device.config.accept_unknown) {
+            Ok(kind) => kind,
+            Err(error) => return self.report(error, device, memory).map(|()| None),
+        };
+        slot[0].store(packet.0[0] & !0xff | u64::from(INVALID), Release);
+        self.read_index += 1;
+        memory.store(self.ring.read_pointer, 8, self.read_index)?;
+        let profiled = packet.completion_signal() != 0
+            && memory.load(self.field(PROPERTIES), 4)? & PROFILING_PROPERTY != 0;
+        let start =
+            (profiled || device.log.enabled()).then(|| hardware.stampers[self.ring.gpu].stamp());
+        Ok(Some(Launched {
+            packet,
+            kind,
+            index,
+            profiled,
+            start,
+        }))
+    }
+
+    /// Stops the queue and tells the runtime, which calls the queue's error callback.
+    #[cold]
+    fn report(&mut self, error: QueueError, device: &Device, memory: &Memory) -> Result<(), Fault> {
+        self.stopped = true;
+        let inactive = memory.load(self.field(INACTIVE_SIGNAL), 8)?;
+        Signal::at(memory, inactive)?.store(error as u64, &device.events)
+    }
+
+    #[inline]
+    fn begin(
+        &mut self,
+        launched: Launched,
+        device: &Device,
+        hardware: &mut Hardware,
+    ) -> Result<(), Fault> {
+        let Hardware {
+            memory,
+            kernels,
+            stampers,
+        } = hardware;
+        let kernel = match launched.kind {
+            Kind::BarrierAnd | Kind::BarrierOr | Kind::BarrierValue => {
+                self.barrier = Some(WaitingBarrier { launched, met: 0 });
+                return self.release_barrier(device, hardware).map(drop);
+            }
+            Kind::Dispatch => Some(kernels.get(memory, launched.packet.kernel_object())?),
+            Kind::CacheFlush => {
+                kernels.forget_all();
+                None
+            }
+            Kind::UnknownVendor => None,
+        };
+        if let Some(kernel) = kernel.filter(|kernel| !kernel.is_empty) {
+            self.start_kernel(launched, Arc::clone(kernel));
+            return Ok(());
+        }
+        let stamper = &mut stampers[self.ring.gpu];
+        let ticks = launched.start.map(|start| (start, stamper.next_tick()));
+        self.complete(&launched, kernel.map(Arc::as_ref), ticks, device, memory)
+    }
+
+    fn start_kernel(&mut self, launched: Launched, kernel: Arc<Kernel>) {
+        let packet = &launched.packet;
+        let dispatch = Dispatch::new(Launch {
+            descriptor: kernel.descriptor,
+            packet: packet.0,
+            grid: packet.grid(),
+            workgroup: packet.workgroup(),
+            group_bytes: packet.group_bytes(),
+            arguments: packet.arguments(),
+            queue: self.field(0),
+            index: launched.index,
+        });
+        self.running.push(RunningKernel {
+            launched,
+            kernel,
+            dispatch,
+        });
+    }
+
+    /// Gives a turn to each running kernel from the `first`.
+    fn run_kernels(
+        &mut self,
+        first: usize,
+        device: &Device,
+        hardware: &mut Hardware,
+    ) -> Result<Progress, QueueFault> {
+        let (mut next, mut progress) = (first, Progress::Idle);
+        while let Some(RunningKernel {
+            kernel, dispatch, ..
+        }) = self.running.get_mut(next)
+        {
+            let memory = &hardware.memory;
+            let clock = hardware.stampers[self.ring.gpu].clock;
+            match dispatch.run(&Environment {
+                memory,
+                clock,
+                interrupt: &|id| device.events.set(id),
+            }) {
+                Ok(Pause::Finished) => {
+                    let RunningKernel {
+                        launched, kernel, ..
+                    } = self.running.remove(next);
+                    self.complete_now(&launched, Some(&kernel), device, hardware)?;
+                    progress = progress.max(Progress::CaughtUp);
+                    continue;
+                }
+                Ok(Pause::Waiting) => {}
+                Ok(Pause::OutOfBudget) => progress = Progress::Busy,
+                Err(Stop::Fault(Fault(address))) => {
+                    return Err(QueueFault {
+                        address,
+                        kernel: kernel.name(memory).map(str::to_owned),
+                    });
+                }
+                Err(Stop::Trap) => {
+                    self.running.clear();
+                    self.barrier = None;
+                    self.report(QueueError::Trap, device, memory)?;
+                }
+                Err(Stop::Unknown(instruction)) => {
+                    let name = kernel.name(memory).unwrap_or("(nameless)");
+                    fatal(format_args!("kernel {name}: {instruction}"));
+                }
+            }
+            next += 1;
+        }
+        Ok(progress)
+    }
+
+    /// Completes the waiting barrier if its dependencies are met, and says whether it did.
+    fn release_barrier(&mut self, device: &Device, hardware: &mut Hardware) -> Result<bool, Fault> {
+        let Some(barrier) = &mut self.barrier else {
+            return Ok(false);
+        };
+        if !barrier.is_released(&hardware.memory)? {
+            return Ok(false);
+        }
+        let launched = barrier.launched;
+        self.barrier = None;
+        self.complete_now(&launched, None, device, hardware)
+            .map(|()| true)
+    }
+
+    fn complete_now(
+        &self,
+        launched: &Launched,
+        kernel: Option<&Kernel>,
+        device: &Device,
+        hardware: &mut Hardware,
+    ) -> Result<(), Fault> {
+        let ticks = launched
+            .start
+            .map(|start| (start, hardware.stampers[self.ring.gpu].stamp()));
+        self.complete(launched, kernel, ticks, device, &hardware.memory)
+    }
+
+    /// Logs first, so that the log already holds whatever the host has seen finish.
+    #[inline]
+    fn complete(
+        &self,
+        launched: &Launched,
+        kernel: Option<&Kernel>,
+        ticks: Option<(u64, u64)>,
+        device: &Device,
+        memory: &Memory,
+    ) -> Result<(), Fault> {
+        if let Some(ticks) = ticks.filter(|_| device.log.enabled()) {
+            self.log(
+                launched,
+                kernel.and_then(|kernel| kernel.name(memory)),
+                ticks,
+                device,
+            );
+        }
+        let handle = launched.packet.completion_signal();
+        if handle == 0 {
+            return Ok(());
+        }
+        let signal = Signal::at(memory, handle)?;
+        if let Some((start, end)) = ticks.filter(|_| launched.profiled) {
+            signal.stamp(start, end);
+        }
+        signal.decrement(&device.events)
+    }
+
+    #[cold]
+    fn log(
+        &self,
+        launched: &Launched,
+        name: Option<&str>,
+        (start, end): (u64, u64),
+        device: &Device,
+    ) {
+        let Launched {
+            packet,
+            kind,
+            index,
+            ..
+        } = launched;
+        let (Ring { gpu, id, .. }, clock) = (self.ring, device.clock(self.ring.gpu));
+        let (header, signal) = (packet.header(), packet.completion_signal());
+        let (start_ns, end_ns) = (clock.ns_at(start), clock.ns_at(end));
+        let line = |event, details: fmt::Arguments| {
+            let ids = format_args!(
+                r#""gpu":{gpu},"queue":{id},"index":{index},"header":{header},"signal":{signal}"#
+            );
+            let times = format_args!(
+                r#""start_tick":{start},"end_tick":{end},"start_ns":{start_ns},"end_ns":{end_ns}"#
+            );
+            device
+                .log
+                .line(event, format_args!("{ids},{details},{times}"));
+        };
+        let barrier = |word| {
+            let deps: serde_json::Value = packet.dependencies(*kind).collect();
+            line("barrier", format_args!(r#""kind":"{word}","deps":{deps}"#));
+        };
+        match kind {
+            Kind::Dispatch => {
+                let [grid, workgroup] =
+                    [packet.grid(), packet.workgroup()].map(serde_json::Value::from);
+                let name = log::quoted(name);
+                line(
+                    "kernel",
+                    format_args!(r#""name":{name},"grid":{grid},"workgroup":{workgroup}"#),
+                );
+            }
+            Kind::BarrierAnd => barrier("and"),
+            Kind::BarrierOr => barrier("or"),
+            Kind::BarrierValue => barrier("value"),
+            Kind::CacheFlush | Kind::UnknownVendor => line(
+                "vendor",
+                format_args!(r#""format":{}"#, packet.vendor_format()),
+            ),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! How long the engine rests between rounds. A doorbell is a plain store, so it has to poll.
+
+use std::time::{Duration, Instant};
+
+use super::Progress;
+
+/// Polling faster would keep stealing cache lines from the thread that is submitting.
+const POLL_INTERVAL: Duration = Duration::from_micros(1);
+/// How long after its last work the engine stays awake. It spins rather than yields, because on
+/// a busy core a yield gives away a whole time slice.
+const STAY_AWAKE: Duration = Duration::from_micros(200);
+const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+/// Sleeps last this fraction of the time spent idle, which bounds how much they stretch a wait.
+const SLEEP_DIVISOR: u32 = 64;
+
+pub struct Backoff {
+    idle_since: Instant,
+    was_busy: bool,
+}
+
+impl Backoff {
+    pub fn new() -> Self {
+        Self {
+            idle_since: Instant::now(),
+            was_busy: false,
+        }
+    }
+
+    /// Rests as befits a round that made `progress`.
+    pub fn pause(&mut self, progress: Progress) {
+        let was_busy = std::mem::replace(&mut self.was_busy, progress == Progress::Busy);
+        if self.was_busy {
+            return;
+        }
+        let now = Instant::now();
+        if was_busy || progress == Progress::CaughtUp {
+            self.idle_since = now;
+        }
+        let idle = now - self.idle_since;
+        if idle > STAY_AWAKE {
+            return std::thread::sleep((idle / SLEEP_DIVISOR).min(LONGEST_SLEEP));
+        }
+        while now.elapsed() < POLL_INTERVAL {
+            std::hint::spin_loop();
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Safe forms of the few system calls that the standard library lacks.
+
+use std::ffi::CStr;
+use std::fs::File;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::ptr;
+use std::sync::atomic::AtomicU64;
+
+/// `CLOCK_BOOTTIME` in nanoseconds, which is what the runtimes take as the system clock.
+pub fn boottime_ns() -> u64 {
+    let mut now = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: `now` is a valid place for the result.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut now) };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+/// An empty file that lives in memory.
+pub fn memory_file(name: &CStr) -> io::Result<File> {
+    // SAFETY: `name` is a C string.
+    let fd = unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) };
+    if fd < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    Ok(unsafe { File::from_raw_fd(fd) })
+}
+
+/// Sizes `file` to `count` words and maps it for the rest of the process's life.
+pub fn share_words(file: &File, count: usize) -> io::Result<&'static [AtomicU64]> {
+    let bytes = count * size_of::<u64>();
+    file.set_len(bytes as u64)?;
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: the kernel picks the address, so no existing memory is affected.
+    let base = unsafe {
+        libc::mmap(
+            ptr::null_mut(),
+            bytes,
+            access,
+            libc::MAP_SHARED,
+            file.as_raw_fd(),
+            0,
+        )
+    };
+    if base == libc::MAP_FAILED {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the mapping is page-aligned, `bytes` long and never unmapped.
+    Ok(unsafe { std::slice::from_raw_parts(base.cast(), count) })
+}
+
+/// Puts zeroed, writable memory at `address`.
+///
+/// # Safety
+/// The range must be reserved for this purpose: whatever was there is lost.
+pub unsafe fn back_with_memory(address: u64, bytes: u64) -> io::Result<()> {
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED | libc::MAP_NORESERVE;
+    // SAFETY: the caller gives up the range.
+    let base = unsafe { libc::mmap(address as *mut _, bytes as usize, access, flags, -1, 0) };
+    if base == libc::MAP_FAILED {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(())
+}
+
+/// Starts a thread that never runs the program's signal handlers, as a GPU never would.
+pub fn spawn_without_signals(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let mut all = MaybeUninit::uninit();
+    let mut before = MaybeUninit::uninit();
+    // SAFETY: the first call fills `all` and the second fills `before`.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+    }
+    let spawned = std::thread::Builder::new()
+        .name(name.to_owned())
+        .spawn(body);
+    // SAFETY: `before` was filled above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
+    spawned.map(drop)
+}
+
+/// Reports a wrong setting and ends with status 2. Exit handlers are skipped, because the runtime
+/// is in the middle of a call and holds its locks.
+pub fn refuse(message: &str) -> ! {
+    eprintln!("softgpu: {message}");
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(2) }
+}
