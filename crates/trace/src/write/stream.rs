@@ -1,0 +1,212 @@
+//! Single-writer streams of records.
+
+use super::chunks::{Chunks, Record, records};
+use super::file::{RecordRef, TraceFile};
+use crate::format::chunk::{self, StreamKind};
+use crate::format::record::{self, Kind};
+use crate::format::{CHUNK_WORDS, header};
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+const RECORDS_PER_CHUNK: usize = (CHUNK_WORDS - chunk::HEADER_WORDS) / record::WORDS;
+
+struct Stream {
+    file: &'static TraceFile,
+    /// The unused records of the current chunk.
+    room: &'static [Record],
+    /// Where the first of them lies.
+    next: RecordRef,
+    tag: u64,
+    sequence: u64,
+    kernels: u64,
+    /// The newest chunks, which may not be overwritten yet.
+    kept: VecDeque<u32>,
+    keep: usize,
+}
+
+impl Stream {
+    fn new(file: &'static TraceFile, kind: StreamKind) -> Self {
+        let (tag, kept) = (file.new_stream_tag(kind), VecDeque::new());
+        let mut stream = Self {
+            file,
+            room: &[],
+            next: RecordRef::NONE,
+            tag,
+            sequence: 0,
+            kernels: 0,
+            kept,
+            keep: 0,
+        };
+        stream.keep_records(0);
+        stream
+    }
+
+    fn keep_records(&mut self, count: usize) {
+        self.keep = 1 + count.div_ceil(RECORDS_PER_CHUNK - 1);
+        self.kept.reserve(self.keep + 1);
+    }
+
+    fn next_chunk(&mut self) -> Option<()> {
+        let chunks = &self.file.chunks;
+        // The new chunk carries the stream's kernel count, so it comes before an old one may go.
+        let chunk = chunks.open(self.tag, self.sequence, self.kernels)?;
+        self.sequence += 1;
+        self.room = records(chunks.words_of(chunk));
+        self.next = RecordRef((Chunks::first_word(chunk) + chunk::HEADER_WORDS) as u64);
+        self.kept.push_back(chunk);
+        while self.kept.len() > self.keep {
+            chunks.retire(self.kept.pop_front()?);
+        }
+        Some(())
+    }
+
+    /// Writes one record into room that has never been written, and so is zero.
+    #[inline]
+    fn put(&mut self, words: [u64; record::WORDS]) -> Option<RecordRef> {
+        let record = self.room.split_off_first()?;
+        for position in 1..record::WORDS {
+            if words[position] != 0 || position == 1 {
+                record[position].store(words[position], Relaxed);
+            }
+        }
+        record[0].store(words[0], Release);
+        let at = self.next;
+        self.next.0 += record::WORDS as u64;
+        Some(at)
+    }
+
+    fn put_operands(&mut self, operands: &[u64]) {
+        for three in operands.chunks(3) {
+            let mut words = [record::head(Kind::Operands, 0, 0), 0, 0, 0];
+            words[1..=three.len()].copy_from_slice(three);
+            self.put(words);
+        }
+    }
+}
+
+fn without_trailing_zeroes(operands: &[u64]) -> &[u64] {
+    &operands[..operands
+        .iter()
+        .rposition(|&operand| operand != 0)
+        .map_or(0, |last| last + 1)]
+}
+
+/// A packet as it is recorded at submission.
+#[derive(Clone, Copy, Debug)]
+pub struct PacketRecord {
+    pub kind: Kind,
+    pub flags: u8,
+    pub host_tick: u64,
+    /// What this is depends on the [`Kind`].
+    pub argument: u32,
+    pub context: u32,
+    pub index: u64,
+    /// [`record::outcome::PENDING`], or why the packet is not tracked.
+    pub outcome: u64,
+}
+
+/// The packets of one queue, and after it is gone, of another.
+pub struct PacketStream {
+    stream: Stream,
+    queue: u32,
+    /// The index that a reader has reached, or [`Self::NOWHERE`].
+    index: u64,
+}
+
+impl PacketStream {
+    /// Far from every real index, so the next packet gets a position record.
+    const NOWHERE: u64 = 1 << 63;
+
+    pub fn new(file: &'static TraceFile) -> Self {
+        Self {
+            stream: Stream::new(file, StreamKind::Packets),
+            queue: 0,
+            index: Self::NOWHERE,
+        }
+    }
+
+    /// Makes the following packets those of `queue`. At least the last `keep` records will not be
+    /// overwritten, which protects packets that may be in flight without being tracked.
+    pub fn begin_queue(&mut self, queue: u32, keep: usize) {
+        (self.queue, self.index) = (queue, Self::NOWHERE);
+        self.stream.keep_records(keep);
+    }
+
+    /// Appends a packet, unless the file has no room.
+    #[inline]
+    pub fn append(&mut self, packet: PacketRecord, operands: &[u64]) -> Option<RecordRef> {
+        if !operands.is_empty() || self.stream.room.is_empty() || self.is_jump(packet.index) {
+            self.prepare(packet.index, operands)?;
+        }
+        self.index = packet.index;
+        self.stream.kernels += u64::from(packet.kind == Kind::Kernel);
+        self.stream.put([
+            record::head(packet.kind, packet.flags, packet.host_tick),
+            record::subject(packet.argument, packet.context, packet.index),
+            packet.outcome,
+            0,
+        ])
+    }
+
+    #[inline]
+    fn is_jump(&self, index: u64) -> bool {
+        index.wrapping_sub(self.index) > 0xFFFF
+    }
+
+    /// Writes all that stands before a packet's own record, and makes sure that it fits too.
+    #[inline(never)]
+    fn prepare(&mut self, index: u64, operands: &[u64]) -> Option<()> {
+        let operands = without_trailing_zeroes(operands);
+        let needed = usize::from(self.is_jump(index)) + operands.len().div_ceil(3) + 1;
+        if self.stream.room.len() < needed {
+            self.stream.next_chunk()?;
+            self.index = Self::NOWHERE;
+        }
+        if self.is_jump(index) {
+            self.stream.put([
+                record::head(Kind::Position, 0, 0),
+                self.queue.into(),
+                index,
+                0,
+            ]);
+        }
+        self.stream.put_operands(operands);
+        Some(())
+    }
+}
+
+/// Records that belong to no queue.
+pub struct EventStream(Stream);
+
+impl EventStream {
+    pub fn new(file: &'static TraceFile) -> Self {
+        Self(Stream::new(file, StreamKind::Events))
+    }
+
+    /// A stream whose previous chunk outlives the rest, for clock pairs that all times depend on.
+    pub fn lasting(file: &'static TraceFile) -> Self {
+        let mut stream = Self::new(file);
+        stream.0.keep_records(1);
+        stream
+    }
+
+    /// Appends a record with the given words 1 to 3, or counts it as lost.
+    pub fn append(
+        &mut self,
+        kind: Kind,
+        host_tick: u64,
+        words: [u64; 3],
+        operands: &[u64],
+    ) -> RecordRef {
+        let (stream, operands) = (&mut self.0, without_trailing_zeroes(operands));
+        if stream.room.len() <= operands.len().div_ceil(3) && stream.next_chunk().is_none() {
+            stream.file.count(header::EVENTS_LOST);
+            return RecordRef::NONE;
+        }
+        stream.put_operands(operands);
+        let head = record::head(kind, 0, host_tick);
+        stream
+            .put([head, words[0], words[1], words[2]])
+            .unwrap_or(RecordRef::NONE)
+    }
+}
