@@ -126,19 +126,18 @@ impl Scenario {
         (untraced, traced)
     }
 
-    /// The usual test: [`Self::run_both`], then [`Run::assert_complete`] on the traced run,
-    /// in which the shim must have had nothing to say.
+    /// The usual test: [`Self::run_both`], then [`Run::assert_complete`] on the traced run.
+    /// Under a bare preload, stderr must be unchanged too.
     #[track_caller]
     pub fn check(&self) -> Run {
-        let (_, traced) = self.run_both();
-        traced.assert_complete();
+        let (untraced, traced) = self.run_both();
         if let Tracing::Preload = self.tracing {
-            assert!(
-                !traced.output.stderr.contains("hsatap"),
-                "the shim spoke: {}",
-                traced.output
+            assert_eq!(
+                traced.output.stderr, untraced.output.stderr,
+                "tracing changed stderr"
             );
         }
+        traced.assert_complete();
         traced
     }
 
