@@ -19,6 +19,11 @@ pub fn boottime_ns() -> u64 {
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
+pub fn thread_id() -> i32 {
+    // SAFETY: `gettid` has no preconditions.
+    unsafe { libc::gettid() }
+}
+
 /// An empty file that lives in memory.
 pub fn memory_file(name: &CStr) -> io::Result<File> {
     // SAFETY: `name` is a C string.

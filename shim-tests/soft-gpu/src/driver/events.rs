@@ -9,6 +9,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::Errno;
 use crate::log::Log;
+use crate::os;
 
 /// The event type behind interrupt signals.
 pub const SIGNAL: u32 = 0;
@@ -24,20 +25,25 @@ pub struct FaultReport {
     pub address: u64,
 }
 
+/// An auto-reset event resets for each thread separately. With a single flag, one thread can take
+/// the wake-up meant for another: the runtime shares one event among all its queues, and on a busy
+/// machine `hsa_queue_destroy` then sleeps for ever.
 #[derive(Default)]
 struct Event {
     kind: u32,
     auto_reset: bool,
-    is_set: bool,
-    /// Counts the times it was set, which lets a waiter see one that has been reset again.
+    /// How often it has been set.
     age: u64,
+    /// Its age at the last explicit reset.
+    reset_at: u64,
+    /// Its age when each thread last stopped waiting for it.
+    seen: BTreeMap<i32, u64>,
     waiters: Vec<Arc<Condvar>>,
     fault: Option<FaultReport>,
 }
 
 impl Event {
     fn set(&mut self) {
-        self.is_set = !self.auto_reset || self.waiters.is_empty();
         self.age += 1;
         for waiter in &self.waiters {
             waiter.notify_one();
@@ -45,11 +51,20 @@ impl Event {
     }
 
     /// Adds a waiter and returns the age from which the event counts as fired for it.
-    fn enrol(&mut self, waiter: &Arc<Condvar>) -> u64 {
+    fn enrol(&mut self, waiter: &Arc<Condvar>, thread: i32) -> u64 {
         self.waiters.push(Arc::clone(waiter));
-        let fires_at = self.age + u64::from(!self.is_set);
-        self.is_set &= !self.auto_reset;
-        fires_at
+        self.seen
+            .get(&thread)
+            .map_or(0, |age| *age)
+            .max(self.reset_at)
+            + 1
+    }
+
+    fn leave(&mut self, waiter: &Arc<Condvar>, thread: i32) {
+        self.waiters.retain(|other| !Arc::ptr_eq(other, waiter));
+        if self.auto_reset {
+            self.seen.insert(thread, self.age);
+        }
     }
 }
 
@@ -107,7 +122,7 @@ impl Events {
 
     pub fn reset(&self, id: u32) {
         if let Some(event) = self.0.lock().events.get_mut(&id) {
-            event.is_set = false;
+            event.reset_at = event.age;
         }
     }
 
@@ -135,12 +150,12 @@ impl Events {
     /// Sleeps until one of `ids` fires, or `all` have. Returns false if the time ran out.
     pub fn wait(&self, ids: &[u32], all: bool, timeout: Duration) -> Result<bool, Errno> {
         let deadline = Instant::now() + timeout;
-        let waiter = Arc::new(Condvar::new());
+        let (waiter, thread) = (Arc::new(Condvar::new()), os::thread_id());
         let mut table = self.0.lock();
         if !ids.iter().all(|id| table.events.contains_key(id)) {
             return Err(libc::EINVAL);
         }
-        let enrol = |id| Some((id, table.events.get_mut(id)?.enrol(&waiter)));
+        let enrol = |id| Some((id, table.events.get_mut(id)?.enrol(&waiter, thread)));
         let awaited: Vec<_> = ids.iter().filter_map(enrol).collect();
         let done = |table: &Table| {
             let mut fired = awaited
@@ -155,7 +170,7 @@ impl Events {
         waiter.wait_while_until(&mut table, |table| !done(table), deadline);
         for id in ids {
             if let Some(event) = table.events.get_mut(id) {
-                event.waiters.retain(|other| !Arc::ptr_eq(other, &waiter));
+                event.leave(&waiter, thread);
             }
         }
         Ok(done(&table))
@@ -171,12 +186,16 @@ mod tests {
     }
 
     #[test]
-    fn an_unawaited_event_stays_set_for_one_waiter() {
+    fn an_event_fires_once_for_each_thread() {
         let events = Events::default();
         let ids = [create(&events, SIGNAL).unwrap()];
         events.set(ids[0]);
-        assert_eq!(events.wait(&ids, false, Duration::ZERO), Ok(true));
-        assert_eq!(events.wait(&ids, false, Duration::ZERO), Ok(false));
+        let fires_once = || {
+            assert_eq!(events.wait(&ids, false, Duration::ZERO), Ok(true));
+            assert_eq!(events.wait(&ids, false, Duration::ZERO), Ok(false));
+        };
+        fires_once();
+        std::thread::scope(|scope| scope.spawn(fires_once).join().unwrap());
     }
 
     #[test]
