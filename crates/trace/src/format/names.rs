@@ -50,6 +50,9 @@ pub enum Kind {
     Fault = 13,
     /// [`NoteKind`], ns, text: a sentence for the user.
     Note = 14,
+    /// Kernel id, then its vector, accumulation and scalar register counts. Only imported traces
+    /// have these, for want of a descriptor.
+    Registers = 15,
 }
 
 /// An entry's first word.
@@ -112,6 +115,9 @@ pub mod property {
     pub const API_TABLE: &str = "api_table";
     /// The kernel's bound on the error of `CLOCK_REALTIME`; absent if that is not synchronised.
     pub const CLOCK_ERROR_NS: &str = "clock_error_ns";
+    /// The name of the file that the trace was converted from. Such a trace knows no submission
+    /// times, barrier bits or dependencies.
+    pub const IMPORTED: &str = "imported";
     /// Followed by the name of a variable of ours or of the runtime's that was set.
     pub const ENV_PREFIX: &str = "env.";
 }

@@ -91,6 +91,12 @@ impl TraceFile {
         self.define(Kind::Property, &texts, Priority::Vital);
     }
 
+    /// Makes the next entry of `kind` get `id`, unless that id has been given out.
+    pub fn skip_ids(&self, kind: Kind, id: u32) {
+        let last = &mut self.lock_names().last_id[kind as usize];
+        *last = id.saturating_sub(1).max(*last);
+    }
+
     fn lock_names(&self) -> MutexGuard<'_, Names> {
         self.names.lock().unwrap_or_else(PoisonError::into_inner)
     }
