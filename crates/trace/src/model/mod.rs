@@ -1,0 +1,23 @@
+//! What a trace says, as plain data. Times are nanoseconds on the traced host's `CLOCK_BOOTTIME`.
+//!
+//! Id 0 means unknown or none, and a damaged file may use ids that it does not define. Texts are
+//! the user's: pass them through [`crate::text::printable`] on the way to a terminal.
+
+mod kernel;
+mod names;
+mod process;
+mod records;
+mod table;
+
+pub use kernel::{Kernel, Launch, Registers};
+pub use names::{
+    Allocation, Context, Fault, Gpu, Module, Note, Queue, Range, Signal, Site, Thread, ThreadWait,
+};
+pub use process::{Accounting, Damage, Mode, Process, ProcessState};
+pub use records::{
+    Comparison, Condition, Mark, MemoryCopy, Packet, RangeInstance, RecordingChange, State, Waits,
+};
+pub use table::Table;
+
+/// Text from a trace. Entries share it, so repeated names cost no memory.
+pub type Text = std::sync::Arc<str>;

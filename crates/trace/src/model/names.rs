@@ -1,0 +1,149 @@
+//! What records refer to by id, apart from kernels.
+
+use super::{Accounting, Comparison, Text};
+use crate::format::names::{FaultKind, NoteKind};
+use std::path::Path;
+use std::sync::Arc;
+
+/// A GPU of the traced process.
+#[derive(Clone, Debug)]
+pub struct Gpu {
+    /// Its place in the runtime's list, CPUs left out.
+    pub number: u32,
+    /// Such as `gfx942`.
+    pub architecture: Text,
+    /// The product name.
+    pub name: Text,
+    /// Such as `0000:c1:00.0`.
+    pub pci_address: String,
+    pub compute_units: u32,
+    /// The nominal frequency of its clock.
+    pub ticks_per_second: u64,
+    /// How far its times may be off the host's; unknown if the two clocks were never compared.
+    pub clock_error_ns: Option<u64>,
+}
+
+/// A queue. Its counters cover its whole life; see [`crate::format::names::queue`].
+#[derive(Clone, Debug, Default)]
+pub struct Queue {
+    /// A GPU number.
+    pub gpu: u32,
+    pub slots: u32,
+    /// The HSA queue type.
+    pub queue_type: u32,
+    /// Another tool rewrites its packets too.
+    pub shared_with_tool: bool,
+    pub created_ns: u64,
+    pub destroyed_ns: Option<u64>,
+    /// Its kernels. Only those that never found room count as overwritten here: the rest are
+    /// known for the process as a whole.
+    pub accounting: Accounting,
+    /// How many packets of all kinds the file holds for it.
+    pub packets: u64,
+    pub unknown_packets: u64,
+    pub markers: u64,
+    pub barriers: u64,
+    pub markers_dropped: u64,
+    pub missed: u64,
+}
+
+/// Where in the program something was submitted. Each field is an id, or 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Context {
+    pub thread: u32,
+    /// The thread's innermost range.
+    pub range: u32,
+    /// The innermost process-wide range.
+    pub process_range: u32,
+    pub site: u32,
+}
+
+/// A host thread.
+#[derive(Clone, Debug)]
+pub struct Thread {
+    /// Its id as the kernel knows it.
+    pub tid: u64,
+    pub name: Text,
+    pub is_runtime_worker: bool,
+    /// What it was blocked on when the trace was opened, or when the process ended.
+    pub wait: Option<ThreadWait>,
+}
+
+/// A call of `hsa_signal_wait_*` that has not returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ThreadWait {
+    /// The signal's handle.
+    pub signal: u64,
+    pub since_ns: u64,
+    pub until: Comparison,
+}
+
+/// A label within its enclosing ranges.
+#[derive(Clone, Debug)]
+pub struct Range {
+    pub label: Text,
+    /// The enclosing range: always a lower id, or 0.
+    pub parent: u32,
+    pub process_wide: bool,
+}
+
+/// A launch site.
+#[derive(Clone, Debug)]
+pub struct Site {
+    /// Innermost first.
+    pub return_addresses: Vec<u64>,
+}
+
+/// An executable or library that launch sites may lie in.
+#[derive(Clone, Debug)]
+pub struct Module {
+    pub path: Arc<Path>,
+    pub load_bias: u64,
+    pub addresses: std::ops::Range<u64>,
+    /// Empty if it has none.
+    pub build_id: Arc<[u8]>,
+}
+
+/// A signal that something has waited for.
+#[derive(Clone, Copy, Debug)]
+pub struct Signal {
+    pub handle: u64,
+    /// The last value seen, if it was ever looked at.
+    pub value: Option<i64>,
+    /// When that value was first seen.
+    pub seen_ns: u64,
+    /// The id of the thread that created it, or 0.
+    pub creator: u32,
+    pub destroyed: bool,
+}
+
+/// A memory fault, queue error or hardware exception.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub ns: u64,
+    pub gpu: Option<u32>,
+    /// A queue id, or 0.
+    pub queue: u32,
+    pub address: u64,
+    /// The runtime's reason mask, status or reset cause.
+    pub reason: u64,
+    pub description: Text,
+    pub nearest: Option<Allocation>,
+}
+
+/// The allocation nearest to a faulting address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allocation {
+    pub address: u64,
+    pub bytes: u64,
+    pub freed_ns: Option<u64>,
+}
+
+/// A sentence that the shim left for the user.
+#[derive(Clone, Debug)]
+pub struct Note {
+    pub kind: NoteKind,
+    pub ns: u64,
+    pub text: Text,
+}
