@@ -8,6 +8,8 @@ mod packet;
 mod sdma;
 mod signal;
 mod symbols;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

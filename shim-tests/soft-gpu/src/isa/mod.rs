@@ -10,6 +10,8 @@ mod control;
 mod dispatch;
 mod scalar;
 mod shared;
+#[cfg(test)]
+mod tests;
 mod vector;
 mod wave;
 
