@@ -1,0 +1,5 @@
+//! Where the GPU time went.
+
+mod model;
+
+pub use model::*;

@@ -1,0 +1,409 @@
+//! What a report holds. Its serialised form is `hsatap report --json`.
+//!
+//! Times are nanoseconds; instants are on the `CLOCK_BOOTTIME` of the process's host. `None` means
+//! that the trace cannot tell. Names and labels are the user's text and are not escaped.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+pub use crate::distribution::Times;
+
+/// Where a run's GPU time went.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Report {
+    /// The few things to know first, as sentences.
+    pub findings: Vec<String>,
+    /// Why no kernel is listed, if none is.
+    pub empty_reason: Option<String>,
+    /// Every kernel of the chosen processes and GPUs, whatever the other filters say.
+    pub kernels: Accounting,
+    pub injected: Injected,
+    /// The union of the chosen kernels' time, summed over GPUs.
+    pub busy_ns: u64,
+    /// The sum of the chosen kernels' durations.
+    pub kernel_ns: u64,
+    /// From the first chosen kernel's start to the last one's end.
+    pub span_ns: u64,
+    /// Every kernel name, by falling total.
+    pub top: Vec<KernelRow>,
+    pub shapes: Vec<ShapeRow>,
+    pub ranges: Vec<RangeRow>,
+    pub tags: Vec<TagRow>,
+    pub sites: Vec<SiteRow>,
+    pub copies: Vec<CopyRow>,
+    pub queues: Vec<QueueRow>,
+    pub gpus: Vec<GpuRow>,
+    /// The time without a kernel between each GPU's first and last, summed over GPUs.
+    pub idle_ns: u64,
+    /// The causes of `idle_ns`, which add up to it.
+    pub gaps: Vec<GapRow>,
+    pub longest_gaps: Vec<Gap>,
+    pub critical_path: Option<CriticalPath>,
+    pub steps: Option<Steps>,
+    pub collectives: Option<Collectives>,
+    pub disturbance: Disturbance,
+    pub processes: Vec<ProcessRow>,
+    /// The variables of ours and of the runtime's that were set, with each value that they had.
+    pub settings: BTreeMap<String, Vec<String>>,
+    /// Warnings that the job recorded, and limits that this report ran into.
+    pub notes: Vec<String>,
+}
+
+/// What became of the kernels: `submitted` is the sum of the rest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Accounting {
+    pub submitted: u64,
+    pub timed: u64,
+    pub untimed: u64,
+    pub filtered: u64,
+    pub unfinished: u64,
+    pub overwritten: u64,
+}
+
+/// The packets that hsatap added.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Injected {
+    pub markers: u64,
+    pub barriers: u64,
+}
+
+/// A kernel's name, whole and in a short form that no other kernel of the run has.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Name {
+    pub name: String,
+    pub short_name: String,
+}
+
+/// All launches of one kernel.
+#[derive(Clone, Debug, Serialize)]
+pub struct KernelRow {
+    #[serde(flatten)]
+    pub name: Name,
+    /// Whether HIP or OpenCL launched it for a fill or a copy.
+    pub runtime: bool,
+    /// Launches, timed or not.
+    pub calls: u64,
+    /// The launches that `times` covers.
+    pub timed: u64,
+    #[serde(flatten)]
+    pub times: Times,
+    /// The mean times `calls`, if some launches were not timed.
+    pub estimated_total_ns: Option<u64>,
+}
+
+/// A kernel's timed launches with one grid and workgroup size.
+#[derive(Clone, Debug, Serialize)]
+pub struct ShapeRow {
+    /// The `short_name` of its row in `top`, as wherever else a kernel is referred to.
+    pub kernel: String,
+    pub grid: [u32; 3],
+    pub workgroup: [u32; 3],
+    pub calls: u64,
+    #[serde(flatten)]
+    pub times: Times,
+}
+
+/// The kernels submitted inside a range, those of nested ranges included.
+#[derive(Clone, Debug, Serialize)]
+pub struct RangeRow {
+    /// The labels from the outermost range to this one.
+    pub path: Vec<String>,
+    pub calls: u64,
+    pub total_ns: u64,
+    pub busy_ns: u64,
+    pub top_kernel: Option<String>,
+    /// How many instances had a timed kernel.
+    pub instance_count: u64,
+    /// Their times from first start to last end.
+    pub gpu_span: Times,
+    /// The first of them.
+    pub instances: Vec<RangeInstance>,
+}
+
+/// One time that a range was open.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct RangeInstance {
+    pub pid: u32,
+    pub host_begin_ns: u64,
+    pub calls: u64,
+    pub start_ns: u64,
+    pub end_ns: u64,
+    pub busy_ns: u64,
+}
+
+/// A profiling tag's stamp.
+#[derive(Clone, Debug, Serialize)]
+pub struct TagRow {
+    pub label: String,
+    pub pid: u32,
+    pub gpu: u32,
+    pub queue: u64,
+    pub time_ns: u64,
+    /// The time since the queue's previous tag.
+    pub since_previous_ns: Option<u64>,
+}
+
+/// A kernel's launches from one place in the program.
+#[derive(Clone, Debug, Serialize)]
+pub struct SiteRow {
+    pub kernel: String,
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// The program or library, and the address in it.
+    pub module: String,
+    pub address: u64,
+    pub calls: u64,
+    pub total_ns: u64,
+}
+
+/// The timed asynchronous copies in one direction.
+#[derive(Clone, Debug, Serialize)]
+pub struct CopyRow {
+    /// A GPU's number, or `None` for the host.
+    pub source: Option<u32>,
+    pub destination: Option<u32>,
+    pub calls: u64,
+    pub bytes: u64,
+    pub bytes_per_second: Option<u64>,
+    #[serde(flatten)]
+    pub times: Times,
+}
+
+/// A queue that ran chosen kernels.
+#[derive(Clone, Debug, Serialize)]
+pub struct QueueRow {
+    pub pid: u32,
+    pub gpu: u32,
+    pub queue: u64,
+    pub calls: u64,
+    pub total_ns: u64,
+    /// From submission to start.
+    pub latency: Option<Times>,
+}
+
+/// A GPU that has a queue. Processes that share it share the row.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct GpuRow {
+    pub host: String,
+    pub gpu: u32,
+    pub name: String,
+    pub pci: Option<String>,
+    pub pids: Vec<u32>,
+    pub calls: u64,
+    pub busy_ns: u64,
+    /// The time in which only kernels that the filters hide were running.
+    pub hidden_ns: u64,
+    pub idle_ns: u64,
+    pub gaps: Vec<GapRow>,
+}
+
+/// Why a GPU was idle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cause {
+    HostLate,
+    OtherQueue,
+    Copy,
+    HostSignal,
+    Hsatap,
+    Dispatch,
+    Unknown,
+}
+
+impl Cause {
+    /// The cause in words.
+    pub fn describe(self) -> &'static str {
+        match self {
+            Cause::HostLate => "the host submitted late",
+            Cause::OtherQueue => "waited for another queue",
+            Cause::Copy => "waited for a copy",
+            Cause::HostSignal => "waited for a signal from the host",
+            Cause::Hsatap => "waited for packets that hsatap added",
+            Cause::Dispatch => "ready, but not yet started by the GPU",
+            Cause::Unknown => "unknown",
+        }
+    }
+}
+
+/// A queue, as other commands name it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct QueueRef {
+    pub pid: u32,
+    pub gpu: u32,
+    pub queue: u64,
+}
+
+/// The idle time that has one cause.
+#[derive(Clone, Debug, Serialize)]
+pub struct GapRow {
+    pub cause: Cause,
+    /// The queue that was waited for, if that is the cause.
+    pub waited_for: Option<QueueRef>,
+    pub count: u64,
+    pub total_ns: u64,
+}
+
+/// One stretch of idle time, with the cause of its largest part.
+#[derive(Clone, Debug, Serialize)]
+pub struct Gap {
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    pub cause: Cause,
+    pub waited_for: Option<QueueRef>,
+    /// The kernel that ended the gap, and its queue.
+    pub next_kernel: String,
+    #[serde(flatten)]
+    pub queue: QueueRef,
+}
+
+/// The chain of work that determined when a process's last kernel or copy ended.
+#[derive(Clone, Debug, Serialize)]
+pub struct CriticalPath {
+    pub pid: u32,
+    pub total_ns: u64,
+    /// False if the trace was so long that the path was joined from pieces.
+    pub exact: bool,
+    /// What the path consists of, by falling time. The parts add up to `total_ns`.
+    pub parts: Vec<PathPart>,
+    /// The last kernels and copies on the path, in order.
+    pub ending: Vec<String>,
+}
+
+/// What a critical path's time is spent on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PartKind {
+    Kernel,
+    Copy,
+    Host,
+    Hsatap,
+    Dispatch,
+}
+
+/// A kernel's share of the critical path, or that of all the work of another kind.
+#[derive(Clone, Debug, Serialize)]
+pub struct PathPart {
+    pub kind: PartKind,
+    pub kernel: Option<String>,
+    pub count: u64,
+    pub total_ns: u64,
+}
+
+/// The repeating step of one process on one GPU.
+#[derive(Clone, Debug, Serialize)]
+pub struct Steps {
+    pub count: u64,
+    pub pid: u32,
+    pub gpu: u32,
+    pub kernels_per_step: u64,
+    /// The whole names of the consecutive kernels by which a step is recognised.
+    pub anchor: Vec<String>,
+    /// How many kernels of a step start before the anchor's last.
+    pub anchor_position: u64,
+    /// From a step's first start to the next step's.
+    #[serde(flatten)]
+    pub times: Times,
+    /// The first steps, in order.
+    pub each: Vec<Step>,
+    pub slowest: Vec<Step>,
+    /// The kernels of a step in their usual order.
+    pub positions: Vec<Position>,
+}
+
+/// One step. They are numbered from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Step {
+    pub number: u64,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    pub busy_ns: u64,
+    pub kernels: u64,
+}
+
+/// The cost of a kernel's first, second or later launch within a step.
+#[derive(Clone, Debug, Serialize)]
+pub struct Position {
+    pub position: u64,
+    pub kernel: String,
+    pub occurrence: u32,
+    pub calls: u64,
+    #[serde(flatten)]
+    pub times: Times,
+}
+
+/// Collective kernels matched across ranks by their number.
+#[derive(Clone, Debug, Serialize)]
+pub struct Collectives {
+    pub matched: u64,
+    pub ranks: u64,
+    /// `start`: the last to start arrived last. `duration`: the one that waited least did.
+    pub method: &'static str,
+    /// The ranks that arrived last at least once, by falling lateness.
+    pub stragglers: Vec<Straggler>,
+}
+
+/// A rank that others waited for.
+#[derive(Clone, Debug, Serialize)]
+pub struct Straggler {
+    pub rank: Option<u32>,
+    pub pid: u32,
+    pub host: String,
+    pub gpu: u32,
+    pub times_last: u64,
+    /// How much later than the mean of the others it arrived, summed.
+    pub late_ns: u64,
+    /// The kernel that it usually ran just before, and the longest since the previous collective.
+    pub ran_before: Option<String>,
+    pub longest_before: Option<String>,
+    /// Its idle time since the previous collective, summed over the times that it was last.
+    pub idle_before_ns: u64,
+}
+
+/// What tracing changed or could not see.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Disturbance {
+    /// Which of `serialised`, `shuffled` and `marked` keep the order from being the natural one.
+    pub unnatural_order: Vec<&'static str>,
+    /// Whether light mode timed only a sample.
+    pub sampled: bool,
+    pub imported: bool,
+    /// Idle time spent waiting for added packets.
+    pub idle_ns: u64,
+    pub serialized: u64,
+    /// Serialised kernels that overlapped another kernel all the same.
+    pub not_alone: Vec<NotAlone>,
+    /// Kernels whose stamps were missing or reversed. They count as untimed.
+    pub invalid_times: u64,
+    pub markers_dropped: u64,
+    pub unknown_packets: u64,
+    pub missed_packets: u64,
+    pub untraced_queues: u64,
+    pub events_lost: u64,
+    /// How far GPU times may be from the host's clock.
+    pub clock_error_ns: Option<u64>,
+    pub hosts: u64,
+    /// How far two hosts' clocks may be apart: 0 for one host, `None` if they are not synchronised.
+    pub host_clock_error_ns: Option<u64>,
+}
+
+/// A serialised kernel that did not run alone.
+#[derive(Clone, Debug, Serialize)]
+pub struct NotAlone {
+    pub kernel: String,
+    pub overlapped: String,
+    pub times: u64,
+}
+
+/// A traced process.
+#[derive(Clone, Debug, Serialize)]
+pub struct ProcessRow {
+    pub pid: u32,
+    pub rank: Option<u32>,
+    /// `running`, `exited` or `cut-short`.
+    pub state: &'static str,
+    pub host: String,
+    pub command: Vec<String>,
+    pub kernels: Accounting,
+}

@@ -1,0 +1,3 @@
+//! The repeating step of a program.
+
+pub mod pattern;
