@@ -1,0 +1,139 @@
+//! Handles, constants and structures of `hsa.h`, `hsa_ext_amd.h` and `amd_hsa_*.h`.
+
+use crate::Packet;
+use std::ffi::c_void;
+use std::mem::offset_of;
+use std::sync::atomic::{AtomicI64, AtomicU64};
+
+pub type Status = u32;
+pub const SUCCESS: Status = 0;
+pub const ERROR: Status = 0x1000;
+pub const ERROR_NOT_INITIALIZED: Status = 0x100B;
+
+// These are structures of one `u64` in C, which are passed like the integer.
+pub type Agent = u64;
+pub type Executable = u64;
+pub type Symbol = u64;
+/// The address of an [`AmdSignal`], or 0.
+pub type SignalHandle = u64;
+
+pub const QUEUE_TYPE_SINGLE: u32 = 1;
+pub const QUEUE_TYPE_COOPERATIVE: u32 = 2;
+/// A signal that takes none of the driver's 4,096 events and raises no interrupt.
+pub const SIGNAL_GPU_ONLY: u64 = 1;
+pub const EXTENSION_AMD_LOADER: u16 = 0x201;
+
+/// Attributes of `hsa_agent_get_info`.
+pub mod agent_info {
+    pub const NAME: u32 = 0;
+    pub const DEVICE: u32 = 17;
+    pub const DEVICE_GPU: u32 = 1;
+    pub const COMPUTE_UNITS: u32 = 0xA002;
+    pub const PCI_BDF: u32 = 0xA006;
+    pub const PRODUCT_NAME: u32 = 0xA009;
+    pub const PCI_DOMAIN: u32 = 0xA00F;
+    /// Absent in 5.2.
+    pub const TICKS_PER_SECOND: u32 = 0xA016;
+}
+
+/// Attributes of `hsa_executable_symbol_get_info`.
+pub mod symbol_info {
+    pub const TYPE: u32 = 0;
+    pub const TYPE_KERNEL: u32 = 1;
+    pub const NAME_LENGTH: u32 = 1;
+    pub const NAME: u32 = 2;
+    pub const KERNEL_OBJECT: u32 = 22;
+}
+
+/// `hsa_queue_t`.
+#[repr(C)]
+pub struct Queue {
+    pub kind: u32,
+    pub features: u32,
+    pub ring: *mut Packet,
+    pub doorbell: SignalHandle,
+    pub size: u32,
+    reserved: u32,
+    pub id: u64,
+}
+
+/// `amd_signal_t`, followed by the runtime's private fields for copy engines.
+#[repr(C)]
+#[derive(Default)]
+pub struct AmdSignal {
+    pub kind: AtomicI64,
+    pub value: AtomicI64,
+    event: [AtomicU64; 2],
+    pub start_tick: AtomicU64,
+    pub end_tick: AtomicU64,
+    unused: [AtomicU64; 6],
+    /// Cleared by the runtime before each copy, and written only by an SDMA engine.
+    pub copy_end_tick: AtomicU64,
+}
+
+/// The 64 bytes at a kernel object's address.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct KernelDescriptor {
+    pub group_bytes: u32,
+    pub private_bytes: u32,
+    pub argument_bytes: u32,
+    unused: [u32; 8],
+    pub rsrc3: u32,
+    pub rsrc1: u32,
+    pub rsrc2: u32,
+    pub properties: u16,
+    reserved: [u16; 3],
+}
+
+/// `hsa_amd_event_t`. Its variants all begin with the agent.
+#[repr(C)]
+pub struct SystemEvent {
+    pub kind: u32,
+    pub agent: Agent,
+    /// A fault's address; for a hardware exception, the reset cause is the high half.
+    pub detail: u64,
+    /// A fault's reason mask.
+    pub reason: u32,
+}
+
+pub const EVENT_MEMORY_FAULT: u32 = 0;
+pub const EVENT_HARDWARE_EXCEPTION: u32 = 1;
+
+/// One queue in a call of `hsa_amd_queue_create`.
+#[repr(C)]
+pub struct QueueDescriptor {
+    pub version: u16,
+    pub flags: u16,
+    /// 0 is a compute queue; the fields from `kind` on hold only for that.
+    pub engine: u8,
+    pub ring_bytes: u32,
+    pub priority: u32,
+    pub callback: QueueErrorCallback,
+    pub data: *mut c_void,
+    pub queue: *mut Queue,
+    pub cu_mask: *const u32,
+    pub kind: u32,
+    pub private_bytes: u32,
+    pub cu_mask_bits: u32,
+    reserved: [u32; 9],
+}
+
+pub type QueueErrorCallback = Option<unsafe extern "C" fn(Status, *mut Queue, *mut c_void)>;
+pub type PacketWriter = unsafe extern "C" fn(*const Packet, u64);
+/// Packets, their count, the first one's index, the registered data, and where to send the result.
+pub type PacketHandler = unsafe extern "C" fn(*const Packet, u64, u64, *mut c_void, PacketWriter);
+pub type EventHandler = unsafe extern "C" fn(*const SystemEvent, *mut c_void) -> Status;
+/// The first function of the loader extension's table.
+pub type QueryHostAddress = unsafe extern "C" fn(u64, *mut *const KernelDescriptor) -> Status;
+
+const _: () = {
+    assert!(offset_of!(Queue, doorbell) == 16 && offset_of!(Queue, size) == 24);
+    assert!(offset_of!(AmdSignal, start_tick) == 32 && offset_of!(AmdSignal, copy_end_tick) == 96);
+    assert!(offset_of!(KernelDescriptor, rsrc3) == 44 && size_of::<KernelDescriptor>() == 64);
+    assert!(offset_of!(SystemEvent, detail) == 16 && offset_of!(SystemEvent, reason) == 24);
+    assert!(
+        offset_of!(QueueDescriptor, ring_bytes) == 8 && offset_of!(QueueDescriptor, queue) == 32
+    );
+    assert!(offset_of!(QueueDescriptor, cu_mask_bits) == 56 && size_of::<QueueDescriptor>() == 96);
+};

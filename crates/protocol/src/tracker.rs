@@ -1,0 +1,388 @@
+//! The packets that one queue has in flight, and the pool of signals that times them.
+//!
+//! Signals come in [`Batch`]es. The submitter fills one batch at a time through its [`Tracker`].
+//! Whoever holds a batch's try-lock may harvest it: the collector on its rounds, or the submitter
+//! when it needs an empty batch. So neither ever waits for the other, and a signal is re-armed
+//! only after its packet has completed it.
+
+use crate::Signal;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use crate::sync::{Mutex, lock};
+use crate::watch::Progress;
+use std::collections::VecDeque;
+
+/// Signals in a batch.
+pub const BATCH: usize = if cfg!(loom) { 2 } else { 64 };
+
+/// What a slot stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    /// A packet that carries the slot's signal.
+    Timed { record: u64 },
+    /// The same, for a tag whose time the program may ask for.
+    Tag { record: u64, tag: u64 },
+    /// A packet that carries a signal of the program's; see [`crate::watch`].
+    Watched { signal: u64, turn: u64 },
+}
+
+// A slot's detail: the packet's barrier bit, the kind of work, and above them the tag or the turn.
+const ORDERED: u64 = 1;
+const TAG: u64 = 2;
+const WATCHED: u64 = 4;
+const DETAIL_SHIFT: u32 = 3;
+
+/// Receives what a harvest finds.
+pub trait Harvester {
+    /// A packet has ended. The stamps are those that the GPU wrote, or an end of 0.
+    fn ended(&mut self, record: u64, start: u64, end: u64);
+    /// Follows [`Harvester::ended`] for a tag.
+    fn tag_ended(&mut self, tag: u64, end: u64);
+    /// Looks after a packet that carries the program's signal.
+    fn poll(&mut self, signal: u64, turn: u64) -> Progress;
+}
+
+struct Slot<S: Signal> {
+    signal: &'static S,
+    subject: AtomicU64,
+    detail: AtomicU64,
+}
+
+pub struct Batch<S: Signal> {
+    slots: [Slot<S>; BATCH],
+    /// Slots in use. The submitter's release pairs with a harvester's acquire.
+    published: AtomicUsize,
+    /// One bit for each slot that has been harvested.
+    done: AtomicU64,
+    /// Rises with every batch that the submitter begins, so it orders batches and dates tickets.
+    epoch: AtomicU64,
+    locked: AtomicBool,
+}
+
+/// What a harvest left in a batch.
+#[derive(Clone, Copy)]
+struct Remainder {
+    pending: u64,
+    /// Someone else is in the middle of recording an outcome.
+    busy: bool,
+}
+
+fn low_bits(count: usize) -> u64 {
+    u64::MAX.checked_shr(64 - count as u32).unwrap_or(0)
+}
+
+fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let bit = (mask != 0).then(|| mask.trailing_zeros() as usize % BATCH)?;
+        mask &= mask - 1;
+        Some(bit)
+    })
+}
+
+impl<S: Signal> Batch<S> {
+    fn pending(&self) -> u64 {
+        low_bits(self.published.load(Acquire)) & !self.done.load(Acquire)
+    }
+
+    fn try_locked<T>(&self, action: impl FnOnce() -> T) -> Option<T> {
+        if self.locked.swap(true, Acquire) {
+            return None;
+        }
+        let result = action();
+        self.locked.store(false, Release);
+        Some(result)
+    }
+
+    /// Harvests the slots that have ended. The caller holds the lock.
+    fn harvest(&self, harvester: &mut impl Harvester) -> Remainder {
+        let (published, done) = (self.published.load(Acquire), self.done.load(Relaxed));
+        let mut left = Remainder {
+            pending: 0,
+            busy: false,
+        };
+        for position in set_bits(low_bits(published) & !done) {
+            let progress = self.slots[position].harvest(harvester);
+            if progress != Progress::Done {
+                left.pending |= 1 << position;
+                left.busy |= progress == Progress::Busy;
+            }
+        }
+        self.done
+            .store(low_bits(published) & !left.pending, Release);
+        left
+    }
+
+    /// Whether no later batch can have started: nothing here has ended, and a packet after the
+    /// first has the barrier bit.
+    fn blocks_later_ones(&self, left: Remainder) -> bool {
+        let is_ordered = |position: usize| self.slots[position].detail.load(Relaxed) & ORDERED != 0;
+        self.done.load(Relaxed) == 0 && set_bits(left.pending & !1).any(is_ordered)
+    }
+
+    /// Empties the batch for a new epoch if all of it has ended.
+    fn try_recycle(&self, epoch: u64, harvester: &mut impl Harvester) -> bool {
+        let recycle = || {
+            let finished = self.harvest(harvester).pending == 0;
+            if finished {
+                self.epoch.store(epoch, Release);
+                self.published.store(0, Release);
+                self.done.store(0, Release);
+            }
+            finished
+        };
+        self.try_locked(recycle) == Some(true)
+    }
+}
+
+impl<S: Signal> Slot<S> {
+    #[inline]
+    fn harvest(&self, harvester: &mut impl Harvester) -> Progress {
+        let (subject, detail) = (self.subject.load(Relaxed), self.detail.load(Relaxed));
+        if detail & WATCHED != 0 {
+            return harvester.poll(subject, detail >> DETAIL_SHIFT);
+        }
+        if self.signal.value() > 0 {
+            return Progress::Pending;
+        }
+        let (start, end) = self.signal.stamps();
+        self.rearm();
+        harvester.ended(subject, start, end);
+        if detail & TAG != 0 {
+            harvester.tag_ended(detail >> DETAIL_SHIFT, end);
+        }
+        Progress::Done
+    }
+
+    #[inline]
+    fn rearm(&self) {
+        self.signal.clear_stamps();
+        self.signal.set_value(1);
+    }
+
+    fn work(&self) -> Work {
+        let (subject, detail) = (self.subject.load(Relaxed), self.detail.load(Relaxed));
+        match detail & (TAG | WATCHED) {
+            0 => Work::Timed { record: subject },
+            TAG => Work::Tag {
+                record: subject,
+                tag: detail >> DETAIL_SHIFT,
+            },
+            _ => Work::Watched {
+                signal: subject,
+                turn: detail >> DETAIL_SHIFT,
+            },
+        }
+    }
+}
+
+/// Lets anyone ask whether one tracked packet has ended, however much later.
+pub struct Ticket<S: Signal> {
+    batch: &'static Batch<S>,
+    epoch: u64,
+    position: usize,
+}
+
+impl<S: Signal> Clone for Ticket<S> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<S: Signal> Copy for Ticket<S> {}
+
+impl<S: Signal> Ticket<S> {
+    /// The signal that the packet must carry, unless it is [`Work::Watched`].
+    #[inline]
+    pub fn signal(&self) -> &'static S {
+        self.batch.slots[self.position % BATCH].signal
+    }
+
+    /// Never true too early. It can be false for a moment while the slot is being harvested.
+    pub fn has_ended(&self) -> bool {
+        self.signal().value() <= 0
+            || self.batch.done.load(Acquire) >> self.position & 1 != 0
+            || self.batch.epoch.load(Acquire) != self.epoch
+    }
+
+    /// Differs for every packet of a queue.
+    pub fn serial(&self) -> u64 {
+        self.epoch * BATCH as u64 + self.position as u64
+    }
+}
+
+/// All batches of a queue: the side that any thread may use.
+pub struct Pool<S: Signal>(Mutex<Vec<&'static Batch<S>>>);
+
+impl<S: Signal> Default for Pool<S> {
+    fn default() -> Self {
+        Self(Mutex::new(Vec::new()))
+    }
+}
+
+impl<S: Signal> Pool<S> {
+    /// Harvests all that has ended. Returns false if another thread was in the way, so that an
+    /// outcome may still be missing.
+    pub fn sweep(&self, harvester: &mut impl Harvester) -> bool {
+        let mut complete = true;
+        for (seen_epoch, batch) in self.in_use() {
+            let visit = || {
+                let left = batch.harvest(harvester);
+                (
+                    left.busy,
+                    batch.blocks_later_ones(left),
+                    batch.epoch.load(Relaxed),
+                )
+            };
+            match batch.try_locked(visit) {
+                // A batch that was recycled meanwhile is no longer older than the rest.
+                Some((false, true, epoch)) if epoch == seen_epoch => break,
+                Some((false, ..)) => {}
+                _ => complete = false,
+            }
+        }
+        complete
+    }
+
+    /// The packets that have not been harvested, oldest first.
+    pub fn in_flight(&self) -> impl Iterator<Item = Ticket<S>> {
+        self.in_use().into_iter().flat_map(|(epoch, batch)| {
+            set_bits(batch.pending()).map(move |position| Ticket {
+                batch,
+                epoch,
+                position,
+            })
+        })
+    }
+
+    /// Gives up on all that is in flight. The GPU must have let go of the queue.
+    pub fn abandon(&self, mut abandoned: impl FnMut(Work)) {
+        for (_, batch) in self.in_use() {
+            let mut clear = || {
+                for slot in set_bits(batch.pending()).map(|position| &batch.slots[position]) {
+                    abandoned(slot.work());
+                    slot.rearm();
+                }
+                batch
+                    .done
+                    .store(low_bits(batch.published.load(Acquire)), Release);
+            };
+            while batch.try_locked(&mut clear).is_none() {
+                crate::sync::yield_now();
+            }
+        }
+    }
+
+    /// Hands over every signal, for the caller to destroy. The pool must not be used again.
+    pub fn dissolve(&self) -> impl Iterator<Item = &'static S> + use<S> {
+        let batches = std::mem::take(&mut *lock(&self.0));
+        batches
+            .into_iter()
+            .flat_map(|batch| batch.slots.iter().map(|slot| slot.signal))
+    }
+
+    /// The batches with something in flight and their epochs, oldest first.
+    fn in_use(&self) -> Vec<(u64, &'static Batch<S>)> {
+        let dated = |&batch: &&'static Batch<S>| (batch.epoch.load(Acquire), batch);
+        let mut batches: Vec<_> = lock(&self.0).iter().map(dated).collect();
+        batches.retain(|(_, batch)| batch.pending() != 0);
+        batches.sort_unstable_by_key(|&(epoch, _)| epoch);
+        batches
+    }
+}
+
+/// The submitter's side of a [`Pool`].
+pub struct Tracker<S: Signal> {
+    pool: &'static Pool<S>,
+    current: Option<&'static Batch<S>>,
+    /// Slots used of the current batch; all of them while there is none.
+    used: usize,
+    epoch: u64,
+    /// The other batches, oldest first.
+    earlier: VecDeque<&'static Batch<S>>,
+    most_batches: usize,
+}
+
+impl<S: Signal> Tracker<S> {
+    /// The pool grows with the packets in flight, up to `most_signals`.
+    pub fn new(pool: &'static Pool<S>, most_signals: usize) -> Self {
+        let most_batches = most_signals.div_ceil(BATCH);
+        let earlier = VecDeque::with_capacity(most_batches);
+        Self {
+            pool,
+            current: None,
+            used: BATCH,
+            epoch: 0,
+            earlier,
+            most_batches,
+        }
+    }
+
+    /// Whether `count` packets can be tracked without a call of [`Tracker::next_batch`].
+    #[inline]
+    pub fn has_room(&self, count: usize) -> bool {
+        self.used + count <= BATCH
+    }
+
+    /// Moves on to an empty batch: a finished one, or else one of new signals of value 1.
+    /// If there is neither, there is no room until a later call succeeds.
+    pub fn next_batch(
+        &mut self,
+        harvester: &mut impl Harvester,
+        new_signals: impl FnOnce() -> Option<[&'static S; BATCH]>,
+    ) {
+        self.earlier.extend(self.current.take());
+        self.epoch += 1;
+        // Past the two oldest, a finished batch is unlikely: look only when the pool cannot grow.
+        let may_grow = self.earlier.len() < self.most_batches;
+        let mut candidates = self
+            .earlier
+            .iter()
+            .take(if may_grow { 2 } else { usize::MAX });
+        self.current = match candidates.position(|batch| batch.try_recycle(self.epoch, harvester)) {
+            Some(position) => self.earlier.remove(position),
+            None => may_grow
+                .then(new_signals)
+                .flatten()
+                .map(|signals| self.add_batch(signals)),
+        };
+        self.used = if self.current.is_some() { 0 } else { BATCH };
+    }
+
+    /// Takes the next slot, if there is room.
+    #[inline]
+    pub fn track(&mut self, work: Work, ordered: bool) -> Option<Ticket<S>> {
+        let (batch, position) = (self.current?, self.used);
+        let slot = batch.slots.get(position)?;
+        let (subject, detail) = match work {
+            Work::Timed { record } => (record, 0),
+            Work::Tag { record, tag } => (record, tag << DETAIL_SHIFT | TAG),
+            Work::Watched { signal, turn } => (signal, turn << DETAIL_SHIFT | WATCHED),
+        };
+        slot.subject.store(subject, Relaxed);
+        slot.detail.store(detail | u64::from(ordered), Relaxed);
+        self.used += 1;
+        batch.published.store(self.used, Release);
+        Some(Ticket {
+            batch,
+            epoch: self.epoch,
+            position,
+        })
+    }
+
+    fn add_batch(&self, signals: [&'static S; BATCH]) -> &'static Batch<S> {
+        let slot = |signal| Slot {
+            signal,
+            subject: AtomicU64::new(0),
+            detail: AtomicU64::new(0),
+        };
+        let batch = Box::leak(Box::new(Batch {
+            slots: signals.map(slot),
+            published: AtomicUsize::new(0),
+            done: AtomicU64::new(0),
+            epoch: AtomicU64::new(self.epoch),
+            locked: AtomicBool::new(false),
+        }));
+        lock(&self.pool.0).push(batch);
+        batch
+    }
+}
