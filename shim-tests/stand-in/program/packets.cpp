@@ -1,0 +1,36 @@
+// Vendor packets: one kind that the shim knows, and one that nobody does.
+
+#include "newer_api.h"
+#include "raw_hsa.h"
+
+static Packet extended(Packet dispatch, hsa_signal_t dependency = {}) {
+    ExtendedDispatch fields{};
+    fields = {uint16_t(dispatch.dispatch.header & ~0xff), EXTENDED_DISPATCH_FORMAT, 3, {8, 4, 2}, 0, 5, 6, 7, {2, 3, 4}};
+    fields.kernel_object = dispatch.dispatch.kernel_object;
+    fields.arguments = dispatch.dispatch.kernarg_address;
+    fields.dependency = dependency;
+    memcpy(dispatch.words, &fields, sizeof fields);
+    return dispatch;
+}
+
+// stage_a cannot start until stage_b, which is submitted later to another queue, has finished.
+SCENARIO(extended_dispatch) {
+    Session session;
+    Queue other(session.gpu);
+    hsa_signal_t b_is_done = new_signal();
+    session.queue.submit(extended(session.kernels.call("stage_a", uint64_t(0)), b_is_done));
+    other.submit(extended(session.kernels.call("stage_b", uint64_t(0))).completing(b_is_done));
+    session.close();
+}
+
+// Where other packets have their signals, this one has what is no address.
+SCENARIO(unknown_packet) {
+    Session session;
+    Packet packet(HSA_PACKET_TYPE_VENDOR_SPECIFIC);
+    packet.words[0] |= 200 << 16;
+    for (uint32_t i = 1; i < 14; i++) packet.words[i] = 0xdead0000 + i;
+    session.submit_stages(1);
+    session.queue.submit(packet, 3);
+    session.submit_stages(1);
+    session.close();
+}

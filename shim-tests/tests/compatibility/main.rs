@@ -1,0 +1,8 @@
+//! Runtimes that we cannot run, through the stand-in of `shim-tests/stand-in`, and other profilers.
+
+mod batches;
+mod other_tools;
+mod packets;
+mod queue_kinds;
+mod stand_in;
+mod tables;

@@ -1,0 +1,30 @@
+//! Vendor packets.
+
+use serde_json::json;
+use shim_tests::Run;
+
+use crate::stand_in::{assert_reported, full_report, scenario};
+
+#[test]
+fn extended_dispatches_are_timed_with_their_shape() {
+    let run = scenario("newest", "extended_dispatch").check();
+    assert_eq!(run.names(), ["stage_b", "stage_a"]);
+    let shape = &full_report(&run)["shapes"][0];
+    assert_eq!(shape["workgroup"], json!([8, 4, 2]));
+    assert_eq!(shape["grid"], json!([5 * 2 * 8, 6 * 3 * 4, 7 * 4 * 2]));
+}
+
+#[test]
+fn unknown_packets_pass_unchanged_and_are_counted() {
+    let (untraced, traced) = scenario("newest", "unknown_packet").run_both();
+    let seen_by_gpu = |run: &Run| -> Vec<_> {
+        let log = run.log();
+        let packets = log.events("vendor");
+        packets.iter().map(|event| event["bytes"].clone()).collect()
+    };
+    assert_eq!(seen_by_gpu(&untraced).len(), 3);
+    assert_eq!(seen_by_gpu(&traced), seen_by_gpu(&untraced));
+    traced.assert_complete();
+    assert_eq!(full_report(&traced)["disturbance"]["unknown_packets"], 3);
+    assert_reported(&traced, "unknown");
+}

@@ -1,0 +1,87 @@
+//! Building the stand-in runtime and the second tool, and running on them.
+
+use std::fs::{self, File};
+use std::os::unix::fs::symlink;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::OnceLock;
+
+use serde_json::Value;
+use shim_tests::{Process, Run, Scenario, Signal, Stack, tool};
+
+/// A file that the stand-in's Makefile builds.
+pub fn built(name: &str) -> PathBuf {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(build).join(name)
+}
+
+fn build() -> PathBuf {
+    let programs = fs::canonicalize(Stack::System.program("..")).expect("the programs' folder");
+    let folder = programs.join("stand-in");
+    fs::create_dir_all(&folder).expect("a folder for the stand-in");
+    let lock = File::create(folder.join("lock")).expect("a lock file");
+    lock.lock().expect("the lock");
+    if !folder.join("src").is_symlink() {
+        symlink("../src/../stand-in", folder.join("src")).expect("a link to the sources");
+    }
+    let mut make = Command::new("make");
+    make.args(["--silent", "--jobs=2", "--file=src/Makefile"]);
+    Process::output(make.current_dir(&folder)).assert_success();
+    folder
+}
+
+/// Puts the stand-in, behaving as `release`, in place of the runtime.
+pub fn on(release: &str, scenario: Scenario) -> Scenario {
+    scenario
+        .software_gpu()
+        .env("LD_LIBRARY_PATH", built(""))
+        .env("STANDIN_ROCM", release)
+}
+
+/// A scenario of the stand-in's own program.
+pub fn scenario(release: &str, name: &str) -> Scenario {
+    on(release, Scenario::command(Stack::System, built("program"))).arg(name)
+}
+
+/// A scenario of the raw HSA program that the real runtimes run too.
+pub fn raw_scenario(release: &str, name: &str) -> Scenario {
+    on(release, Scenario::new(Stack::System, "hsa", name))
+}
+
+/// The whole of `hsatap report --json`.
+pub fn full_report(run: &Run) -> Value {
+    let output = run.tool("report", &["--json"]);
+    output.assert_success();
+    tool::parse(&output.stdout)
+}
+
+/// Requires that the text of `hsatap report` has these words.
+#[track_caller]
+pub fn assert_reported(run: &Run, words: &str) {
+    let output = run.tool("report", &[]);
+    let unwrapped: Vec<_> = output.stdout.split_whitespace().collect();
+    assert!(
+        unwrapped.join(" ").contains(words),
+        "no {words:?} in {output}"
+    );
+}
+
+/// Requires that the shim said exactly one line with these words.
+#[track_caller]
+pub fn assert_said_once(run: &Run, words: &str) {
+    let lines = run.output.stderr.lines();
+    let said = lines.filter(|line| line.contains("hsatap") && line.contains(words));
+    assert_eq!(said.count(), 1, "{words:?} in {}", run.output);
+}
+
+/// Requires that a tool which only passes packets on dies of this signal, where the shim must not.
+#[track_caller]
+pub fn assert_kills_a_plain_tool(scenario: &Scenario, signal: Signal) {
+    let plain = scenario.clone().untraced();
+    let run = plain
+        .env("HSA_TOOLS_LIB", built("libnamed-tool.so"))
+        .run_to_any_end();
+    let ended_by = run.output.status.signal();
+    assert_eq!(ended_by, Some(signal.as_raw()), "{}", run.output);
+}
