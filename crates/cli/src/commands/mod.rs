@@ -1,0 +1,28 @@
+//! One module for each subcommand.
+//!
+//! A module has a `clap::Args` type `Args`, whose doc comment is the command's help, and
+//! `run(Args, &mut Context) -> anyhow::Result<u8>`, which returns the exit status. An error is
+//! printed as one line and ends the tool with status 2.
+
+mod library;
+
+macro_rules! commands {
+    ($($name:ident => $module:ident,)*) => {
+        #[derive(clap::Subcommand)]
+        pub(crate) enum Command {
+            $($name($module::Args),)*
+        }
+
+        impl Command {
+            pub(crate) fn run(self, context: &mut crate::Context) -> anyhow::Result<u8> {
+                match self {
+                    $(Self::$name(args) => $module::run(args, context),)*
+                }
+            }
+        }
+    };
+}
+
+commands! {
+    Lib => library,
+}
