@@ -1,10 +1,20 @@
 //! The trace file: its [`format`], the mapped [`write`]r and the recovering reader.
+//!
+//! [`Trace::open`] reads one process's file, and [`Run::open`] a folder of them.
 
+pub mod control;
 pub mod format;
+mod lock;
 mod model;
+#[forbid(unsafe_code)]
+mod read;
+pub mod run;
+pub mod synthetic;
 pub mod text;
 pub mod write;
 
 pub use format::names::{FaultKind, NoteKind};
 pub use format::record::Kind;
 pub use model::*;
+pub use read::{Cause, Error, Identity, Packets, Trace};
+pub use run::Run;

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 /// A GPU of the traced process.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Gpu {
     /// Its place in the runtime's list, CPUs left out.
     pub number: u32,

@@ -1,5 +1,6 @@
-//! The file's mapping and the system calls around it. All of the writer's `unsafe` is here.
+//! The file's mapping and the system calls around it.
 
+use crate::lock;
 use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -105,17 +106,7 @@ impl Presence {
     /// child does not inherit it and a program that closes descriptors does not drop it.
     pub fn announce(path: &Path) -> io::Result<Self> {
         let file = OpenOptions::new().read(true).write(true).open(path)?;
-        let lock = libc::flock {
-            l_type: libc::F_WRLCK as i16,
-            l_whence: libc::SEEK_SET as i16,
-            l_start: 0,
-            l_len: 1,
-            l_pid: 0,
-        };
-        // SAFETY: `lock` is a valid `flock` for the duration of the call.
-        if unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &lock) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
+        lock::take(&file, lock::WRITER)?;
         Ok(Self {
             _holds_the_lock: map_unforked(&file, 1)?,
         })

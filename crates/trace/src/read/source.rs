@@ -1,0 +1,249 @@
+//! The bytes of a trace. They are read and never mapped, since a live file shrinks at exit.
+
+use super::error::Cause;
+use crate::format::{CHUNK_BYTES, HEADER_BYTES, VERSION, chunk, header, record};
+use crate::lock;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Bytes in a record, and in a chunk's header.
+pub const SLOT_BYTES: usize = record::WORDS * 8;
+/// Records in a chunk.
+pub const RECORDS: usize = CHUNK_BYTES / SLOT_BYTES - 1;
+/// The most chunks of a live file that are kept as they were when it was opened.
+const MAX_FROZEN: usize = 256;
+const HEADER_WORDS: usize = header::EVENTS_LOST + 1;
+
+/// A record, or a chunk's header.
+pub type Words = [u64; record::WORDS];
+
+/// The words of the record in `slot`.
+#[inline]
+pub fn words(slot: &[u8; SLOT_BYTES]) -> Words {
+    let words = slot.as_chunks().0;
+    std::array::from_fn(|position| u64::from_le_bytes(words[position]))
+}
+
+/// The whole records in `bytes`.
+pub fn records(bytes: &[u8]) -> impl ExactSizeIterator<Item = Words> {
+    bytes.as_chunks().0.iter().map(words)
+}
+
+/// A chunk, as it was when its header was read. The order is that of streams and sequences.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Chunk {
+    pub tag: u64,
+    pub sequence: u64,
+    pub number: u32,
+}
+
+/// Consecutive records of a chunk.
+#[derive(Clone, Debug)]
+pub struct Stretch {
+    pub chunk: Chunk,
+    pub records: Range<usize>,
+}
+
+enum Backing {
+    File(File),
+    Memory(Vec<u8>),
+}
+
+/// An open trace whose header has been accepted.
+pub struct Source {
+    backing: Backing,
+    /// Whether the writer holds its lock; unknown where locks do not work.
+    pub locked: Option<bool>,
+    pub header: [u64; HEADER_WORDS],
+    pub bytes: u64,
+    frozen: HashMap<u32, Box<[u8]>>,
+    /// Stretches that could not be read again.
+    pub missed: AtomicU64,
+}
+
+impl Source {
+    pub fn open(path: &Path) -> Result<Self, Cause> {
+        // Opening a pipe would wait for its other end.
+        if !path.metadata()?.is_file() {
+            return Err(Cause::Foreign);
+        }
+        let file = File::open(path)?;
+        // Asked first: a writer that exits in between is then seen as exited, not as cut short.
+        let locked = lock::is_held(&file, lock::WRITER).ok();
+        Self::new(Backing::File(file), locked)
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Cause> {
+        Self::new(Backing::Memory(bytes), Some(false))
+    }
+
+    fn new(backing: Backing, locked: Option<bool>) -> Result<Self, Cause> {
+        let mut start = [0; HEADER_WORDS * 8];
+        let length = backing.read(&mut start, 0)?;
+        let header = std::array::from_fn(|at| u64::from_le_bytes(start.as_chunks().0[at]));
+        if length > 0 && !start.starts_with(b"HSATAP") {
+            return Err(Cause::Foreign);
+        }
+        match (header[header::MAGIC], header[header::VERSION]) {
+            (header::MAGIC_VALUE, VERSION) if length == start.len() => {}
+            (header::MAGIC_VALUE, newer) if newer > VERSION => return Err(Cause::Newer(newer)),
+            _ => return Err(Cause::Ruined),
+        }
+        let bytes = match &backing {
+            Backing::File(file) => file.metadata()?.len(),
+            Backing::Memory(bytes) => bytes.len() as u64,
+        };
+        Ok(Self {
+            backing,
+            locked,
+            header,
+            bytes,
+            frozen: HashMap::new(),
+            missed: AtomicU64::new(0),
+        })
+    }
+
+    /// How many chunks begin within the file.
+    pub fn chunks_in_file(&self) -> u32 {
+        let chunks = self
+            .bytes
+            .saturating_sub(HEADER_BYTES as u64)
+            .div_ceil(CHUNK_BYTES as u64);
+        chunks.try_into().unwrap_or(u32::MAX)
+    }
+
+    /// The present value of a word of the file's header.
+    pub fn header_word(&self, position: usize) -> io::Result<u64> {
+        let mut word = [0; 8];
+        self.backing.read(&mut word, position as u64 * 8)?;
+        Ok(u64::from_le_bytes(word))
+    }
+
+    /// What the chunk with this number holds now. Past the end of the file, its tag is 0.
+    pub fn chunk(&self, number: u32) -> io::Result<Chunk> {
+        let mut slot = [0; SLOT_BYTES];
+        self.backing.read(&mut slot, offset(number))?;
+        let words = words(&slot);
+        Ok(Chunk {
+            tag: words[chunk::TAG],
+            sequence: words[chunk::SEQUENCE],
+            number,
+        })
+    }
+
+    /// Reads as much of a chunk as the file has. Returns its header and what follows, or nothing
+    /// if the chunk has been reused.
+    pub fn read_chunk<'a>(
+        &self,
+        chunk: Chunk,
+        buffer: &'a mut Vec<u8>,
+    ) -> io::Result<Option<(Words, &'a [u8])>> {
+        let unchanged = self.read_slots(chunk, 0..RECORDS + 1, buffer)?;
+        let parts = buffer.split_first_chunk().filter(|_| unchanged);
+        Ok(parts.map(|(header, body)| (words(header), body)))
+    }
+
+    /// Makes later reads of a chunk's records return these, so that all passes agree.
+    pub fn freeze(&mut self, chunk: Chunk, records: &[u8]) {
+        if self.frozen.len() < MAX_FROZEN {
+            self.frozen.insert(chunk.number, records.into());
+        }
+    }
+
+    /// Reads records again. If they are gone, `buffer` is left empty and the loss is counted.
+    pub fn read_stretch(&self, stretch: &Stretch, buffer: &mut Vec<u8>) {
+        let Range { start, end } = stretch.records;
+        if let Some(frozen) = self.frozen.get(&stretch.chunk.number) {
+            frozen[start * SLOT_BYTES..end * SLOT_BYTES].clone_into(buffer);
+        } else if !self
+            .read_slots(stretch.chunk, start + 1..end + 1, buffer)
+            .unwrap_or(false)
+        {
+            buffer.clear();
+            self.missed.fetch_add(1, Relaxed);
+        }
+    }
+
+    fn read_slots(
+        &self,
+        chunk: Chunk,
+        slots: Range<usize>,
+        buffer: &mut Vec<u8>,
+    ) -> io::Result<bool> {
+        buffer.resize(slots.len() * SLOT_BYTES, 0);
+        let at = offset(chunk.number) + (slots.start * SLOT_BYTES) as u64;
+        let length = self.backing.read(buffer, at)?;
+        buffer.truncate(length);
+        // Reuse clears the tag first, so a header that is still the same vouches for the rest.
+        Ok(self.chunk(chunk.number)? == chunk)
+    }
+}
+
+impl Backing {
+    /// Fills `buffer` as far as the file goes, and returns how far that is.
+    fn read(&self, buffer: &mut [u8], at: u64) -> io::Result<usize> {
+        let file = match self {
+            Self::File(file) => file,
+            Self::Memory(bytes) => {
+                return io::Read::read(&mut bytes.get(at as usize..).unwrap_or_default(), buffer);
+            }
+        };
+        let mut filled = 0;
+        while filled < buffer.len() {
+            match file.read_at(&mut buffer[filled..], at + filled as u64) {
+                Ok(0) => break,
+                Ok(length) => filled += length,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(filled)
+    }
+}
+
+/// Where a chunk begins.
+pub fn offset(chunk: u32) -> u64 {
+    HEADER_BYTES as u64 + u64::from(chunk) * CHUNK_BYTES as u64
+}
+
+/// Goes through the records of one stretch after another, with room for only one.
+#[derive(Default)]
+pub struct Cursor {
+    buffer: Vec<u8>,
+    next: usize,
+}
+
+impl Cursor {
+    pub fn load(&mut self, source: &Source, stretch: &Stretch) {
+        source.read_stretch(stretch, &mut self.buffer);
+        self.next = 0;
+    }
+
+    /// The next record of the loaded stretch.
+    #[inline]
+    pub fn record(&mut self) -> Option<Words> {
+        let slot = self.buffer.as_chunks().0.get(self.next)?;
+        self.next += 1;
+        Some(words(slot))
+    }
+
+    /// Reads the operands that begin with the record `first`, and the record that they belong to.
+    pub fn operands<const N: usize>(&mut self, first: Words) -> Option<([u64; N], Words)> {
+        let (mut operands, mut record) = ([0; N], first);
+        let mut places = operands.iter_mut();
+        while record::Kind::of(record[0]) == Some(record::Kind::Operands) {
+            record[1..]
+                .iter()
+                .zip(&mut places)
+                .for_each(|(word, place)| *place = *word);
+            record = self.record()?;
+        }
+        Some((operands, record))
+    }
+}

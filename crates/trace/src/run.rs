@@ -1,0 +1,222 @@
+//! The traces of one run, out of a folder that may hold several.
+
+use crate::format::EXTENSION;
+use crate::text::{count, printable, printable_path};
+use crate::{Accounting, Cause, Error, Identity, Text, Trace};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::{fs, io, thread};
+
+/// Files are opened on this many threads at most.
+const MAX_THREADS: usize = 8;
+
+/// The trace files of one run, identified but not read.
+#[derive(Debug)]
+pub struct Listing {
+    /// The `run` property that they share.
+    pub id: Text,
+    /// At least one, in the order of rank, host, start and pid.
+    pub files: Vec<Identity>,
+    /// How many other runs the folder holds.
+    pub other_runs: usize,
+    /// Files and subfolders that could not be read.
+    pub skipped: Vec<Error>,
+}
+
+impl Listing {
+    /// Lists a file, or the run in a folder and its subfolders that began last.
+    pub fn newest(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::choose(path.as_ref(), None)
+    }
+
+    fn choose(path: &Path, wanted: Option<&str>) -> Result<Self, Error> {
+        let (identities, mut skipped) = survey(path)?;
+        // Nothing says that files without a run belong together.
+        let mut runs = BTreeMap::<(Text, Option<PathBuf>), Vec<Identity>>::new();
+        for file in identities {
+            let alone = file.run.is_empty().then(|| file.path.clone());
+            runs.entry((file.run.clone(), alone))
+                .or_default()
+                .push(file);
+        }
+        let other_runs = runs.len().saturating_sub(1);
+        let chosen = runs
+            .into_iter()
+            .filter(|((id, _), _)| wanted.is_none_or(|wanted| wanted == &**id))
+            .max_by_key(|(_, files)| files.iter().map(|file| file.start_unix_ns).min());
+        let Some(((id, _), mut files)) = chosen else {
+            let only_cause = skipped.pop().filter(|_| wanted.is_none());
+            return Err(only_cause.unwrap_or_else(|| Error::new(path, Cause::NoTraces)));
+        };
+        files.sort_by_key(|file| {
+            (
+                file.rank.is_none(),
+                file.rank,
+                file.host.clone(),
+                file.start_unix_ns,
+                file.pid,
+            )
+        });
+        Ok(Self {
+            id,
+            files,
+            other_runs,
+            skipped,
+        })
+    }
+
+    /// Reads the files. It fails only if none of them can be read.
+    pub fn open(self) -> Result<Run, Error> {
+        let Self {
+            id,
+            files,
+            other_runs,
+            mut skipped,
+        } = self;
+        let threads = thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(MAX_THREADS);
+        let open = |files: &[Identity]| {
+            files
+                .iter()
+                .map(|file| Trace::open(&file.path))
+                .collect::<Vec<_>>()
+        };
+        let results: Vec<_> = thread::scope(|scope| {
+            let shares = files.chunks(files.len().div_ceil(threads).max(1));
+            let workers: Vec<_> = shares
+                .map(|share| scope.spawn(move || open(share)))
+                .collect();
+            let joined = workers.into_iter().map(|worker| worker.join());
+            joined
+                .flat_map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        });
+        let mut traces = Vec::new();
+        for result in results {
+            match result {
+                Ok(trace) => traces.push(trace),
+                Err(error) => skipped.push(error),
+            }
+        }
+        match skipped.pop_if(|_| traces.is_empty()) {
+            Some(error) => Err(error),
+            None => Ok(Run {
+                id,
+                traces,
+                other_runs,
+                skipped,
+            }),
+        }
+    }
+}
+
+/// The traces of all processes of one run.
+#[derive(Debug)]
+pub struct Run {
+    /// The `run` property that they share.
+    pub id: Text,
+    /// At least one, in the order of rank, host, start and pid.
+    pub traces: Vec<Trace>,
+    /// How many other runs the folder holds.
+    pub other_runs: usize,
+    /// Files and subfolders that could not be read.
+    pub skipped: Vec<Error>,
+}
+
+impl Run {
+    /// Opens a file, or the run in a folder and its subfolders that began last.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Listing::newest(path)?.open()
+    }
+
+    /// Opens the run with this id. If it has left no trace, the cause is [`Cause::NoTraces`].
+    pub fn open_named(path: impl AsRef<Path>, id: &str) -> Result<Self, Error> {
+        Listing::choose(path.as_ref(), Some(id))?.open()
+    }
+
+    /// The sum over all processes.
+    pub fn accounting(&self) -> Accounting {
+        self.traces.iter().map(|trace| trace.accounting).sum()
+    }
+
+    /// Printable sentences on all that was left out: other runs, unreadable files and damage.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.other_runs > 0 {
+            warnings.push(format!(
+                "using the newest run ({}) and leaving out {}; give a file to choose another",
+                printable(&*self.id),
+                count(self.other_runs as u64, "other run"),
+            ));
+        }
+        warnings.extend(
+            self.skipped
+                .iter()
+                .map(|error| format!("left out: {error}")),
+        );
+        for trace in &self.traces {
+            let path = printable_path(&trace.path);
+            warnings.extend(
+                trace
+                    .damage
+                    .iter()
+                    .map(|damage| format!("{path}: {damage}")),
+            );
+            if trace.chunks_missed() > 0 {
+                warnings.push(format!(
+                    "{path}: some of the oldest records went away while the file was being read"
+                ));
+            }
+        }
+        warnings
+    }
+
+    /// If no process recorded a kernel, a printable sentence that says why.
+    pub fn why_empty(&self) -> Option<String> {
+        let reasons: Option<BTreeSet<String>> = self.traces.iter().map(Trace::why_empty).collect();
+        Some(
+            reasons?
+                .into_iter()
+                .take(3)
+                .collect::<Vec<_>>()
+                .join("; in another process, "),
+        )
+    }
+}
+
+/// Identifies a file, or every readable trace in a folder and its subfolders, whatever its run.
+pub fn identify_all(path: impl AsRef<Path>) -> Result<Vec<Identity>, Error> {
+    survey(path.as_ref()).map(|(identities, _)| identities)
+}
+
+fn survey(path: &Path) -> Result<(Vec<Identity>, Vec<Error>), Error> {
+    if !path.is_dir() {
+        return Ok((vec![Identity::of(path)?], Vec::new()));
+    }
+    let (mut folders, mut files, mut skipped) = (vec![path.to_owned()], Vec::new(), Vec::new());
+    while let Some(folder) = folders.pop() {
+        if let Err(error) = list(&folder, &mut folders, &mut files) {
+            skipped.push(Error::new(&folder, error));
+        }
+    }
+    files.sort();
+    let identify = |file: &PathBuf| Identity::of(file).map_err(|error| skipped.push(error)).ok();
+    Ok((files.iter().filter_map(identify).collect(), skipped))
+}
+
+/// Links to folders are not followed, since they can form a loop.
+fn list(folder: &Path, folders: &mut Vec<PathBuf>, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let (path, kind) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?)))?;
+        if kind.is_dir() {
+            folders.push(path);
+        } else if path
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case(EXTENSION))
+        {
+            files.push(path);
+        }
+    }
+    Ok(())
+}
