@@ -4,7 +4,9 @@
 //! `run(Args, &mut Context) -> anyhow::Result<u8>`, which returns the exit status. An error is
 //! printed as one line and ends the tool with status 2.
 
+mod ctl;
 mod library;
+mod run;
 
 macro_rules! commands {
     ($($name:ident => $module:ident,)*) => {
@@ -24,5 +26,7 @@ macro_rules! commands {
 }
 
 commands! {
+    Run => run,
+    Ctl => ctl,
     Lib => library,
 }

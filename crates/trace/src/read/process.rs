@@ -25,6 +25,7 @@ pub struct Identity {
     pub host: Text,
     pub pid: u32,
     pub rank: Option<u32>,
+    pub world_size: Option<u32>,
     pub state: ProcessState,
     pub start_unix_ns: u64,
 }
@@ -39,6 +40,7 @@ impl Identity {
             host,
             pid,
             rank,
+            world_size,
             state,
             start_unix_ns,
             ..
@@ -49,6 +51,7 @@ impl Identity {
             host,
             pid,
             rank,
+            world_size,
             state,
             start_unix_ns,
         })

@@ -1,0 +1,101 @@
+//! `hsatap run`.
+
+#[allow(unsafe_code)]
+mod child;
+mod flags;
+mod folder;
+mod program;
+mod summary;
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::Command;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use hsatap_settings::{Launcher, Mode, RUN_VARIABLE, run_id};
+
+use crate::Context;
+
+/// Run a program and trace its GPU work
+///
+/// The program keeps its streams and gets the signals sent to hsatap, which ends as the program
+/// ended. A summary goes to the standard error. Each option overrides the variable of its name.
+#[derive(clap::Args)]
+#[command(args_override_self = true)]
+pub struct Args {
+    #[command(flatten)]
+    flags: flags::Flags,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args, context: &mut Context) -> Result<u8> {
+    let settings = args.flags.settings()?;
+    let name = &args.command[0];
+    program::check(name)?;
+    let folder = folder::Template::new(&settings.output)?;
+    if settings.mode != Mode::Off {
+        folder.check_writable()?;
+    }
+    let id = settings.run.clone().unwrap_or_else(run_id);
+
+    let mut command = Command::new(name);
+    command
+        .args(&args.command[1..])
+        .envs(args.flags.variables())
+        .env("HSATAP_OUTPUT", folder.as_path())
+        .env(RUN_VARIABLE, &id)
+        .env("LD_PRELOAD", preload(&context.library.path()?));
+
+    let began = SystemTime::now();
+    let status = match child::run(command) {
+        Ok(status) => status,
+        Err(error) => return Ok(could_not_start(context, name, &error)),
+    };
+    let launcher = Launcher::from_env();
+    summary::Job {
+        id,
+        settings,
+        folder,
+        launcher,
+        began,
+        status,
+    }
+    .summarize(context);
+    Ok(child::end_like(status))
+}
+
+/// The user's `LD_PRELOAD` with the shim in it, once.
+fn preload(library: &Path) -> OsString {
+    let given = env::var_os("LD_PRELOAD").unwrap_or_default();
+    let mut entries: Vec<_> = (given.as_bytes().split(|byte| b": ".contains(byte)))
+        .map(OsStr::from_bytes)
+        .filter(|entry| !entry.is_empty() && Path::new(entry).file_name() != library.file_name())
+        .collect();
+    // The shim comes before libraries that export the same functions, but AddressSanitizer
+    // refuses to run unless it is first.
+    let after_sanitizer = entries.first().is_some_and(|first| {
+        let name = Path::new(first)
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
+        name.starts_with("libasan") || name.starts_with("libclang_rt.asan")
+    });
+    entries.insert(after_sanitizer.into(), library.as_os_str());
+    entries.join(":".as_ref())
+}
+
+/// Says why, and returns the status that a shell would.
+fn could_not_start(context: &mut Context, name: &OsStr, error: &io::Error) -> u8 {
+    let (reason, status) = match error.kind() {
+        io::ErrorKind::NotFound => (program::why_not_found(name), 127),
+        _ => (error.to_string(), 126),
+    };
+    context.note(format_args!("cannot run {}: {reason}", name.display()));
+    status
+}

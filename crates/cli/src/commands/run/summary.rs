@@ -1,0 +1,184 @@
+//! What `hsatap run` says when the program has ended.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use hsatap_settings::{Launcher, Mode, Settings};
+use hsatap_trace::run::{Listing, identify_all};
+use hsatap_trace::{Accounting, Identity, ProcessState, Run};
+
+use super::folder::Template;
+use crate::Context;
+use crate::units::count;
+
+/// A program that has ended.
+pub struct Job {
+    pub id: String,
+    pub settings: Settings,
+    pub folder: Template,
+    pub launcher: Launcher,
+    pub began: SystemTime,
+    pub status: ExitStatus,
+}
+
+impl Job {
+    /// Prints the summary. It cannot fail, since the program's status must get through.
+    pub fn summarize(&self, context: &mut Context) {
+        let rank = self
+            .rank_among_peers()
+            .map(|rank| format!("rank {rank}: "))
+            .unwrap_or_default();
+        for line in self.lines() {
+            context.note(format_args!("{rank}{line}"));
+        }
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let folders = self.folder.expansions();
+        let everyone = folders.iter().flat_map(identify_all).flatten();
+        let files: Vec<_> = everyone.filter(|file| self.is_own(file)).collect();
+        if files.is_empty() {
+            return vec![format!("no trace: {}", self.why_no_trace())];
+        }
+        let listing = Listing {
+            id: self.id.as_str().into(),
+            files,
+            other_runs: 0,
+            skipped: Vec::new(),
+        };
+        match listing.open() {
+            Ok(run) => self.describe(&run),
+            Err(error) => vec![format!("cannot read the trace: {error}")],
+        }
+    }
+
+    fn describe(&self, run: &Run) -> Vec<String> {
+        let place = for_shell(&self.place(run));
+        let processes = match run.traces.len() {
+            1 => String::new(),
+            several => format!(" from {several} processes"),
+        };
+        let kernels = run.accounting();
+        let mut lines = vec![format!(
+            "trace{processes} in {place}: {}",
+            accounting(kernels)
+        )];
+        lines.extend(run.warnings());
+        let running = run
+            .traces
+            .iter()
+            .filter(|trace| trace.process.state == ProcessState::Running);
+        lines.extend(running.map(|trace| {
+            format!(
+                "process {} is still running and recording",
+                trace.process.pid
+            )
+        }));
+        if let Some(reason) = run.why_empty() {
+            lines.push(format!("the trace is empty: {reason}"));
+        } else if kernels.unfinished > 0 || self.status.signal().is_some() {
+            lines.push(format!("next: hsatap explain {place}"));
+        } else if self.rank_among_peers().is_none_or(|rank| rank == 0) {
+            lines.push(format!("next: hsatap report {place}"));
+        }
+        lines
+    }
+
+    /// The folder to give to the other commands.
+    fn place(&self, run: &Run) -> PathBuf {
+        let folders: BTreeSet<_> = run
+            .traces
+            .iter()
+            .filter_map(|trace| trace.path.parent())
+            .collect();
+        match folders.first() {
+            Some(only) if folders.len() == 1 && self.rank_among_peers().is_none() => only.into(),
+            _ => self.folder.root(),
+        }
+    }
+
+    /// Our rank, if a launcher has started one `hsatap run` for each.
+    fn rank_among_peers(&self) -> Option<u32> {
+        self.launcher
+            .rank
+            .filter(|_| self.launcher.world_size != Some(1))
+    }
+
+    fn is_own(&self, file: &Identity) -> bool {
+        if *file.run != *self.id {
+            return false;
+        }
+        let is_here = file.host.as_bytes() == rustix::system::uname().nodename().to_bytes();
+        // An id can be given again. Only this host's clock can be compared with ours.
+        let began = self.began.duration_since(UNIX_EPOCH).unwrap_or_default();
+        if is_here && u128::from(file.start_unix_ns) < began.as_nanos() {
+            return false;
+        }
+        // A different world size means that our child is a launcher too, with ranks of its own.
+        self.rank_among_peers().is_none_or(|rank| {
+            is_here && (file.rank == Some(rank) || file.world_size != self.launcher.world_size)
+        })
+    }
+
+    fn why_no_trace(&self) -> String {
+        const NO_RUNTIME: &str = "never started the HSA runtime, or ran without our LD_PRELOAD; \
+                                  `hsatap doctor` checks the set-up";
+        let ranks = &self.settings.ranks;
+        match self.rank_among_peers() {
+            _ if self.settings.mode == Mode::Off => "HSATAP_MODE is off".into(),
+            Some(rank) if !ranks.contains(rank) => {
+                format!("HSATAP_RANKS={ranks} leaves this rank out")
+            }
+            None if !ranks.is_all() => {
+                format!("no process has a rank in HSATAP_RANKS={ranks}, or it {NO_RUNTIME}")
+            }
+            _ => format!("the program {NO_RUNTIME}"),
+        }
+    }
+}
+
+/// `12 kernels (10 timed, 2 unfinished)`.
+fn accounting(kernels: Accounting) -> String {
+    let Accounting {
+        submitted,
+        timed,
+        untimed,
+        filtered,
+        unfinished,
+        overwritten,
+    } = kernels;
+    let others = [
+        (untimed, "untimed"),
+        (filtered, "filtered"),
+        (unfinished, "unfinished"),
+        (overwritten, "overwritten"),
+    ];
+    let others: String = (others.iter().filter(|(number, _)| *number > 0))
+        .map(|&(number, fate)| format!(", {} {fate}", count(number)))
+        .collect();
+    let plural = if submitted == 1 { "" } else { "s" };
+    format!(
+        "{} kernel{plural} ({} timed{others})",
+        count(submitted),
+        count(timed)
+    )
+}
+
+/// The path as it would be typed here.
+fn for_shell(path: &Path) -> String {
+    let here = env::current_dir()
+        .ok()
+        .filter(|here| here.parent().is_some());
+    let short = here
+        .and_then(|here| path.strip_prefix(here).ok())
+        .unwrap_or(path);
+    let text = match short.to_string_lossy() {
+        text if text.is_empty() || text.starts_with('-') => format!("./{text}"),
+        text => text.into(),
+    };
+    shlex::try_quote(&text).map_or_else(|_| text.clone(), Into::into)
+}
