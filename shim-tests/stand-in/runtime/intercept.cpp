@@ -14,9 +14,9 @@ struct InterceptQueue : Queue {
         unwrapped = static_cast<Packet *>(before_guard_page(room * sizeof(Packet)));
     }
 
-    /// Serves a doorbell that the GPU rang, by writing to it or by completing a retry barrier.
-    static bool serve_device(InterceptQueue &queue) {
-        if (__atomic_exchange_n(&queue.doorbell.shared.value, NOT_RUNG, __ATOMIC_ACQ_REL) == NOT_RUNG) return false;
+    /// Looks at the ring again, if a retry barrier or a handler has asked for that.
+    static bool serve_wake_up(InterceptQueue &queue) {
+        if (__atomic_exchange_n(&queue.wake_up.shared.value, NOT_RUNG, __ATOMIC_ACQ_REL) == NOT_RUNG) return false;
         queue.ring();
         return true;
     }
@@ -32,6 +32,8 @@ private:
     };
     static inline thread_local Pass pass;
 
+    /// As in ROCr, this is not the doorbell, so a plain store to the doorbell goes unnoticed.
+    Signal wake_up{NOT_RUNG};
     std::mutex lock;
     Packet *unwrapped;
     /// Rewritten packets for which the hardware ring had no room.
@@ -40,7 +42,7 @@ private:
     uint64_t retry_end = 0;
 
     void ring() {
-        if (pass.queue) return publish(doorbell.shared.value, 0);
+        if (pass.queue) return publish(wake_up.shared.value, 0);
         std::lock_guard hold(lock);
         for (forward(); overflow.empty(); forward()) {
             const uint64_t first = shared.read_dispatch_id, count = ready_from(first);
@@ -99,7 +101,7 @@ private:
     void push_retry_barrier() {
         Packet retry{};
         retry.barrier = {HSA_PACKET_TYPE_BARRIER_AND | 1 << HSA_PACKET_HEADER_BARRIER};
-        retry.barrier.completion_signal = doorbell.handle();
+        retry.barrier.completion_signal = wake_up.handle();
         push(retry);
         retry_end = hardware->shared.write_dispatch_id;
     }
@@ -114,7 +116,7 @@ private:
 
 /// Stands for ROCr's thread of asynchronous handlers.
 static Poller<InterceptQueue> &async_thread() {
-    static auto *poller = new Poller<InterceptQueue>(InterceptQueue::serve_device);
+    static auto *poller = new Poller<InterceptQueue>(InterceptQueue::serve_wake_up);
     return *poller;
 }
 
