@@ -12,7 +12,7 @@ RUNTIME := libhsa-runtime64.so.1
 
 objects_of = $(patsubst src/%.cpp,objects/%.o,$(wildcard src/$1/*.cpp))
 
-all: $(RUNTIME) program libnamed-tool.so libpriority-tool.so libsdk-tool.so
+all: $(RUNTIME) program libnamed-tool.so libpriority-tool.so libsdk-tool.so libnetwork-folder.so
 
 .PHONY: all
 .DELETE_ON_ERROR:
@@ -28,3 +28,6 @@ objects/%.o: src/%.cpp $(INPUTS)
 
 lib%-tool.so: src/other_tool.cpp $(INPUTS)
 	$(CXX) $(CXXFLAGS) -shared -DWAY_IN_$* -o $@ $<
+
+libnetwork-folder.so: src/network_folder.cpp
+	$(CXX) $(CXXFLAGS) -shared -o $@ $<

@@ -77,6 +77,16 @@ impl Layout {
         self.amd_bytes > 608
     }
 
+    /// The size of the AMD table in a layout that was displayed, as traces keep it.
+    pub fn amd_bytes_in(displayed: &str) -> Option<u32> {
+        displayed
+            .strip_suffix(" bytes")?
+            .rsplit(' ')
+            .next()?
+            .parse()
+            .ok()
+    }
+
     /// Where a slot lies in this runtime's table, if it has it.
     fn position(&self, table: Table, slot: usize) -> Option<usize> {
         let (position, bytes) = match (table, slot) {

@@ -62,12 +62,14 @@ static void run(HardwareQueue &queue, uint64_t index, const Packet &packet) {
 /// Runs some of the queue's packets, one after the other.
 static bool visit(HardwareQueue &queue) {
     if (has_fault("stuck-gpu") || queue.doorbell.value() < 0) return false;
-    const uint64_t first = queue.shared.read_dispatch_id, end = std::min(first + 256, acquire(queue.shared.write_dispatch_id));
+    const uint64_t lag = has_fault("late-read-index") ? 4 : 0;
+    const uint64_t first = queue.next_packet, end = std::min(first + 256, acquire(queue.shared.write_dispatch_id));
     uint64_t index = first;
     for (; index < end && Packet::is_ready(queue.slot(index)) && may_start(queue.slot(index)); index++) {
         const Packet packet = queue.slot(index);
         publish(queue.slot(index).header, HSA_PACKET_TYPE_INVALID);
-        publish(queue.shared.read_dispatch_id, index + 1);
+        queue.next_packet = index + 1;
+        publish(queue.shared.read_dispatch_id, std::max(queue.next_packet, lag) - lag);
         run(queue, index, packet);
     }
     return index != first;

@@ -112,6 +112,7 @@ struct alignas(64) Queue {
 struct HardwareQueue : Queue {
     using Queue::Queue;
     uint32_t priority = NORMAL_PRIORITY, cu_mask = UINT32_MAX;
+    uint64_t next_packet = 0;
     /// Cooperative and counted queues are handed out many times.
     std::atomic<int> users{1};
 };

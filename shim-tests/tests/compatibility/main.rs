@@ -1,6 +1,7 @@
 //! Runtimes that we cannot run, through the stand-in of `shim-tests/stand-in`, and other profilers.
 
 mod batches;
+mod doctor;
 mod other_tools;
 mod packets;
 mod queue_kinds;

@@ -5,6 +5,7 @@
 //! printed as one line and ends the tool with status 2.
 
 mod ctl;
+mod doctor;
 mod library;
 mod run;
 
@@ -28,5 +29,6 @@ macro_rules! commands {
 commands! {
     Run => run,
     Ctl => ctl,
+    Doctor => doctor,
     Lib => library,
 }

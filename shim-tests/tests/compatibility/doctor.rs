@@ -1,0 +1,237 @@
+//! `hsatap doctor`, on sound set-ups and on each kind of broken one.
+
+use std::fs;
+
+use shim_tests::{Run, Scenario, Signal, Stack, on_each_stack, tool_path, wait_until};
+
+use crate::stand_in::{built, on};
+
+on_each_stack!(
+    a_sound_set_up_has_no_problem,
+    the_software_gpu_meets_the_assumptions,
+    a_commands_runtime_is_found_by_running_it,
+);
+
+fn doctor(stack: Stack, arguments: &[&str]) -> Scenario {
+    let tool = Scenario::command(stack, tool_path())
+        .untraced()
+        .arg("doctor");
+    arguments.iter().fold(tool, Scenario::arg)
+}
+
+fn on_stand_in(release: &str, arguments: &[&str]) -> Scenario {
+    on(release, doctor(Stack::System, arguments))
+}
+
+/// Requires a line that has all these words.
+#[track_caller]
+fn assert_line(run: &Run, words: &[&str]) {
+    let mut lines = run.output.stdout.lines();
+    let found = lines.any(|line| words.iter().all(|word| line.contains(word)));
+    assert!(found, "no line has {words:?}: {}", run.output);
+}
+
+/// Requires status 1, and a problem with these words that is followed by its fix.
+#[track_caller]
+fn assert_problem(scenario: Scenario, problem: &str, fix: &str) -> Run {
+    let run = scenario.run_to_any_end();
+    assert_eq!(run.output.status.code(), Some(1), "{}", run.output);
+    let lines: Vec<_> = run.output.stdout.lines().collect();
+    let is_it = |pair: &[&str]| {
+        pair[0].starts_with("PROBLEM")
+            && pair[0].contains(problem)
+            && pair[1].contains("fix: ")
+            && pair[1].contains(fix)
+    };
+    assert!(lines.windows(2).any(is_it), "{}", run.output);
+    run
+}
+
+fn a_sound_set_up_has_no_problem(stack: Stack) {
+    let run = doctor(stack, &[]).gpus(2).run();
+    assert_line(&run, &["ok", "runtime", "libhsa-runtime64.so.1."]);
+    assert_line(&run, &["ok", "API table", "1016 bytes"]);
+    for gpu in ["GPU 0", "GPU 1"] {
+        assert_line(&run, &["ok", gpu, "gfx906"]);
+        assert_line(&run, &["ok", "marker", gpu]);
+    }
+    assert_line(&run, &["ok", "trace", "marker"]);
+    assert!(!run.trace().exists());
+}
+
+fn the_software_gpu_meets_the_assumptions(stack: Stack) {
+    let run = doctor(stack, &["--hardware"]).software_gpu().run();
+    for topic in [
+        "full ring",
+        "device enqueue",
+        "stamps",
+        "barrier",
+        "tick order",
+        "clock",
+        "read index",
+    ] {
+        assert_line(&run, &["ok", topic]);
+    }
+    assert_line(&run, &["note", "GPU cost"]);
+    assert_line(&run, &["note", "not checked"]);
+}
+
+/// The shell would go on for ever, and the runtime starts only in its child.
+fn a_commands_runtime_is_found_by_running_it(stack: Stack) {
+    let script = format!("'{}' stages; sleep 1000", stack.program("hsa").display());
+    let run = doctor(stack, &["--", "sh", "-c", &script]).run();
+    assert_line(&run, &["ok", "command", "libhsa-runtime64"]);
+}
+
+#[test]
+fn a_commands_private_runtime_is_the_one_checked() {
+    let (folder, program) = (built(""), built("program"));
+    let private = format!("LD_LIBRARY_PATH={}", folder.display());
+    let run = doctor(Stack::System, &["--", "env", &private])
+        .arg(program.display())
+        .arg("unknown_packet")
+        .env("STANDIN_ROCM", "7.0")
+        .run();
+    assert_line(&run, &["ok", "runtime", "stand-in/libhsa-runtime64"]);
+    assert_line(&run, &["ok", "API table", "608 bytes"]);
+    assert_line(&run, &["0 problems, 0 warnings"]);
+}
+
+#[test]
+fn a_command_that_starts_no_runtime_is_a_problem() {
+    let failing = on_stand_in(
+        "7.0",
+        &["--", "sh", "-c", "echo no such module >&2; exit 3"],
+    );
+    assert_problem(failing, "no such module", "GPU");
+    let slow = on_stand_in("7.0", &["--timeout", "1s", "--", "sleep", "1000"]);
+    assert_problem(slow, "no HSA runtime within 1s", "--timeout");
+}
+
+#[test]
+fn a_missing_command_is_an_error_of_use() {
+    let run = on_stand_in("7.0", &["--", "no-such-program"]).run_to_any_end();
+    assert_eq!(run.output.status.code(), Some(2));
+    assert!(
+        run.output.stderr.contains("no-such-program"),
+        "{}",
+        run.output
+    );
+}
+
+#[test]
+fn an_interrupted_doctor_takes_the_command_along() {
+    let running = on_stand_in("7.0", &["--", "sh", "-c", "echo $$ >pid; exec sleep 1000"]).spawn();
+    let pid = || fs::read_to_string(running.path().join("pid")).unwrap_or_default();
+    wait_until("the command runs", || pid().ends_with('\n'));
+    running.process.signal(Signal::INT);
+    let command_line = format!("/proc/{}/cmdline", pid().trim());
+    wait_until("the command has ended", || {
+        fs::read(&command_line).unwrap_or_default().is_empty()
+    });
+}
+
+#[test]
+fn a_broken_runtime_or_gpu_is_named_with_a_fix() {
+    for (fault, problem, fix) in [
+        ("no-driver", "hsa_init failed", "/dev/"),
+        ("no-gpu", "finds none", "/dev/"),
+        ("crash-at-start", "while starting the runtime", "rocminfo"),
+        ("no-stamps", "without a timestamp", "bug report"),
+    ] {
+        assert_problem(
+            on_stand_in("7.0", &[]).env("STANDIN_FAULT", fault),
+            problem,
+            fix,
+        );
+    }
+}
+
+#[test]
+fn a_gpu_that_never_answers_does_not_hang_the_doctor() {
+    let stuck = on_stand_in("7.0", &["--timeout", "10s"]).env("STANDIN_FAULT", "stuck-gpu");
+    assert_problem(stuck, "while waiting for a marker on GPU 0", "dmesg");
+}
+
+#[test]
+fn a_gpu_that_breaks_an_assumption_fails_the_hardware_check() {
+    for (fault, problem) in [
+        ("no-stamps", "600 of 600"),
+        ("late-read-index", "slots behind"),
+    ] {
+        let scenario = on_stand_in("7.0", &["--hardware"]).env("STANDIN_FAULT", fault);
+        assert_problem(scenario, problem, "bug report");
+    }
+}
+
+#[test]
+fn a_file_that_is_no_runtime_is_a_problem() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("libhsa-runtime64.so.1"), "text").unwrap();
+    let scenario = doctor(Stack::System, &[]).env("LD_LIBRARY_PATH", folder.path());
+    assert_problem(
+        scenario.env("ROCM_PATH", folder.path()),
+        "cannot load it",
+        "LD_LIBRARY_PATH",
+    );
+}
+
+#[test]
+fn an_unknown_table_is_a_problem() {
+    assert_problem(
+        on_stand_in("unknown-root-major", &[]),
+        "version 4",
+        "hsatap",
+    );
+}
+
+#[test]
+fn runtimes_after_7_0_get_a_warning_of_the_batch_fault() {
+    assert_line(&on_stand_in("7.2", &[]).run(), &["warning", "7.2's fault"]);
+    let later = on_stand_in("larger-table", &["--hardware"]).run();
+    assert_line(&later, &["note", "larger than any"]);
+    assert_line(&later, &["note", "device ring", "ns from host memory"]);
+}
+
+#[test]
+fn other_tools_are_listed_and_a_lock_out_is_a_problem() {
+    let named = on_stand_in("7.0", &[]).env("HSA_TOOLS_LIB", built("libnamed-tool.so"));
+    assert_line(&named.run(), &["other tools", "libnamed-tool.so"]);
+
+    let folder = tempfile::tempdir().unwrap();
+    let sdk = folder.path().join("librocprofiler-sdk.so");
+    fs::copy(built("libsdk-tool.so"), &sdk).unwrap();
+    let beside_sdk = on_stand_in("7.0", &[]).env("LD_PRELOAD", sdk);
+    assert_line(
+        &beside_sdk.run(),
+        &["other tools", "librocprofiler-sdk.so is loaded"],
+    );
+    let locked_out = beside_sdk.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "0");
+    assert_problem(locked_out, "API table", "HSA_TOOLS_ROCPROFILER_V1_TOOLS");
+}
+
+#[test]
+fn harmful_settings_are_problems() {
+    for (name, value, problem, fix) in [
+        ("HSATAP_MODE", "fast", "HSATAP_MODE", "full"),
+        (
+            "HSATAP_OUTPUT",
+            "/dev/null/traces",
+            "/dev/null",
+            "HSATAP_OUTPUT",
+        ),
+        ("DEBUG_CLR_DIRECT_DOORBELL", "1", "past hsatap", "unset"),
+    ] {
+        assert_problem(on_stand_in("7.0", &[]).env(name, value), problem, fix);
+    }
+}
+
+#[test]
+fn an_output_folder_on_a_network_gets_a_warning() {
+    let run = on_stand_in("7.0", &[])
+        .env("LD_PRELOAD", built("libnetwork-folder.so"))
+        .env("HSATAP_OUTPUT", "nfs/traces")
+        .run();
+    assert_line(&run, &["warning", "output", "NFS"]);
+    assert_line(&run, &["fix: set HSATAP_OUTPUT=/"]);
+}
