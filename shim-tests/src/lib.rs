@@ -32,6 +32,15 @@ pub fn scaled(quick: u64, full: u64) -> u64 {
     }
 }
 
+/// The packets of all a trace's queues, queue by queue, in submission order.
+pub fn all_packets(trace: &hsatap_trace::Trace) -> Vec<hsatap_trace::Packet> {
+    trace
+        .queues
+        .iter()
+        .flat_map(|(id, _)| trace.packets(id))
+        .collect()
+}
+
 /// Turns each named `fn name(stack: Stack)` into the tests `name::system`, `name::rocm_6_1` and
 /// `name::rocm_6_3`.
 #[macro_export]

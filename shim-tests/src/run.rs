@@ -4,6 +4,7 @@ use std::fs;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
+use hsatap_trace::Trace;
 use tempfile::TempDir;
 
 use crate::log::Log;
@@ -39,6 +40,14 @@ impl Folder {
     /// The files in [`Self::trace`], by name.
     pub fn trace_files(&self) -> Vec<PathBuf> {
         files_in(&self.trace())
+    }
+
+    /// The run's only trace file, through the reader, for facts that the tool does not print.
+    #[track_caller]
+    pub fn read_trace(&self) -> Trace {
+        let files = self.trace_files();
+        assert_eq!(files.len(), 1, "{files:?}");
+        Trace::open(&files[0]).unwrap_or_else(|error| panic!("{error}"))
     }
 
     /// The software GPU's log of all the run's processes. There is none on a real GPU.

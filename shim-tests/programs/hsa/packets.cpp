@@ -76,6 +76,8 @@ SCENARIO(barriers) {
     wait(second);
     set(level, 7);
     waiter.finish();
+    measure("first", first.handle), measure("second", second.handle);
+    measure("never", never.handle), measure("level", level.handle);
 }
 
 // To the device, within it, and back; each copy is half as large as the one before.

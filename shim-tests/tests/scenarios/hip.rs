@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use shim_tests::{Scenario, Stack, on_each_stack, scaled};
+use shim_tests::{Scenario, Stack, all_packets, on_each_stack, scaled};
 
 on_each_stack!(
     streams_complete_in_the_order_their_events_allow,
@@ -51,12 +51,19 @@ fn every_branch_of_a_graph_is_recorded(stack: Stack) {
 fn the_runtimes_own_kernels_are_labelled(stack: Stack) {
     let run = Scenario::new(stack, "hip", "fills_and_copies").check();
     assert_eq!(run.names(), ["vector_add"]);
-    let order = run.order();
+    let trace = run.read_trace();
+    let launched = all_packets(&trace)
+        .into_iter()
+        .filter(|packet| packet.is_kernel());
+    let (internal, own): (Vec<_>, Vec<_>) = launched
+        .map(|packet| trace.kernel_of(packet.argument).unwrap())
+        .partition(|kernel| kernel.is_runtime);
+    assert_eq!(own.len(), 1);
     assert!(
-        order
+        internal
             .iter()
-            .any(|row| row.name.starts_with("__amd_rocclr_fillBuffer")),
-        "{order:?}"
+            .any(|kernel| kernel.name.contains("fillBuffer")),
+        "{internal:?}"
     );
 }
 

@@ -8,5 +8,6 @@ mod markers;
 mod opencl;
 mod own_times;
 mod packets;
+mod records;
 mod rings;
 mod signals;

@@ -2,7 +2,7 @@
 
 use shim_tests::log::Packet;
 use shim_tests::tool::Injected;
-use shim_tests::{Log, Run, Scenario, Stack, on_each_stack};
+use shim_tests::{Log, Run, Scenario, Stack, all_packets, on_each_stack};
 
 on_each_stack!(
     timing_adds_no_packet,
@@ -97,6 +97,13 @@ fn marked_layout(scenario: Scenario, markers: &str) -> String {
             barriers: 0
         }
     );
+    let recorded = all_packets(&run.read_trace());
+    let stamps = recorded
+        .iter()
+        .map(|packet| (packet.is_injected(), packet.end_tick));
+    let is_marker = |at: usize| packets[at].is_barrier() && at + 1 < packets.len();
+    let ran = (0..packets.len()).map(|at| (is_marker(at), packets[at].end_tick));
+    assert_eq!(Vec::from_iter(stamps), Vec::from_iter(ran));
     layout(&log)
         .strip_suffix('B')
         .expect("the program's barrier")
