@@ -5,7 +5,6 @@ mod commands;
 mod context;
 mod library;
 pub mod table;
-pub mod units;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter};
@@ -15,6 +14,7 @@ use clap::{CommandFactory, Parser};
 use hsatap_trace::text::printable;
 
 pub use context::Context;
+pub use hsatap_trace::units;
 pub use library::Library;
 
 /// The exit status after an error of use or input.

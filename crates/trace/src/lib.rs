@@ -11,6 +11,7 @@ mod read;
 pub mod run;
 pub mod synthetic;
 pub mod text;
+pub mod units;
 pub mod write;
 
 pub use format::names::{FaultKind, NoteKind};

@@ -30,7 +30,11 @@ pub fn printable_path(path: &std::path::Path) -> Cow<'_, str> {
 
 /// A number with its noun: `1 kernel`, `2 kernels`.
 pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    format!(
+        "{} {noun}{}",
+        crate::units::count(number),
+        if number == 1 { "" } else { "s" }
+    )
 }
 
 /// A kernel's symbol as its source spells it, or unchanged if it is not a C++ symbol.

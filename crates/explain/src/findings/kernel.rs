@@ -1,0 +1,203 @@
+//! A kernel that does not end.
+
+use super::{Case, Cause};
+use crate::Verdict;
+use crate::waits::{Running, Standing, name};
+use hsatap_trace::text::count;
+use hsatap_trace::units::{self, duration};
+use hsatap_trace::{Mode, Packet};
+
+/// The most suspects that are described one by one.
+const MAX_SUSPECTS: usize = 6;
+/// The most ranges shown around a kernel.
+const MAX_RANGES: usize = 8;
+
+impl Case<'_> {
+    pub(super) fn stuck_kernel(&self, node: usize) -> Option<Cause> {
+        let (process, age_ns) = (self.process, self.process.age_ns(node));
+        let (queue, running) = process.queue_of(node).zip(process.running(node))?;
+        if running.suspects.kernels == 0
+            || !self.is_overdue(age_ns)
+            || !self.is_overdue(age_ns.saturating_sub(self.allowance_ns(running)))
+        {
+            return None;
+        }
+        let (what, age) = (process.running_label(running), duration(age_ns));
+        let summary = match running.suspects.kernels {
+            1 => format!("{what} has been running for {age} on {}", queue.label()),
+            _ => format!(
+                "{what} is stuck: nothing has been seen to finish for {age} on {}",
+                queue.label()
+            ),
+        };
+        Some(self.cause(
+            Verdict::StuckKernel,
+            summary,
+            self.running_details(queue, running, Some(age_ns)),
+            &[node],
+        ))
+    }
+
+    /// How long all suspects but the slowest usually take. A long row of untimed kernels may keep
+    /// a queue busy without any of them being stuck.
+    fn allowance_ns(&self, running: &Running) -> u64 {
+        let (mut total, mut slowest) = (0u64, 0);
+        for (first, count) in running.suspects.launches() {
+            let usual_ns = self
+                .history
+                .usual(first.argument)
+                .map_or(0, |usual| usual.median_ns);
+            (total, slowest) = (
+                total.saturating_add(usual_ns.saturating_mul(count)),
+                slowest.max(usual_ns),
+            );
+        }
+        total - slowest
+    }
+
+    /// Lines on what a queue is running, compared with `age_ns` if that is given.
+    pub(super) fn running_details(
+        &self,
+        queue: &Standing,
+        running: &Running,
+        age_ns: Option<u64>,
+    ) -> Vec<String> {
+        let process = self.process;
+        let (suspects, mut lines) = (running.suspects.launches(), Vec::new());
+        if let [(only, 1)] = &suspects[..] {
+            lines = self.kernel_details(only, age_ns);
+        } else if !suspects.is_empty() {
+            lines.push(match process.trace.process.mode {
+                Mode::Light => "Light mode times only a sample, so it could be any of these; HSATAP_MODE=full tells which.",
+                Mode::Full => "These kernels were not timed one by one, so it could be any of them.",
+            }.into());
+            for (first, times) in suspects.iter().take(MAX_SUSPECTS) {
+                lines.push(format!(
+                    "{} ({}):",
+                    process.kernel_name(first.argument),
+                    count(*times, "call")
+                ));
+                lines.extend(
+                    self.kernel_details(first, None)
+                        .iter()
+                        .map(|line| format!("  {line}")),
+                );
+            }
+        }
+        if running.alongside.kernels > 0 {
+            lines.push(format!(
+                "Also in flight on that queue: {}",
+                process.kernel_names(&running.alongside)
+            ));
+        }
+        if let Some(launch) = queue.last_finished {
+            lines.push(format!(
+                "Last finished on that queue: {}",
+                process.kernel_name(launch)
+            ));
+        }
+        lines.extend(self.unrecorded_kernels(queue));
+        lines.extend(self.gpu_line(queue.gpu));
+        lines
+    }
+
+    pub(super) fn unrecorded_kernels(&self, queue: &Standing) -> Option<String> {
+        let filtered = self.process.trace.queues.get(queue.id)?.accounting.filtered;
+        (filtered > 0).then(|| {
+            format!(
+                "{} on that queue went unrecorded by choice; one of them may be the cause.",
+                count(filtered, "kernel")
+            )
+        })
+    }
+
+    pub(super) fn gpu_line(&self, number: u32) -> Option<String> {
+        let gpu = self
+            .process
+            .trace
+            .gpu(number)
+            .filter(|gpu| !gpu.pci_address.is_empty())?;
+        let product = format!("{} {}", name(&gpu.name), name(&gpu.architecture));
+        Some(format!(
+            "GPU {number}: {} at {}",
+            product.trim(),
+            gpu.pci_address
+        ))
+    }
+
+    fn kernel_details(&self, kernel: &Packet, age_ns: Option<u64>) -> Vec<String> {
+        let shape = self
+            .process
+            .trace
+            .launches
+            .get(kernel.argument)
+            .map(|launch| {
+                let size = |[x, y, z]: [u32; 3]| format!("{x}×{y}×{z}");
+                format!(
+                    "Launch: grid {} work-items, workgroup {}, dispatch {}",
+                    size(launch.grid),
+                    size(launch.workgroup),
+                    kernel.index
+                )
+            });
+        shape
+            .into_iter()
+            .chain([self.usual_line(kernel, age_ns)])
+            .chain(self.origin(kernel.context))
+            .collect()
+    }
+
+    fn usual_line(&self, kernel: &Packet, age_ns: Option<u64>) -> String {
+        let Some(usual) = self.history.usual(kernel.argument) else {
+            return "Usual duration: unknown, since no earlier call was timed".into();
+        };
+        let comparison = match age_ns.map(|age_ns| (age_ns, age_ns / usual.median_ns.max(1))) {
+            Some((age_ns, _)) if age_ns <= usual.longest_ns => {
+                "; it may only be slow, so try a longer --stuck-after".into()
+            }
+            Some((_, times @ 2..)) => format!(
+                "; this call has taken {} times as long",
+                units::count(times)
+            ),
+            _ => String::new(),
+        };
+        let (median, longest) = (duration(usual.median_ns), duration(usual.longest_ns));
+        format!(
+            "Usual duration: {median} (at most {longest} in {}){comparison}",
+            count(usual.calls, "timed call")
+        )
+    }
+
+    /// Lines on where in the program something was submitted.
+    pub(super) fn origin(&self, context: u32) -> Vec<String> {
+        let trace = self.process.trace;
+        let Some(context) = trace.contexts.get(context) else {
+            return Vec::new();
+        };
+        let ranges = [context.range, context.process_range]
+            .into_iter()
+            .flat_map(|id| trace.enclosing_ranges(id));
+        let mut labels: Vec<String> = ranges
+            .take(MAX_RANGES)
+            .map(|(_, range)| name(&range.label))
+            .collect();
+        labels.reverse();
+        let site = trace
+            .sites
+            .get(context.site)
+            .and_then(|_| (self.options.locate)(trace, context.site));
+        [
+            (!labels.is_empty()).then(|| format!("Range: {}", labels.join(" > "))),
+            (context.thread != 0).then(|| {
+                format!(
+                    "Submitted by: {}",
+                    self.process.thread_label(context.thread)
+                )
+            }),
+            site.map(|site| format!("Launched from: {}", hsatap_trace::text::printable(&site))),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+}

@@ -1,0 +1,179 @@
+//! Picking the root causes out of the graphs.
+
+mod collective;
+mod fault;
+mod history;
+mod kernel;
+mod stall;
+
+use crate::waits::{Process, Subject};
+use crate::{Finding, Options, Verdict};
+use history::History;
+use hsatap_trace::units::duration;
+
+/// The most causes of one kind that are spelt out for a process.
+const MAX_CAUSES: usize = 32;
+/// The most lines on what waits behind a cause.
+const MAX_BEHIND: usize = 12;
+
+/// A finding whose nodes are still positions within their processes.
+pub struct Cause {
+    pub verdict: Verdict,
+    pub summary: String,
+    pub details: Vec<String>,
+    /// Pairs of process and node.
+    pub nodes: Vec<(usize, usize)>,
+    /// The process that it is about, or that others wait for.
+    pub process: Option<usize>,
+}
+
+impl Cause {
+    /// The finding, given where each process's nodes begin in the whole graph.
+    pub fn finding(self, first_nodes: &[usize]) -> Finding {
+        let nodes = self
+            .nodes
+            .iter()
+            .map(|&(process, node)| first_nodes[process] + node)
+            .collect();
+        Finding {
+            verdict: self.verdict,
+            summary: self.summary,
+            details: self.details,
+            nodes,
+        }
+    }
+}
+
+/// One process under examination.
+struct Case<'a> {
+    position: usize,
+    process: &'a Process<'a>,
+    options: &'a Options<'a>,
+    history: History<'a>,
+}
+
+/// The root causes of a whole job, the one to read first at the front.
+pub fn find(processes: &[Process], options: &Options) -> Vec<Cause> {
+    let cases: Vec<Case> = processes
+        .iter()
+        .enumerate()
+        .map(|(position, process)| Case {
+            position,
+            process,
+            options,
+            history: History::new(process.trace),
+        })
+        .collect();
+    let mut causes: Vec<Cause> = cases.iter().flat_map(Case::causes).collect();
+    causes.sort_by_key(|cause| std::cmp::Reverse(cause.verdict));
+    collective::lead_with_absent_ranks(&cases, causes)
+}
+
+impl Case<'_> {
+    fn causes(&self) -> Vec<Cause> {
+        let mut causes: Vec<Cause> = self
+            .process
+            .trace
+            .faults
+            .iter()
+            .take(MAX_CAUSES)
+            .map(|fault| self.fault(fault))
+            .collect();
+        if !causes.is_empty() {
+            // Whatever stands still after a fault does so because of it.
+            return causes;
+        }
+        let cycles = self.process.cycles();
+        causes.extend(
+            cycles
+                .iter()
+                .filter_map(|cycle| self.deadlock(cycle))
+                .take(MAX_CAUSES),
+        );
+        causes.extend(self.roots(Self::stuck_kernel));
+        causes.extend(self.roots(Self::wait_for_host));
+        if causes.is_empty() {
+            causes.extend(self.roots(Self::unexplained_stall));
+        }
+        causes.retain(|cause| self.concerns_chosen_gpus(cause));
+        causes
+    }
+
+    /// The causes that `judge` finds among the nodes that wait for nothing, the oldest first.
+    fn roots(&self, judge: fn(&Self, usize) -> Option<Cause>) -> Vec<Cause> {
+        let nodes = &self.process.nodes;
+        let mut roots: Vec<usize> = (0..nodes.len())
+            .filter(|&node| nodes[node].on.is_empty())
+            .collect();
+        roots.sort_by_key(|&node| nodes[node].since_ns);
+        roots
+            .into_iter()
+            .filter_map(|node| judge(self, node))
+            .take(MAX_CAUSES)
+            .collect()
+    }
+
+    fn is_overdue(&self, age_ns: u64) -> bool {
+        age_ns >= self.options.stuck_after_ns()
+    }
+
+    fn concerns_chosen_gpus(&self, cause: &Cause) -> bool {
+        let own: Vec<usize> = cause.nodes.iter().map(|&(_, node)| node).collect();
+        let behind = self.process.behind(&own);
+        let mut gpus = own
+            .iter()
+            .chain(&behind)
+            .filter_map(|&node| self.process.gpu_of(node))
+            .peekable();
+        gpus.peek().is_none() || gpus.any(self.options.gpus)
+    }
+
+    /// Completes a cause with what waits behind it. `summary` is a sentence without its full stop.
+    fn cause(
+        &self,
+        verdict: Verdict,
+        summary: String,
+        mut details: Vec<String>,
+        nodes: &[usize],
+    ) -> Cause {
+        details.extend(self.behind(nodes));
+        Cause {
+            verdict,
+            summary: format!("{}{}.", capitalized(&summary), self.process.suffix()),
+            details,
+            nodes: nodes.iter().map(|&node| (self.position, node)).collect(),
+            process: Some(self.position),
+        }
+    }
+
+    fn behind(&self, nodes: &[usize]) -> Vec<String> {
+        let process = self.process;
+        let mut behind = process.behind(nodes);
+        behind.retain(|&node| !matches!(process.nodes[node].subject, Subject::Signal(_)));
+        let line = |&node: &usize| match process.nodes[node].subject {
+            Subject::Thread(_) => format!(
+                "  {}, blocked for {}",
+                process.node_label(node),
+                duration(process.age_ns(node))
+            ),
+            _ => format!("  {}", process.node_label(node)),
+        };
+        let heading = (!behind.is_empty()).then(|| "Waiting behind it:".to_owned());
+        let more = (behind.len() > MAX_BEHIND)
+            .then(|| format!("  and {} more", behind.len() - MAX_BEHIND));
+        heading
+            .into_iter()
+            .chain(behind.iter().take(MAX_BEHIND).map(line))
+            .chain(more)
+            .collect()
+    }
+}
+
+/// A phrase that begins with a word of ours, as the start of a sentence.
+pub fn capitalized(phrase: &str) -> String {
+    let mut phrase = phrase.to_owned();
+    if let Some(first) = phrase.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    phrase
+}

@@ -1,0 +1,70 @@
+//! Why a job, live or dead, is stuck, from its traces alone.
+//!
+//! `waits` works out where each queue of a process stands and what waits for what; `findings`
+//! picks the root causes out of that graph and puts them in words. The shim's watchdog links this
+//! crate, so it depends on nothing but the reader.
+#![forbid(unsafe_code)]
+
+mod display;
+mod explanation;
+mod findings;
+mod overview;
+mod waits;
+
+pub use explanation::{
+    Edge, Explanation, Finding, Graph, Node, NodeKind, ProcessStatus, QueueStatus, Verdict,
+};
+
+use hsatap_trace::{Error, Trace};
+use std::path::Path;
+use std::time::Duration;
+
+/// Describes a trace's launch site, given its id.
+pub type Locate<'a> = &'a dyn Fn(&Trace, u32) -> Option<String>;
+
+/// What counts as stuck, and what to show.
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    /// How long something must have stood still, up to the process's last heartbeat.
+    pub stuck_after: Duration,
+    /// Which GPU numbers to show. A cause on another GPU is shown if it holds these up.
+    pub gpus: &'a dyn Fn(u32) -> bool,
+    /// Puts launch sites in words.
+    pub locate: Locate<'a>,
+}
+
+impl Default for Options<'_> {
+    fn default() -> Self {
+        Self {
+            stuck_after: Duration::from_secs(10),
+            gpus: &|_| true,
+            locate: &|_, _| Some("a recorded site, which `hsatap explain` shows".into()),
+        }
+    }
+}
+
+impl Options<'_> {
+    fn stuck_after_ns(&self) -> u64 {
+        self.stuck_after.as_nanos().try_into().unwrap_or(u64::MAX)
+    }
+}
+
+/// Explains the processes of one run.
+pub fn explain(traces: &[Trace], options: &Options) -> Explanation {
+    let processes: Vec<_> = traces
+        .iter()
+        .map(|trace| waits::Process::new(trace, traces.len() > 1))
+        .collect();
+    overview::assemble(&processes, findings::find(&processes, options), options)
+}
+
+/// Explains one process.
+pub fn explain_file(path: &Path, stuck_after: Duration) -> Result<Explanation, Error> {
+    Ok(explain(
+        &[Trace::open(path)?],
+        &Options {
+            stuck_after,
+            ..Options::default()
+        },
+    ))
+}
