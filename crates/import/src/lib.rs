@@ -14,38 +14,31 @@ mod write;
 pub use process::FORMULA_STARTS;
 
 use anyhow::{Context, Result, ensure};
+use hsatap_trace::{Run, Trace};
 use indexmap::IndexMap;
 use process::Process;
 use rounding::Rounding;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use table::{Column, Table};
-use tempfile::TempDir;
 
-/// Trace files in a temporary folder, which is removed with this value.
+/// A CSV file, read as a run.
 #[derive(Debug)]
-pub struct Converted {
-    folder: TempDir,
-    /// One for each process: a CSV file holds several only if it has a `Guid` column.
-    pub files: Vec<PathBuf>,
+pub struct Imported {
+    /// It has several processes only if the file has a `Guid` column.
+    pub run: Run,
     /// Sentences for the user about what the file has lost.
     pub warnings: Vec<String>,
 }
 
-impl Converted {
-    /// The folder that holds [`Self::files`] and nothing else.
-    pub fn folder(&self) -> &Path {
-        self.folder.path()
-    }
-}
-
-/// Converts the file at `path`, which may be gzipped.
-pub fn convert(path: &Path) -> Result<Converted> {
+/// Reads the file at `path`, which may be gzipped. The temporary traces stay open but lose their
+/// names at once, so nothing is left behind however the tool ends later.
+pub fn open(path: &Path) -> Result<Imported> {
     let (mut processes, mut warnings) =
         read(path).with_context(|| format!("cannot import {}", path.display()))?;
     let folder = tempfile::Builder::new().prefix("hsatap-import-").tempdir();
     let folder =
         folder.context("cannot create a temporary folder; set TMPDIR to a writable one")?;
-    let mut files = Vec::new();
+    let mut traces = Vec::new();
     for (number, process) in processes.iter_mut().enumerate() {
         warnings.extend(process.settle_queue_ids());
         let file = folder.path().join(format!("{number}.hsatap"));
@@ -53,13 +46,17 @@ pub fn convert(path: &Path) -> Result<Converted> {
             let file = file.display();
             format!("cannot write {file}; set TMPDIR to a folder with more room")
         })?;
-        files.push(file);
+        let mut trace = Trace::open(file)?;
+        trace.path = path.to_owned();
+        traces.push(trace);
     }
-    Ok(Converted {
-        folder,
-        files,
-        warnings,
-    })
+    let run = Run {
+        id: traces[0].process.run.clone(),
+        traces,
+        other_runs: 0,
+        skipped: Vec::new(),
+    };
+    Ok(Imported { run, warnings })
 }
 
 fn read(path: &Path) -> Result<(Vec<Process>, Vec<String>)> {

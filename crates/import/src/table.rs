@@ -203,7 +203,12 @@ impl<'a> Row<'a> {
     /// The cell without surrounding space, unless the column is absent or the cell empty.
     pub fn text(&self, column: Column) -> Option<&'a [u8]> {
         let cell = self.record.get(self.layout.positions[column as usize]?)?;
-        Some(cell.trim_ascii()).filter(|cell| !cell.is_empty())
+        let cell = match cell.trim_ascii() {
+            // After a space, the parser takes quotes for part of the text.
+            [b'"', quoted @ .., b'"'] if cell[0] == b' ' => quoted,
+            trimmed => trimmed,
+        };
+        Some(cell).filter(|cell| !cell.is_empty())
     }
 
     /// Like [`Self::text`], for a cell that must be filled.

@@ -70,7 +70,7 @@ pub struct Registers {
     pub vector: u32,
     pub accumulator: u32,
     pub scalar: u32,
-    /// Work-items in a wave: 32 or 64.
+    /// Work-items in a wave: 32 or 64, or 0 in an imported trace.
     pub wave_size: u32,
 }
 

@@ -64,7 +64,7 @@ pub fn queue(entry: Entry) -> Queue {
 
 pub fn kernels(entries: &Entries, texts: &mut Texts, gpus: &BTreeMap<u32, Gpu>) -> Table<Kernel> {
     let mut demangled = HashMap::<u64, (Text, bool)>::new();
-    entries.table(Kind::Kernel, |entry| {
+    let mut kernels = entries.table(Kind::Kernel, |entry| {
         let [
             symbol,
             address,
@@ -104,7 +104,19 @@ pub fn kernels(entries: &Entries, texts: &mut Texts, gpus: &BTreeMap<u32, Gpu>) 
             registers: architecture
                 .map(|text| Registers::from_descriptor(text, rsrc1, rsrc3, properties)),
         }
-    })
+    });
+    for entry in entries.of(Kind::Registers) {
+        let [kernel, vector, accumulator, scalar] = entry.fixed();
+        if let Some(kernel) = kernels.get_mut(id(kernel)) {
+            kernel.registers = Some(Registers {
+                vector: vector as u32,
+                accumulator: accumulator as u32,
+                scalar: scalar as u32,
+                wave_size: 0,
+            });
+        }
+    }
+    kernels
 }
 
 pub fn launch(entry: Entry) -> Launch {

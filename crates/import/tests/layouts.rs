@@ -1,0 +1,210 @@
+//! Every layout of `kernel_trace.csv`, clean and as people save it, read back as a trace.
+
+use flate2::{Compression, write::GzEncoder};
+use hsatap_import::Imported;
+use std::io::Write;
+use std::path::Path;
+
+const HEADER: &str = r#""Kind","Agent_Id","Queue_Id","Stream_Id","Thread_Id","Dispatch_Id","Kernel_Id","Kernel_Name","Correlation_Id","Start_Timestamp","End_Timestamp","LDS_Block_Size","Scratch_Size","VGPR_Count","Accum_VGPR_Count","SGPR_Count","Workgroup_Size_X","Workgroup_Size_Y","Workgroup_Size_Z","Grid_Size_X","Grid_Size_Y","Grid_Size_Z""#;
+const ROWS: &str = r#""KERNEL_DISPATCH","Agent 4",7,0,55,90003,2,"scale(float*)",3,9876543210987001,9876543210987654,0,0,8,0,16,64,1,1,4096,1,1
+"KERNEL_DISPATCH","Agent 4",7,0,55,1,1,"void add<int>(int*)",1,9876543210981233,9876543210987001,512,16,24,4,32,16,8,1,1024,512,1
+"KERNEL_DISPATCH","Agent 5",3,0,56,2,2,"scale(float*)",2,9876543210982999,9876543210982999,0,0,8,0,16,64,1,1,4096,1,1
+"#;
+
+/// GPU, queue, dispatch, name, start and end.
+type Kernel = (u32, u32, u64, String, u64, u64);
+
+fn expected() -> Vec<Kernel> {
+    let at = |ns: u64| 9_876_543_210_980_000 + ns;
+    vec![
+        (5, 3, 2, "scale(float*)".into(), at(2999), at(2999)),
+        (4, 7, 1, "void add<int>(int*)".into(), at(1233), at(7001)),
+        (4, 7, 90003, "scale(float*)".into(), at(7001), at(7654)),
+    ]
+}
+
+fn clean() -> String {
+    format!("{HEADER}\n{ROWS}")
+}
+
+fn import(bytes: impl AsRef<[u8]>) -> Result<Imported, String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    hsatap_import::open(file.path()).map_err(|error| format!("{error:#}"))
+}
+
+fn kernels(imported: &Imported) -> Vec<Kernel> {
+    let mut kernels = Vec::new();
+    for trace in &imported.run.traces {
+        assert_eq!(trace.damage, []);
+        for (id, queue) in trace.queues.iter() {
+            kernels.extend(trace.packets(id).map(|it| {
+                let name = trace.kernel_name(it.argument).to_owned();
+                (queue.gpu, id, it.index, name, it.start_ns, it.end_ns)
+            }));
+        }
+    }
+    kernels
+}
+
+/// The clean file with only the given columns, in their order.
+fn columns(wanted: &[usize]) -> String {
+    let line = |line: &str| {
+        let cells: Vec<&str> = line.split(',').collect();
+        let kept: Vec<&str> = wanted.iter().map(|&column| cells[column]).collect();
+        kept.join(",") + "\n"
+    };
+    clean().lines().map(line).collect()
+}
+
+#[test]
+fn ids_times_and_shapes_are_kept_exactly() {
+    let imported = import(clean()).unwrap();
+    assert_eq!(kernels(&imported), expected());
+    assert!(imported.warnings.is_empty());
+    let trace = &imported.run.traces[0];
+    let add = trace.packets(7).next().unwrap();
+    let launch = trace.launches.get(add.argument).unwrap();
+    assert_eq!(
+        (launch.grid, launch.workgroup),
+        ([1024, 512, 1], [16, 8, 1])
+    );
+    assert_eq!((launch.group_bytes, launch.private_bytes), (512, 16));
+    let registers = trace.kernel_of(add.argument).unwrap().registers.unwrap();
+    assert_eq!(
+        (registers.vector, registers.accumulator, registers.scalar),
+        (24, 4, 32)
+    );
+    let thread = trace.contexts.get(add.context).unwrap().thread;
+    assert_eq!(trace.threads.get(thread).unwrap().tid, 55);
+}
+
+#[test]
+fn older_layouts_are_read_by_their_names() {
+    let older = |text: String| {
+        let text = text.replace("LDS_Block_Size", "Group_Segment_Size");
+        let text = text.replace("Scratch_Size", "Private_Segment_Size");
+        import(text.replace("\"Agent 4\"", "4").replace("\"Agent 5\"", "5")).unwrap()
+    };
+    let common = [6, 7, 8, 9, 10, 12, 11, 16, 17, 18, 19, 20, 21];
+    for first in [&[0, 1, 2, 4, 5][..], &[0, 1, 2, 3, 4, 5]] {
+        assert_eq!(
+            kernels(&older(columns(&[first, &common].concat()))),
+            expected()
+        );
+    }
+    let mut numbered_by_start = expected();
+    (numbered_by_start[0].2, numbered_by_start[2].2) = (1, 2);
+    let oldest = older(columns(&[&[0, 1, 2][..], &common].concat()));
+    assert_eq!(kernels(&oldest), numbered_by_start);
+}
+
+#[test]
+fn each_guid_is_a_process() {
+    let rows = |guid| ROWS.lines().map(move |row| format!("\"{guid}\",{row}\n"));
+    let rows: String = rows("a").chain(rows("b")).collect();
+    let imported = import(format!("\"Guid\",{HEADER}\n{rows}")).unwrap();
+    assert_eq!(imported.run.traces.len(), 2);
+    assert_eq!(kernels(&imported), [expected(), expected()].concat());
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_like_a_clean_one() {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+    gzip.write_all(clean().as_bytes()).unwrap();
+    let with_mark = format!("\u{FEFF}{}", clean());
+    let utf16 = with_mark.replace(',', "\t");
+    let variants: [Vec<u8>; 13] = [
+        gzip.finish().unwrap(),
+        utf16.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        with_mark.into(),
+        format!("sep=;\n{}", clean().replace(',', ";")).into(),
+        clean().replace('\n', "\r\n").into(),
+        clean().replace('\n', "\r").into(),
+        clean().replace('\n', ",,\n\n,,,\n").into(),
+        clean().replace(',', ", ").into(),
+        clean().replace('"', "").trim_end().into(),
+        format!("{}\n{ROWS}", HEADER.to_lowercase().replace('_', " ")).into(),
+        format!("Kernels of \"Monday, morning\n\n{}{HEADER}\n", clean()).into(),
+        clean()
+            .replace("9876543210987654", "\"9,876,543,210,987,654\"")
+            .into(),
+        columns(&[10, 9, 7, 5, 2, 1]).into(),
+    ];
+    for (number, variant) in variants.iter().enumerate() {
+        let imported = import(variant).unwrap_or_else(|error| panic!("{number}: {error}"));
+        assert_eq!(kernels(&imported), expected(), "variant {number}");
+    }
+}
+
+#[test]
+fn rounded_timestamps_are_named() {
+    let with_times = |start, end| {
+        format!("Kernel_Name,Agent_Id,Queue_Id,Start_Timestamp,End_Timestamp\nk,1,1,{start},{end}")
+    };
+    let fifteen_digits = import(with_times("9876543210981230", "9876543210987000")).unwrap();
+    assert!(fifteen_digits.warnings[0].contains("multiple of 10 ns: a spreadsheet"));
+    for time in ["9.87654E+15", "9876540000000000"] {
+        let error = import(with_times(time, time)).unwrap_err();
+        assert!(error.contains("a spreadsheet has rounded"), "{error}");
+    }
+    assert!(
+        import(with_times("1000000", "3000000"))
+            .unwrap()
+            .warnings
+            .is_empty()
+    );
+}
+
+#[test]
+fn a_bad_file_is_refused_with_the_place_and_the_cause() {
+    let cases = [
+        (String::new(), "the file is empty"),
+        ("Name,Calls\nk,3\n".into(), "neither an hsatap trace nor"),
+        (HEADER.into(), "no kernels"),
+        (columns(&[1, 2, 7, 9]), "line 1 lacks End_Timestamp"),
+        (
+            clean().replace(",90003,", ",many,"),
+            "line 2: Dispatch_Id is \"many\"",
+        ),
+        (
+            clean().replace(",90003,", ",many,").replace('\n', "\r\n"),
+            "line 2: Dispatch_Id",
+        ),
+        (
+            clean().replace(",56,", ",x,").replace('\n', "\r\n"),
+            "line 4: Thread_Id",
+        ),
+        (
+            clean().replace("9876543210987654", "5"),
+            "line 2: End_Timestamp 5 is before",
+        ),
+        (
+            clean().replace("\"scale(float*)\"", "f(a,b)"),
+            "line 2 has 23 cells",
+        ),
+        (
+            clean()[..clean().len() - 40].into(),
+            "line 4 has 11 of the header's 22",
+        ),
+        (clean() + ROWS, "stands twice on queue 3"),
+    ];
+    for (text, cause) in cases {
+        let error = import(text).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn queue_ids_that_a_trace_cannot_hold_are_replaced_with_a_warning() {
+    let imported = import(clean().replace("5\",3,", "5\",7,")).unwrap();
+    let places: Vec<_> = kernels(&imported).iter().map(|it| (it.0, it.1)).collect();
+    assert_eq!(places, [(4, 1), (4, 1), (5, 2)]);
+    assert!(imported.warnings[0].contains("numbered anew"));
+}
+
+#[test]
+fn a_missing_file_is_named() {
+    let error = hsatap_import::open(Path::new("/nonexistent/k.csv")).unwrap_err();
+    assert!(error.to_string().contains("/nonexistent/k.csv"));
+}
