@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicI64, AtomicU64};
 
 pub type Status = u32;
 pub const SUCCESS: Status = 0;
+/// A CU mask was set, but narrowed by the process's own.
+pub const CU_MASK_REDUCED: Status = 44;
 pub const ERROR: Status = 0x1000;
 pub const ERROR_NOT_INITIALIZED: Status = 0x100B;
 
@@ -19,6 +21,8 @@ pub type SignalHandle = u64;
 
 pub const QUEUE_TYPE_SINGLE: u32 = 1;
 pub const QUEUE_TYPE_COOPERATIVE: u32 = 2;
+pub const PRIORITY_NORMAL: u32 = 1;
+pub const PRIORITY_HIGH: u32 = 2;
 /// A signal that takes none of the driver's 4,096 events and raises no interrupt.
 pub const SIGNAL_GPU_ONLY: u64 = 1;
 pub const EXTENSION_AMD_LOADER: u16 = 0x201;
@@ -117,6 +121,19 @@ pub struct QueueDescriptor {
     pub private_bytes: u32,
     pub cu_mask_bits: u32,
     reserved: [u32; 9],
+}
+
+impl QueueDescriptor {
+    /// Whether it validly asks for a compute queue, with nothing in it that we do not know.
+    pub fn is_ordinary(&self) -> bool {
+        (self.version, self.engine, self.reserved) == (1, 0, [0; 9])
+            && self.flags <= 3
+            && self.ring_bytes.is_power_of_two()
+            && self.ring_bytes >= 256
+            && self.priority <= PRIORITY_HIGH
+            && self.cu_mask_bits.is_multiple_of(32)
+            && self.cu_mask.is_null() == (self.cu_mask_bits == 0)
+    }
 }
 
 pub type QueueErrorCallback = Option<unsafe extern "C" fn(Status, *mut Queue, *mut c_void)>;

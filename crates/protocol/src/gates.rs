@@ -68,8 +68,12 @@ impl<T> Gates<T> {
             .retain(|entry| !has_ended(&entry.request.token));
     }
 
-    /// Forgets kernels, waiting or running, whose queue is gone.
-    pub fn cancel(&mut self, mut is_gone: impl FnMut(&T) -> bool) {
+    /// Forgets kernels whose queue is gone, and tells `never_admitted` of those that were waiting.
+    pub fn cancel(&mut self, is_gone: impl Fn(&T) -> bool, mut never_admitted: impl FnMut(&T)) {
+        let tokens = self.waiting.iter().map(|entry| &entry.request.token);
+        tokens
+            .filter(|token| is_gone(token))
+            .for_each(&mut never_admitted);
         self.waiting.retain(|entry| !is_gone(&entry.request.token));
         self.finish(is_gone);
     }

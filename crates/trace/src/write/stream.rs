@@ -135,9 +135,25 @@ impl PacketStream {
     /// Appends a packet, unless the file has no room.
     #[inline]
     pub fn append(&mut self, packet: PacketRecord, operands: &[u64]) -> Option<RecordRef> {
-        if !operands.is_empty() || self.stream.room.is_empty() || self.is_jump(packet.index) {
+        if !operands.is_empty() || !self.is_in_place(packet.index) {
             self.prepare(packet.index, operands)?;
         }
+        self.put(packet)
+    }
+
+    /// Appends a packet without operands, unless it needs a new chunk or a position record.
+    #[inline(always)]
+    pub fn append_in_place(&mut self, packet: PacketRecord) -> Option<RecordRef> {
+        self.is_in_place(packet.index).then(|| self.put(packet))?
+    }
+
+    #[inline(always)]
+    fn is_in_place(&self, index: u64) -> bool {
+        !self.stream.room.is_empty() && !self.is_jump(index)
+    }
+
+    #[inline(always)]
+    fn put(&mut self, packet: PacketRecord) -> Option<RecordRef> {
         self.index = packet.index;
         self.stream.kernels += u64::from(packet.kind == Kind::Kernel);
         self.stream.put([

@@ -1,0 +1,48 @@
+//! One round of recording: completions, clock pairs, the values of awaited signals, the heartbeat.
+
+use super::clocks::Clocks;
+use crate::session::Session;
+use crate::session::signals::ProgramSignal;
+use crate::sys::clock;
+
+/// Time between two looks at the awaited signals.
+const SIGNAL_PERIOD_NS: u64 = 50_000_000;
+
+pub struct Round {
+    clocks: Clocks,
+    awaited: Vec<&'static ProgramSignal>,
+    signals_due_ns: u64,
+}
+
+impl Round {
+    pub fn new(session: &Session) -> Self {
+        Self {
+            clocks: Clocks::new(session),
+            awaited: Vec::new(),
+            signals_due_ns: 0,
+        }
+    }
+
+    /// Returns false if another thread was in the way, so that an outcome may still be missing.
+    /// A round that may be the `last` also does what is not due yet.
+    pub fn record(&mut self, session: &Session, last: bool) -> bool {
+        let (file, began_ns) = (session.recorder.file, clock::boot_ns());
+        let mut complete = session.copies.sweep(session);
+        for lane in session.lanes.all() {
+            complete &= lane.sweep();
+        }
+        self.clocks.record(session, began_ns, last);
+        if last || began_ns >= self.signals_due_ns {
+            self.signals_due_ns = began_ns + SIGNAL_PERIOD_NS;
+            self.awaited.extend(session.signals.take_newly_awaited());
+            self.awaited
+                .iter()
+                .for_each(|signal| signal.record_value(session));
+        }
+        if complete {
+            file.swept(began_ns);
+        }
+        file.heartbeat(clock::boot_ns());
+        complete
+    }
+}

@@ -1,0 +1,171 @@
+//! The roctx functions of `libroctx64` and `librocprofiler-sdk-roctx`.
+//!
+//! Each call also goes to the real library if one is loaded, and then returns that one's result.
+
+use super::api::text;
+use super::exports::call_at;
+use crate::failure::guarded;
+use crate::lifecycle::is_wanted;
+use crate::record::ranges;
+use crate::steering::control;
+use crate::sys::libraries::{self, Provider};
+use crate::sys::{Published, clock, process};
+use std::ffi::{c_char, c_int, c_void};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// While there is no real library, the loader is asked for news at most this often.
+const SEARCH_PERIOD_NS: u64 = 200_000;
+
+/// Calls the real library's function of this name, if there is one.
+macro_rules! real {
+    ($name:literal($($argument:ident: $type:ty),*) -> $result:ty) => {{
+        static REAL: Real = Real::new($name);
+        // SAFETY: it is the real function of this name, given our caller's arguments.
+        guarded(|| REAL.address()).flatten().map(|address| unsafe { call_at!(address, ($($argument: $type),*) -> $result) })
+    }};
+}
+
+struct Real {
+    name: &'static str,
+    /// The provider keeps its library loaded.
+    found: Published<(usize, Provider)>,
+    next_search_ns: AtomicU64,
+    loads_at_last_search: AtomicU64,
+}
+
+impl Real {
+    const fn new(name: &'static str) -> Self {
+        Self {
+            name,
+            found: Published::none(),
+            next_search_ns: AtomicU64::new(0),
+            loads_at_last_search: AtomicU64::new(0),
+        }
+    }
+
+    fn address(&self) -> Option<usize> {
+        self.found
+            .get()
+            .or_else(|| self.search())
+            .map(|found| found.0)
+    }
+
+    fn search(&self) -> Option<&'static (usize, Provider)> {
+        let now_ns = clock::boot_ns();
+        if now_ns < self.next_search_ns.load(Relaxed) {
+            return None;
+        }
+        let loads = libraries::load_count();
+        if loads != self.loads_at_last_search.load(Relaxed)
+            && let Some(provider) = Provider::find(self.name, 0)
+        {
+            return Some(
+                self.found
+                    .get_or_set(Box::leak(Box::new((provider.address(self.name), provider)))),
+            );
+        }
+        // Only now, so that no other thread skips a library that this search was about to find.
+        self.loads_at_last_search.store(loads, Relaxed);
+        self.next_search_ns
+            .store(now_ns + SEARCH_PERIOD_NS, Relaxed);
+        None
+    }
+}
+
+/// # Safety
+/// `message` must be null or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn roctxMarkA(message: *const c_char) {
+    // SAFETY: as the caller promises.
+    guarded(|| ranges::mark(unsafe { text(message) }));
+    real!("roctxMarkA"(message: *const c_char) -> ());
+}
+
+/// # Safety
+/// `message` must be null or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn roctxRangePushA(message: *const c_char) -> c_int {
+    // SAFETY: as the caller promises.
+    let depth = guarded(|| ranges::push(unsafe { text(message) }));
+    real!("roctxRangePushA"(message: *const c_char) -> c_int).unwrap_or(depth.unwrap_or(0) as c_int)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn roctxRangePop() -> c_int {
+    let depth = guarded(ranges::pop).flatten();
+    real!("roctxRangePop"() -> c_int).unwrap_or(depth.map_or(-1, |depth| depth as c_int))
+}
+
+/// # Safety
+/// `message` must be null or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn roctxRangeStartA(message: *const c_char) -> u64 {
+    static LAST_ID: AtomicU64 = AtomicU64::new(0);
+    let id = real!("roctxRangeStartA"(message: *const c_char) -> u64)
+        .unwrap_or_else(|| LAST_ID.fetch_add(1, Relaxed) + 1);
+    // SAFETY: as the caller promises.
+    guarded(|| is_wanted().then(|| ranges::start(id, unsafe { text(message) })));
+    id
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn roctxRangeStop(id: u64) {
+    guarded(|| ranges::stop(id));
+    real!("roctxRangeStop"(id: u64) -> ());
+}
+
+/// Pauses recording for the whole process, whichever thread is named.
+#[unsafe(no_mangle)]
+pub extern "C" fn roctxProfilerPause(thread: u64) -> c_int {
+    guarded(control::pause);
+    real!("roctxProfilerPause"(thread: u64) -> c_int).unwrap_or(0)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn roctxProfilerResume(thread: u64) -> c_int {
+    guarded(control::resume);
+    real!("roctxProfilerResume"(thread: u64) -> c_int).unwrap_or(0)
+}
+
+/// # Safety
+/// `thread` must be null or a place for the result.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn roctxGetThreadId(thread: *mut u64) -> c_int {
+    // SAFETY: as the caller promises.
+    let own = || {
+        unsafe { thread.as_mut() }
+            .map(|thread| *thread = process::thread_id())
+            .map_or(-1, |()| 0)
+    };
+    real!("roctxGetThreadId"(thread: *mut u64) -> c_int).unwrap_or_else(own)
+}
+
+/// Functions that we only forward, exported so that programs find the whole interface.
+macro_rules! forwarded {
+    ($($function:ident $name:literal($($argument:ident: $type:ty),*);)*) => {$(
+        /// # Safety
+        /// As for the real library's function of this name.
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $function($($argument: $type),*) -> c_int {
+            real!($name($($argument: $type),*) -> c_int).unwrap_or(0)
+        }
+    )*};
+}
+
+forwarded! {
+    roctxNameOsThread "roctxNameOsThread"(name: *const c_char);
+    roctxNameHsaAgent "roctxNameHsaAgent"(name: *const c_char, agent: *const c_void);
+    roctxNameHipDevice "roctxNameHipDevice"(name: *const c_char, device: c_int);
+    roctxNameHipStream "roctxNameHipStream"(name: *const c_char, stream: *const c_void);
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn roctx_version_major() -> u32 {
+    real!("roctx_version_major"() -> u32).unwrap_or(4)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn roctx_version_minor() -> u32 {
+    real!("roctx_version_minor"() -> u32).unwrap_or(1)
+}

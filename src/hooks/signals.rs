@@ -1,0 +1,180 @@
+//! The program's signals: stamps are read before they can be lost, and waits are made visible.
+
+use super::{log_call, traced};
+use crate::record::thread::with_local;
+use crate::session::Session;
+use crate::session::signals::{Interest, ProgramSignal};
+use crate::sys::clock;
+use crate::sys::runtime::{NEXT, call};
+use hsa_abi::functions::*;
+use hsa_abi::table::ApiTable;
+use hsa_abi::{Agent, SUCCESS, SignalHandle, Status};
+use hsatap_trace::format::names::thread;
+use hsatap_trace::write::Live;
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+type Store = unsafe extern "C" fn(SignalHandle, i64);
+
+pub fn install(table: &mut ApiTable) {
+    macro_rules! wrap {
+        (store: $($function:ident $name:literal),*) => {$({
+            unsafe extern "C" fn store(signal: SignalHandle, value: i64) {
+                // SAFETY: the arguments are the program's.
+                unsafe {
+                    let next = NEXT.get($function);
+                    // Most stores ring a doorbell, which we know nothing about unless it is metered.
+                    let known = Session::current().and_then(|session| session.signals.get(signal));
+                    if known.is_none() && log::max_level() != log::LevelFilter::Trace {
+                        return next(signal, value);
+                    }
+                    store_known(signal, value, known, next, &concat!("hook ", $name));
+                }
+            }
+            table.replace($function, store);
+        })*};
+        (wait: $($function:ident $name:literal),*) => {$({
+            unsafe extern "C" fn wait(signal: SignalHandle, condition: u32, value: i64, timeout: u64, state: u32) -> i64 {
+                log_call(&concat!("hook ", $name));
+                let shown = traced(|session| show_wait(session, signal, condition, value)).flatten();
+                // SAFETY: the arguments are the program's.
+                let result = unsafe { call!($function(signal, condition, value, timeout, state)) };
+                shown.inspect(|thread| thread[thread::WAIT_SIGNAL].store(0, Release));
+                result
+            }
+            table.replace($function, wait);
+        })*};
+    }
+    wrap!(store:
+        SIGNAL_STORE_RELAXED "hsa_signal_store_relaxed",
+        SIGNAL_STORE_SCRELEASE "hsa_signal_store_screlease",
+        SIGNAL_SILENT_STORE_RELAXED "hsa_signal_silent_store_relaxed",
+        SIGNAL_SILENT_STORE_SCRELEASE "hsa_signal_silent_store_screlease");
+    wrap!(wait: SIGNAL_WAIT_RELAXED "hsa_signal_wait_relaxed", SIGNAL_WAIT_SCACQUIRE "hsa_signal_wait_scacquire");
+    table.replace(SIGNAL_CREATE, create);
+    table.replace(AMD_SIGNAL_CREATE, amd_create);
+    table.replace(IPC_SIGNAL_ATTACH, attach);
+    table.replace(SIGNAL_DESTROY, destroy);
+}
+
+/// # Safety
+/// The arguments must be those of the program's store.
+#[inline(never)]
+unsafe extern "C" fn store_known(
+    handle: SignalHandle,
+    value: i64,
+    known: Option<&ProgramSignal>,
+    next: Store,
+    line: &'static &'static str,
+) {
+    log_call(line);
+    let rung = traced(|session| {
+        let signal = known?;
+        // Re-arming comes before reuse, also on a queue that we do not see.
+        if signal.watch.is_armed() {
+            signal.watch.settle(session);
+        }
+        let lane = signal.metered_lane.get()?;
+        // SAFETY: the program is ringing this queue's doorbell, so it keeps the queue.
+        lane.meter
+            .as_ref()
+            .zip(unsafe { lane.queue.get() })
+            .map(|(meter, queue)| meter.ring_doorbell(queue))
+    });
+    if rung.flatten().is_none() {
+        // SAFETY: as the caller promises.
+        unsafe { next(handle, value) }
+    }
+}
+
+/// Notes in the trace what this thread is about to wait for, and returns where.
+#[inline]
+fn show_wait(session: &Session, signal: SignalHandle, condition: u32, value: i64) -> Option<Live> {
+    session
+        .signals
+        .awaited((signal != 0).then_some(signal)?, Interest::Always);
+    let (live, last_queue) =
+        with_local(|local| (local.thread(session.recorder).live, local.last_queue()));
+    // This thread will no longer ring for the packets that a full ring has kept back.
+    if last_queue.is_some_and(|queue| {
+        queue
+            .lane
+            .meter
+            .as_ref()
+            .is_some_and(|meter| meter.holds_packets())
+    }) {
+        session.collector.wake();
+    }
+    live[thread::WAIT_SINCE].store(clock::tick(), Relaxed);
+    live[thread::WAIT_CONDITION].store(condition.into(), Relaxed);
+    live[thread::WAIT_VALUE].store(value as u64, Relaxed);
+    live[thread::WAIT_SIGNAL].store(signal, Release);
+    Some(live)
+}
+
+/// # Safety
+/// On success, `signal` must point to the new handle.
+unsafe fn created(status: Status, signal: *const SignalHandle) -> Status {
+    if status == SUCCESS {
+        // SAFETY: as the caller promises.
+        let handle = unsafe { *signal };
+        traced(|session| {
+            session.signals.created(
+                handle,
+                with_local(|local| local.thread(session.recorder).id),
+            )
+        });
+    }
+    status
+}
+
+unsafe extern "C" fn create(
+    value: i64,
+    count: u32,
+    consumers: *const Agent,
+    signal: *mut SignalHandle,
+) -> Status {
+    log_call(&"hook hsa_signal_create");
+    // SAFETY: the arguments are the program's.
+    unsafe {
+        created(
+            call!(SIGNAL_CREATE(value, count, consumers, signal)),
+            signal,
+        )
+    }
+}
+
+unsafe extern "C" fn amd_create(
+    value: i64,
+    count: u32,
+    consumers: *const Agent,
+    attributes: u64,
+    signal: *mut SignalHandle,
+) -> Status {
+    // SAFETY: the arguments are the program's.
+    unsafe {
+        created(
+            call!(AMD_SIGNAL_CREATE(
+                value, count, consumers, attributes, signal
+            )),
+            signal,
+        )
+    }
+}
+
+unsafe extern "C" fn attach(shared: *mut c_void, signal: *mut SignalHandle) -> Status {
+    // SAFETY: the arguments are the program's.
+    unsafe { created(call!(IPC_SIGNAL_ATTACH(shared, signal)), signal) }
+}
+
+unsafe extern "C" fn destroy(signal: SignalHandle) -> Status {
+    log_call(&"hook hsa_signal_destroy");
+    traced(|session| {
+        session
+            .signals
+            .get(signal)
+            .map(|known| known.watch.before_destroy(session))
+    });
+    // SAFETY: the argument is the program's.
+    unsafe { call!(SIGNAL_DESTROY(signal)) }
+}

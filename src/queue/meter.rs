@@ -1,0 +1,192 @@
+//! Keeps a runtime's intercept queue away from a full hardware ring and from wrapping batches.
+//!
+//! The program is shown a read index that follows real progress, so it rarely submits more than
+//! fits. Where it does, or our own packets use up the room, the doorbell lets through only what
+//! fits. The rest waits in the program's ring until it next rings or reads the index, or the
+//! collector comes by. The ring's size stays what the program asked for.
+
+use super::Lane;
+use crate::failure::{has_failed, lock};
+use crate::sys::QueueRef;
+use hsa_abi::AmdSignal;
+use hsatap_protocol::ring::{HardwareRing, Spacing, allowance};
+use hsatap_protocol::tracker::Ticket;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+/// Every this many polls look past a long-running kernel too.
+const THOROUGH_EVERY: u32 = 256;
+
+pub struct Meter {
+    size: u64,
+    /// With the number of polls so far.
+    ring: Mutex<(HardwareRing<Ticket<AmdSignal>>, u32)>,
+    /// Packets sent to the hardware ring, and how many of them are known to have left it.
+    written: AtomicU64,
+    consumed: AtomicU64,
+    read_index: AtomicU64,
+    /// Rings that have been asked for. The thread that raises this from 0 serves them all.
+    rings: AtomicU32,
+    holds_packets: AtomicBool,
+}
+
+impl Meter {
+    pub fn new(size: u64) -> Self {
+        Self {
+            size,
+            ring: Mutex::new((HardwareRing::new(size), 0)),
+            written: AtomicU64::new(0),
+            consumed: AtomicU64::new(0),
+            read_index: AtomicU64::new(0),
+            rings: AtomicU32::new(0),
+            holds_packets: AtomicBool::new(false),
+        }
+    }
+
+    /// Starts again for a new queue.
+    pub fn reset(&self) {
+        lock(&self.ring).0 = HardwareRing::new(self.size);
+        [&self.written, &self.consumed, &self.read_index]
+            .iter()
+            .for_each(|index| index.store(0, Relaxed));
+        self.holds_packets.store(false, Relaxed);
+    }
+
+    /// Whether packets are waiting for room.
+    #[inline]
+    pub fn holds_packets(&self) -> bool {
+        self.holds_packets.load(Relaxed)
+    }
+
+    /// The read index to show to the program.
+    pub fn read_index(&self, queue: QueueRef<'_>) -> u64 {
+        if self.holds_packets() {
+            self.ring_doorbell(queue);
+        }
+        self.poll(queue.forwarded(), false)
+    }
+
+    /// Lets through what has been waiting, as far as there is room now. Says whether any went.
+    pub fn resume(&self, queue: QueueRef<'_>) -> bool {
+        let forwarded = queue.forwarded();
+        self.poll(forwarded, true);
+        self.ring_doorbell(queue);
+        queue.forwarded() != forwarded
+    }
+
+    pub fn ring_doorbell(&self, queue: QueueRef<'_>) {
+        // Hiding a packet is safe only while no other thread rings, but none may have to wait.
+        if self.rings.fetch_add(1, AcqRel) == 0 {
+            let mut serving = 1;
+            while serving != 0 {
+                self.holds_packets
+                    .store(!self.forward_what_fits(queue), Relaxed);
+                serving = self.rings.fetch_sub(serving, AcqRel) - serving;
+            }
+        }
+    }
+
+    /// Returns false if packets that may be ready had to stay behind.
+    fn forward_what_fits(&self, queue: QueueRef<'_>) -> bool {
+        loop {
+            let (forwarded, reserved) = (queue.forwarded(), queue.write_index());
+            let waiting = reserved.wrapping_sub(forwarded).min(self.size);
+            if waiting > self.allowance(forwarded) {
+                self.poll(forwarded, false);
+            }
+            let allowed = self.allowance(forwarded);
+            // After a failure no more checkpoints come, so the count would hold the queue for ever.
+            if waiting <= allowed || has_failed() {
+                queue.ring(reserved.wrapping_sub(1));
+                return true;
+            }
+            if allowed == 0 {
+                return false;
+            }
+            let end = forwarded + allowed;
+            queue.with_packet_hidden(end, || queue.ring(end - 1));
+            if queue.forwarded() < end {
+                // A slot is not written yet. Its producer will ring.
+                return true;
+            }
+        }
+    }
+
+    fn allowance(&self, forwarded: u64) -> u64 {
+        let consumed = self.consumed.load(Acquire);
+        allowance(
+            self.size,
+            self.written.load(Acquire).saturating_sub(consumed),
+            forwarded,
+        )
+    }
+
+    /// Notes the checkpoints that have ended, unless another thread is at it.
+    fn poll(&self, forwarded: u64, thorough: bool) -> u64 {
+        let Ok(mut state) = self.ring.try_lock() else {
+            return self.read_index.load(Acquire);
+        };
+        let (ring, polls) = &mut *state;
+        *polls = polls.wrapping_add(1);
+        let consumed = ring.poll(thorough || *polls % THOROUGH_EVERY == 0, Ticket::has_ended);
+        self.consumed.store(consumed, Release);
+        let read_index = ring
+            .read_index(forwarded)
+            .max(self.read_index.load(Relaxed));
+        self.read_index.store(read_index, Release);
+        read_index
+    }
+}
+
+/// The submitter's side: counts the packets for the hardware ring, and notes checkpoints.
+pub struct Checkpoints {
+    spacing: Spacing,
+    written: u64,
+    /// What `written` was after the last signal of ours, and after the last checkpoint.
+    at_signal: u64,
+    at_checkpoint: u64,
+}
+
+impl Checkpoints {
+    pub fn new(size: u64) -> Self {
+        Self {
+            spacing: Spacing::for_ring(size),
+            written: 0,
+            at_signal: 0,
+            at_checkpoint: 0,
+        }
+    }
+
+    /// Counts a packet that goes with the program's packet `index`, and carries `ticket`'s signal.
+    #[inline]
+    pub fn pass(&mut self, lane: &Lane, index: u64, ticket: Option<Ticket<AmdSignal>>) {
+        let Some(meter) = &lane.meter else { return };
+        self.written += 1;
+        meter.written.store(self.written, Release);
+        if let Some(ticket) = ticket {
+            self.at_signal = self.written;
+            if self.written - self.at_checkpoint >= self.spacing.least {
+                self.add(meter, index, ticket);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn add(&mut self, meter: &Meter, index: u64, ticket: Ticket<AmdSignal>) {
+        self.at_checkpoint = self.written;
+        lock(&meter.ring)
+            .0
+            .add_checkpoint(index, self.written - 1, ticket);
+    }
+
+    /// Whether too many packets have gone without a signal of ours.
+    pub fn is_due(&self) -> bool {
+        self.written - self.at_signal >= self.spacing.most
+    }
+
+    /// Whether one more would be too many.
+    pub fn is_due_next(&self) -> bool {
+        self.written + 1 - self.at_signal >= self.spacing.most
+    }
+}

@@ -1,0 +1,185 @@
+//! Which GPUs are recorded and which kernels are serialised, as variables, calls and `hsatap ctl`
+//! decide it.
+
+use crate::failure::lock;
+use crate::lifecycle::settings;
+use crate::session::Session;
+use crate::sys::clock;
+use hsatap_settings::{Serialize, Start};
+use hsatap_trace::format::record::Kind;
+use once_cell::sync::Lazy;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+/// A mask that stands for all GPUs, however many there are.
+const ALL_GPUS: u64 = u64::MAX;
+
+/// They hold from before the runtime starts until after it has shut down.
+struct Choices {
+    recorded: u64,
+    /// GPUs that a `start` holds until its `stop`.
+    claimed: u64,
+    serialize: Serialize,
+}
+
+static CHOICES: Lazy<Mutex<Choices>> = Lazy::new(|| {
+    let settings = settings();
+    let starts_on = match settings.start {
+        Start::On => true,
+        Start::Paused => false,
+        Start::Window { delay, .. } => delay.is_zero(),
+    };
+    let recorded = if starts_on {
+        settings.devices.mask()
+    } else {
+        0
+    };
+    Mutex::new(Choices {
+        recorded,
+        claimed: 0,
+        serialize: settings.serialize.clone(),
+    })
+});
+
+/// The recorded GPUs of the running runtime, for those who must not take a lock.
+static RECORDED: AtomicU64 = AtomicU64::new(0);
+
+pub fn recorded_gpus() -> u64 {
+    RECORDED.load(Acquire)
+}
+
+pub fn is_recording() -> bool {
+    recorded_gpus() != 0
+}
+
+/// Applies the choices to a runtime that has just started.
+pub fn begin_session(session: &Session) {
+    let (devices, count) = (&settings().devices, session.gpus.len());
+    if !devices.is_all() && devices.mask() & !existing_gpus(session) != 0 {
+        let text = format!(
+            "HSATAP_DEVICES={devices} names a GPU that does not exist: the runtime lists {count}, numbered from 0"
+        );
+        session
+            .recorder
+            .warn(hsatap_trace::NoteKind::Warning, &text);
+    }
+    apply(session, &lock(&CHOICES));
+}
+
+pub fn pause() {
+    let _ = change(|choices| {
+        choices.recorded = 0;
+        Ok(())
+    });
+}
+
+pub fn resume() {
+    let _ = change(|choices| {
+        choices.recorded = settings().devices.mask() | choices.claimed;
+        Ok(())
+    });
+}
+
+/// Claims GPUs and records on them.
+pub fn start(mask: u64) -> Result<(), String> {
+    change(|choices| {
+        if let Some(gpu) = first(check(mask)? & choices.claimed) {
+            return Err(format!(
+                "GPU {gpu} is still held by an earlier start; stop it first"
+            ));
+        }
+        choices.claimed |= mask;
+        choices.recorded |= mask;
+        Ok(())
+    })
+}
+
+/// Stops recording on claimed GPUs, and lets go of them.
+pub fn stop(mask: u64) -> Result<(), String> {
+    change(|choices| {
+        if let Some(gpu) = first(check(mask)? & !choices.claimed) {
+            return Err(format!("GPU {gpu} is not held by an earlier start"));
+        }
+        choices.claimed &= !mask;
+        choices.recorded &= !mask;
+        Ok(())
+    })
+}
+
+/// Carries out a command from the trace's control block.
+pub fn carry_out(command: &str) -> Result<(), String> {
+    let (verb, value) = command.split_once(' ').unwrap_or((command, ""));
+    let mask = || {
+        value
+            .parse()
+            .map_err(|_| format!("`{value}` is not a mask of GPUs"))
+    };
+    match verb {
+        "pause" => pause(),
+        "resume" => resume(),
+        "start" => start(mask()?)?,
+        "stop" => stop(mask()?)?,
+        "serialize" => change(|choices| {
+            choices.serialize = value.parse().map_err(|problem| format!("{problem}"))?;
+            Ok(())
+        })?,
+        _ => {
+            return Err(format!(
+                "the job's hsatap does not know `{verb}`; use the tool of the same release"
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn change(edit: impl FnOnce(&mut Choices) -> Result<(), String>) -> Result<(), String> {
+    let mut choices = lock(&CHOICES);
+    edit(&mut choices)?;
+    Session::current().inspect(|session| apply(session, &choices));
+    Ok(())
+}
+
+fn apply(session: &Session, choices: &Choices) {
+    let recorded = choices.recorded & existing_gpus(session);
+    RECORDED.store(recorded, Release);
+    for gpu in &session.gpus {
+        // Nothing is injected on a GPU that is not recorded.
+        let serialize = if gpu.is_in(recorded) {
+            &choices.serialize
+        } else {
+            &Serialize::None
+        };
+        lock(&gpu.holds).set_serialize(session, gpu, serialize);
+    }
+    crate::queue::revise_plans();
+    let is_serializing = recorded != 0 && choices.serialize != Serialize::None;
+    session.recorder.event(
+        0,
+        Kind::Recording,
+        clock::tick(),
+        [recorded, is_serializing.into(), 0],
+        &[],
+    );
+}
+
+/// The GPUs that `mask` means, if it names some and all of them exist.
+fn check(mask: u64) -> Result<u64, String> {
+    let existing = Session::current().map_or(ALL_GPUS, existing_gpus);
+    match first(mask & !existing) {
+        _ if mask == 0 => Err("the mask names no GPU; bit N stands for GPU N".into()),
+        Some(gpu) if mask != ALL_GPUS => Err(format!(
+            "there is no GPU {gpu}: the runtime lists {}, numbered from 0",
+            existing.count_ones()
+        )),
+        _ => Ok(mask & existing),
+    }
+}
+
+fn existing_gpus(session: &Session) -> u64 {
+    !ALL_GPUS.unbounded_shl(session.gpus.len() as u32)
+}
+
+fn first(mask: u64) -> Option<u32> {
+    (mask != 0).then(|| mask.trailing_zeros())
+}

@@ -1,0 +1,91 @@
+//! Draining a GPU when serialising is switched, so that work under the old rule never overlaps
+//! work under the new one.
+
+use crate::session::{Gpu, Session};
+use hsa_abi::{AmdSignal, Packet};
+use hsatap_protocol::barrier::CrossQueueBarrier;
+use hsatap_protocol::tracker::Ticket;
+
+/// Tracked packets of one queue, by the queue's serial number.
+type InFlight = Vec<(u32, Vec<Ticket<AmdSignal>>)>;
+
+pub struct Drain {
+    barrier: CrossQueueBarrier<AmdSignal>,
+    signal: &'static AmdSignal,
+    set_ns: u64,
+    /// The awaited packets of each queue, newest first.
+    awaited: InFlight,
+    /// The blocking packets that name the signal.
+    blocking: Vec<Ticket<AmdSignal>>,
+}
+
+impl Drain {
+    pub fn set(session: &Session, gpu: &Gpu, signal: &'static AmdSignal, now_ns: u64) -> Self {
+        let lanes = session
+            .lanes
+            .all()
+            .into_iter()
+            .filter(|lane| lane.gpu.number == gpu.number);
+        let mut awaited: InFlight = lanes
+            .filter_map(|lane| Some((lane.binding()?.serial, lane.pool.in_flight().collect())))
+            .collect();
+        awaited
+            .iter_mut()
+            .for_each(|(_, tickets)| tickets.reverse());
+        let counts = awaited
+            .iter()
+            .map(|(queue, tickets)| (*queue, tickets.len()));
+        let number = gpu.number;
+        let barrier = CrossQueueBarrier::set(signal, counts, move || {
+            log::debug!("GPU {number} has drained")
+        });
+        Self {
+            barrier,
+            signal,
+            set_ns: now_ns,
+            awaited,
+            blocking: Vec::new(),
+        }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.barrier.is_complete()
+    }
+
+    /// Has `send` submit the queue's blocking packet, if it is to get one.
+    pub fn join(&mut self, queue: u32, send: impl FnOnce(Packet) -> Option<Ticket<AmdSignal>>) {
+        self.blocking
+            .extend(self.barrier.blocking_packet(queue).and_then(send));
+    }
+
+    /// Counts the packets that have ended, and says whether there were any.
+    pub fn poll(&mut self) -> bool {
+        let mut progressed = false;
+        for (queue, tickets) in &mut self.awaited {
+            while tickets.pop_if(|oldest| oldest.has_ended()).is_some() {
+                progressed |= self.barrier.packet_completed(*queue);
+            }
+        }
+        progressed
+    }
+
+    /// Gives up waiting after `timeout_ns`, since awaited work may depend on what is held back.
+    /// Says whether it has just done so with a queue held.
+    pub fn time_out(&mut self, now_ns: u64, timeout_ns: u64) -> bool {
+        let is_overdue = !self.is_complete() && now_ns.saturating_sub(self.set_ns) >= timeout_ns;
+        if is_overdue {
+            self.barrier.lift();
+        }
+        is_overdue && !self.blocking.is_empty()
+    }
+
+    pub fn remove_queue(&mut self, queue: u32) {
+        self.barrier.remove_queue(queue);
+    }
+
+    /// The signal, once it is complete and every packet that names it has retired.
+    pub fn free_signal(&mut self) -> Option<&'static AmdSignal> {
+        self.blocking.retain(|packet| !packet.has_ended());
+        (self.is_complete() && self.blocking.is_empty()).then_some(self.signal)
+    }
+}

@@ -1,0 +1,65 @@
+//! Two ways to share state with hooks that must not take a lock.
+
+use std::cell::UnsafeCell;
+use std::ptr;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+
+/// A reference to something that is never freed, since a hook may run at any time: during the
+/// runtime's shut-down, in static destructors, or after a thread's own data has gone.
+pub struct Published<T: Sync + 'static>(AtomicPtr<T>);
+
+impl<T: Sync> Published<T> {
+    pub const fn none() -> Self {
+        Self(AtomicPtr::new(ptr::null_mut()))
+    }
+
+    #[inline]
+    pub fn get(&self) -> Option<&'static T> {
+        // SAFETY: the pointer is null or comes from a `&'static T`.
+        unsafe { self.0.load(Acquire).as_ref() }
+    }
+
+    pub fn set(&self, value: Option<&'static T>) {
+        self.0
+            .store(value.map_or(ptr::null(), ptr::from_ref).cast_mut(), Release);
+    }
+
+    /// The value; if there is none, `value` becomes it.
+    pub fn get_or_set(&self, value: &'static T) -> &'static T {
+        let _ = self.0.compare_exchange(
+            ptr::null_mut(),
+            ptr::from_ref(value).cast_mut(),
+            AcqRel,
+            Acquire,
+        );
+        self.get().unwrap_or(value)
+    }
+}
+
+impl<T: Sync> Default for Published<T> {
+    fn default() -> Self {
+        Self::none()
+    }
+}
+
+/// State that only one queue's packet handler uses. The runtime calls that handler under the
+/// queue's own mutex (`InterceptQueue::StoreRelaxed`), so a second lock would only cost time.
+pub struct HandlerState<T>(UnsafeCell<T>);
+
+// SAFETY: `with` is the only access, and its callers exclude each other.
+unsafe impl<T: Send> Sync for HandlerState<T> {}
+
+impl<T> HandlerState<T> {
+    pub fn new(state: T) -> Self {
+        Self(UnsafeCell::new(state))
+    }
+
+    /// # Safety
+    /// The caller must be the packet handler of the queue that this state belongs to.
+    #[inline(always)]
+    pub unsafe fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
+        // SAFETY: the runtime's mutex excludes other threads, and it defers nested doorbells.
+        action(unsafe { &mut *self.0.get() })
+    }
+}
