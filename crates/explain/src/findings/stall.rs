@@ -77,13 +77,8 @@ impl Case<'_> {
             return None;
         };
         let needs_it = |&waiter: &usize| {
-            let wait = &process.nodes[waiter];
-            let has_another_way = wait.any
-                && wait
-                    .on
-                    .iter()
-                    .any(|&other| !process.nodes[other].on.is_empty());
-            !matches!(wait.subject, Subject::Thread(_)) && !has_another_way
+            process.needs_help[waiter]
+                && !matches!(process.nodes[waiter].subject, Subject::Thread(_))
         };
         let waiters = process.nodes[node].waiters.iter().copied().filter(needs_it);
         let waiter = waiters.max_by_key(|&waiter| process.age_ns(waiter))?;

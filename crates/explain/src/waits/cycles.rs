@@ -1,12 +1,12 @@
 //! Finding work that waits for itself.
 
-use super::Process;
+use super::{Process, Subject};
 
 impl Process<'_> {
     /// Cycles that share no node, each in the order of waiting. An OR barrier with a way out is
     /// in none.
     pub fn cycles(&self) -> Vec<Vec<usize>> {
-        let doomed = self.doomed();
+        let doomed = self.doomed(true);
         let mut visited = vec![false; self.nodes.len()];
         let mut cycles = Vec::new();
         for start in (0..self.nodes.len()).filter(|&node| doomed[node]) {
@@ -27,14 +27,13 @@ impl Process<'_> {
         cycles
     }
 
-    /// Which nodes could not end even if all that waits for nothing did.
-    fn doomed(&self) -> Vec<bool> {
-        let needs = |wait: &super::Wait| {
-            if wait.any {
-                wait.on.len().min(1)
-            } else {
-                wait.on.len()
-            }
+    /// Which nodes could not end even if all running work did, with or without the host setting
+    /// the signals that nothing else will.
+    pub(super) fn doomed(&self, with_host: bool) -> Vec<bool> {
+        let needs = |wait: &super::Wait| match wait.on.len() {
+            0 => usize::from(!with_host && matches!(wait.subject, Subject::Signal(_))),
+            _ if wait.any => 1,
+            all => all,
         };
         let mut needed: Vec<usize> = self.nodes.iter().map(needs).collect();
         let mut ended: Vec<usize> = (0..needed.len())

@@ -50,6 +50,8 @@ pub struct Process<'a> {
     pub signals: Signals,
     pub queues: Vec<Standing>,
     pub nodes: Vec<Wait>,
+    /// For each node, whether submitted work is not enough to end it.
+    pub needs_help: Vec<bool>,
 }
 
 /// The nodes of one queue.
@@ -82,6 +84,7 @@ impl<'a> Process<'a> {
             signals,
             queues,
             nodes: Vec::new(),
+            needs_help: Vec::new(),
         };
         let mut lookup = Lookup::default();
         for position in 0..process.queues.len() {
@@ -90,6 +93,7 @@ impl<'a> Process<'a> {
         process.add_copies(&mut lookup);
         process.add_threads(&mut lookup);
         process.link_signals(&lookup);
+        process.needs_help = process.doomed(false);
         process
     }
 

@@ -29,7 +29,7 @@ pub struct Setters {
 pub struct Facts {
     pub entry: Option<Signal>,
     pub setters: BTreeMap<Lane, Setters>,
-    /// A thread or a tracked packet or copy waits for it, and its value does not say otherwise.
+    /// Something waits for it: its value says so, or is unknown while the waiter is not.
     pub awaited: bool,
     ends: VecDeque<u64>,
     last_end_ns: u64,
@@ -159,7 +159,7 @@ impl Signals {
     fn note_waiters(&mut self, trace: &Trace) {
         let mut note = |handle: u64, until: Comparison, certain: bool| {
             let facts = self.facts.entry(handle).or_default();
-            facts.awaited |= certain && facts.holds(until) != Some(true);
+            facts.awaited |= facts.holds(until).map_or(certain, |holds| !holds);
         };
         for wait in trace
             .threads
