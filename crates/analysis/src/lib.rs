@@ -2,7 +2,18 @@
 
 #![forbid(unsafe_code)]
 
+mod busy;
+mod dependencies;
+pub mod diff;
 pub mod distribution;
+mod filter;
 pub mod names;
+pub mod order;
 pub mod report;
-pub mod steps;
+mod scope;
+pub mod sites;
+mod steps;
+mod timeline;
+
+pub use filter::Filter;
+pub use scope::{ProcessView, Scope};

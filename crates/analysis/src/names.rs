@@ -8,11 +8,6 @@ const PLAIN_CHARS: usize = 40;
 const STEM_CHARS: usize = 18;
 const TELLING_CHARS: usize = 20;
 
-/// Whether this is one of the fill and copy kernels that HIP and OpenCL launch themselves.
-pub fn is_runtime_kernel(name: &str) -> bool {
-    name.starts_with("__amd_rocclr_")
-}
-
 /// A short form of each demangled name, in the same order. No two forms are equal.
 pub fn short_names<S: AsRef<str>>(names: &[S]) -> Vec<String> {
     let mut short: Vec<String> = names
@@ -40,6 +35,36 @@ pub fn short_names<S: AsRef<str>>(names: &[S]) -> Vec<String> {
     }
     number_duplicates(&mut short);
     short
+}
+
+/// Short names cut to about `limit` characters. Those that differed still differ.
+pub fn narrow(names: &[&str], limit: usize) -> Vec<String> {
+    let mut places = FxHashMap::default();
+    let mut narrowed = Vec::new();
+    for &name in names {
+        places.entry(name).or_insert_with(|| {
+            narrowed.push(narrow_one(name, limit));
+            narrowed.len() - 1
+        });
+    }
+    number_duplicates(&mut narrowed);
+    names
+        .iter()
+        .map(|name| narrowed[places[name]].clone())
+        .collect()
+}
+
+fn narrow_one(name: &str, limit: usize) -> String {
+    if name.chars().count() <= limit {
+        return name.to_owned();
+    }
+    // This leaves room for a duplicate's number.
+    let limit = limit.saturating_sub(2).max(12);
+    let Some((stem, word)) = name.split_once('[') else {
+        return clip(name, limit);
+    };
+    let word = clip(word, limit / 2);
+    format!("{}[{word}", clip(stem, limit - 1 - word.chars().count()))
 }
 
 /// The function's own name, without return type, namespaces, template arguments or parameters.
@@ -138,6 +163,18 @@ mod tests {
             "void each<4, Mul<float>>(int)",
         ];
         assert_eq!(short_names(&names), ["each[Add]", "each[Mul]"]);
+    }
+
+    #[test]
+    fn narrowing_keeps_different_names_different_and_equal_ones_equal() {
+        let (a, b) = ("elementwise_1_kernel_manual", "elementwise_2_kernel_manual");
+        let expected = [
+            "elementwis…ual",
+            "elementwis…ual#2",
+            "elementwis…ual",
+            "fill",
+        ];
+        assert_eq!(narrow(&[a, b, a, "fill"], 16), expected);
     }
 
     #[test]

@@ -3,7 +3,10 @@
 
 mod commands;
 mod context;
+mod filter;
+mod input;
 mod library;
+mod page;
 pub mod table;
 
 use std::ffi::OsString;

@@ -1,5 +1,51 @@
-//! Where the GPU time went.
+//! Where the GPU time went. `docs/finding-slowness.md` describes each method and its limits.
 
+mod collectives;
+mod findings;
+mod gaps;
+mod kernels;
 mod model;
+mod overview;
+mod path;
+mod ranges;
+mod sweep;
 
+use hsatap_settings::Pattern;
+use hsatap_trace::Run;
+
+use crate::{Filter, Scope};
 pub use model::*;
+
+/// Choices that change how a run is read, and not which part of it.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The kernel with which a step begins, in place of the cycle that would be found.
+    pub step: Option<Pattern>,
+}
+
+/// Reads the run once and reports on the part that `filter` chooses.
+pub fn build(run: &Run, filter: &Filter, options: &Options) -> Report {
+    let scope = Scope::new(run, filter);
+    let mut report = overview::describe(&scope);
+    sweep::run(&scope, options, &mut report);
+    report.copies = kernels::copies(&scope);
+    if report.top.iter().all(|row| row.timed == 0) {
+        report.empty_reason = Some(scope.empty_reason());
+    }
+    if options.step.is_some() && report.steps.is_none() {
+        report.notes.push(
+            "No timed kernel that matches --step ran more than once, so no step is shown.".into(),
+        );
+    }
+    let disturbance = &mut report.disturbance;
+    let ours = report.gaps.iter().find(|row| row.cause == Cause::Hsatap);
+    disturbance.idle_ns = ours.map_or(0, |row| row.total_ns);
+    if disturbance.serialized > 0 {
+        disturbance.note_order("serialised");
+    }
+    if report.injected.markers > 0 {
+        disturbance.note_order("marked");
+    }
+    report.findings = findings::write(&report);
+    report
+}

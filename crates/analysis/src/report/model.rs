@@ -50,6 +50,14 @@ pub struct Report {
     pub notes: Vec<String>,
 }
 
+impl Report {
+    /// How long after the run's start an instant of a process lies.
+    pub fn since_start(&self, pid: u32, ns: u64) -> u64 {
+        let process = self.processes.iter().find(|process| process.pid == pid);
+        ns.saturating_sub(process.map_or(0, |process| process.run_start_ns))
+    }
+}
+
 /// What became of the kernels: `submitted` is the sum of the rest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Accounting {
@@ -90,6 +98,13 @@ pub struct KernelRow {
     pub times: Times,
     /// The mean times `calls`, if some launches were not timed.
     pub estimated_total_ns: Option<u64>,
+}
+
+impl KernelRow {
+    /// The total, estimated if need be.
+    pub fn likely_total_ns(&self) -> u64 {
+        self.estimated_total_ns.unwrap_or(self.times.total_ns)
+    }
 }
 
 /// A kernel's timed launches with one grid and workgroup size.
@@ -223,6 +238,14 @@ impl Cause {
             Cause::Hsatap => "waited for packets that hsatap added",
             Cause::Dispatch => "ready, but not yet started by the GPU",
             Cause::Unknown => "unknown",
+        }
+    }
+
+    /// The cause in words, naming the queue that was waited for.
+    pub fn describe_with(self, waited_for: Option<QueueRef>) -> String {
+        match waited_for {
+            Some(QueueRef { gpu, queue, .. }) => format!("waited for queue {queue} of GPU {gpu}"),
+            None => self.describe().into(),
         }
     }
 }
@@ -405,5 +428,7 @@ pub struct ProcessRow {
     pub state: &'static str,
     pub host: String,
     pub command: Vec<String>,
+    /// The run's start on its host's clock, from which `--from` and `--to` count.
+    pub run_start_ns: u64,
     pub kernels: Accounting,
 }

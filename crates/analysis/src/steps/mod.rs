@@ -1,3 +1,77 @@
-//! The repeating step of a program.
+//! The repeating step of a program: finding it, then timing each one in the same pass.
 
-pub mod pattern;
+mod meter;
+mod pattern;
+
+use crate::Scope;
+use crate::report::Steps;
+use meter::Meter;
+
+/// How many kernels are searched for a cycle at a time.
+const WINDOW: usize = 1 << 20;
+
+/// A timed kernel.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Launch {
+    pub name: u32,
+    pub start: u64,
+    pub end: u64,
+}
+
+/// Takes one GPU's kernels in the order of their starts.
+#[derive(Default)]
+pub(crate) struct StepFinder {
+    /// For each name, whether the user said that it begins a step. Empty if they did not say.
+    anchors: Vec<bool>,
+    window: Vec<Launch>,
+    windows_filled: u64,
+    meter: Option<Meter>,
+}
+
+impl StepFinder {
+    pub fn new(anchors: Vec<bool>) -> Self {
+        Self {
+            anchors,
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, launch: Launch) {
+        if let Some(meter) = &mut self.meter {
+            return meter.add(launch);
+        }
+        self.window.push(launch);
+        if self.window.len() == WINDOW {
+            self.windows_filled += 1;
+            // Ever rarer searches keep a long trace without a cycle cheap.
+            if self.windows_filled.is_power_of_two() {
+                self.search();
+            }
+            self.window.clear();
+        }
+    }
+
+    fn search(&mut self) {
+        let names: Vec<u32> = self.window.iter().map(|launch| launch.name).collect();
+        let pattern = if self.anchors.is_empty() {
+            pattern::find(&names)
+        } else {
+            let anchor = names.iter().find(|&&name| self.anchors[name as usize]);
+            anchor.and_then(|&anchor| pattern::starting_at(&names, anchor))
+        };
+        if let Some(pattern) = pattern {
+            let meter = self.meter.insert(Meter::new(pattern));
+            std::mem::take(&mut self.window)
+                .into_iter()
+                .for_each(|launch| meter.add(launch));
+        }
+    }
+
+    pub fn finish(mut self, scope: &Scope, pid: u32, gpu: u32) -> Option<Steps> {
+        if self.meter.is_none() {
+            self.search();
+        }
+        Some(self.meter?.finish(scope, pid, gpu))
+    }
+}

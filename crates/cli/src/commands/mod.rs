@@ -5,8 +5,11 @@
 //! printed as one line and ends the tool with status 2.
 
 mod ctl;
+mod diff;
 mod doctor;
 mod library;
+mod order;
+mod report;
 mod run;
 
 macro_rules! commands {
@@ -28,6 +31,9 @@ macro_rules! commands {
 
 commands! {
     Run => run,
+    Report => report,
+    Order => order,
+    Diff => diff,
     Ctl => ctl,
     Doctor => doctor,
     Lib => library,

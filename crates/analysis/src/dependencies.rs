@@ -1,0 +1,146 @@
+//! What each piece of work had to wait for: earlier packets of its queue, and signals.
+
+use hsatap_trace::Waits;
+use rustc_hash::FxHashMap;
+
+use crate::timeline::{Lane, Work};
+
+/// Signals are forgotten once between this many and twice as many others have been set since.
+const REMEMBERED_SIGNALS: usize = 200_000;
+/// How much later than its waiter a producer may seem to end, through the error of two clocks.
+const CLOCK_SLACK_NS: u64 = 200_000;
+/// A barrier that nothing else explains, and that takes longer than this, waited for the host.
+const BARRIER_NS: u64 = 100_000;
+
+/// Earlier work, with what the caller noted about it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Earlier<T> {
+    pub end: u64,
+    pub lane: usize,
+    pub note: T,
+}
+
+/// Why a barrier or copy could go on.
+pub(crate) struct Release<T> {
+    /// The work whose signal came last, or for an OR barrier first.
+    pub producer: Option<Earlier<T>>,
+    /// Whether it then still waited for a signal that no recorded work set.
+    pub by_host: bool,
+}
+
+#[derive(Clone, Copy)]
+struct QueueState<T> {
+    /// Of the kernels so far, the one that ends last.
+    kernel: Option<Earlier<T>>,
+    barrier: Option<Earlier<T>>,
+}
+
+/// Follows a timeline.
+pub(crate) struct Dependencies<T> {
+    processes: Vec<usize>,
+    queues: Vec<QueueState<T>>,
+    signals: FxHashMap<(usize, u64), Earlier<T>>,
+    older_signals: FxHashMap<(usize, u64), Earlier<T>>,
+}
+
+impl<T: Copy> Dependencies<T> {
+    pub fn new(lanes: &[Lane]) -> Self {
+        Self {
+            processes: lanes.iter().map(|lane| lane.process).collect(),
+            queues: vec![
+                QueueState {
+                    kernel: None,
+                    barrier: None
+                };
+                lanes.len()
+            ],
+            signals: FxHashMap::default(),
+            older_signals: FxHashMap::default(),
+        }
+    }
+
+    /// The packets of its own queue that had to end before it could start.
+    #[inline]
+    pub fn in_queue(&self, work: &Work) -> [Option<Earlier<T>>; 2] {
+        let queue = &self.queues[work.lane];
+        [
+            queue.barrier,
+            queue.kernel.filter(|_| work.packet.barrier_bit),
+        ]
+    }
+
+    /// For each signal that it waits for, the work that set it, if any did.
+    pub fn producers(&self, work: &Work) -> impl Iterator<Item = Option<Earlier<T>>> {
+        let process = self.processes[work.lane];
+        let deadline = if work.is_timed() {
+            work.at.saturating_add(CLOCK_SLACK_NS)
+        } else {
+            u64::MAX
+        };
+        work.packet.waits.signals().map(move |handle| {
+            let key = (process, handle);
+            let producer = self
+                .signals
+                .get(&key)
+                .or_else(|| self.older_signals.get(&key));
+            producer
+                .copied()
+                .filter(|producer| producer.end <= deadline)
+        })
+    }
+
+    #[inline]
+    pub fn release(&self, work: &Work) -> Release<T> {
+        if work.packet.waits.signals().next().is_none() {
+            return Release {
+                producer: None,
+                by_host: false,
+            };
+        }
+        let in_queue = self
+            .in_queue(work)
+            .into_iter()
+            .flatten()
+            .map(|earlier| earlier.end);
+        let ready = in_queue.fold(work.packet.submit_ns, u64::max);
+        let known = self.producers(work).flatten();
+        let (producer, unexplained) = if matches!(work.packet.waits, Waits::Any(_)) {
+            let first = known.min_by_key(|producer| (producer.end < ready, producer.end));
+            (first, first.is_none())
+        } else {
+            let unexplained = self.producers(work).any(|producer| producer.is_none());
+            (known.max_by_key(|producer| producer.end), unexplained)
+        };
+        // Signals are reused, so a producer that ended long ago may be that of an earlier use.
+        let stale = producer.is_some_and(|producer| producer.end < ready);
+        let waited = work.at.saturating_sub(ready) > BARRIER_NS;
+        Release {
+            producer,
+            by_host: unexplained || (stale && waited),
+        }
+    }
+
+    #[inline]
+    pub fn record(&mut self, work: &Work, note: T) {
+        let done = Earlier {
+            end: work.end(),
+            lane: work.lane,
+            note,
+        };
+        let queue = &mut self.queues[work.lane];
+        if work.packet.is_kernel() {
+            if queue.kernel.is_none_or(|kernel| kernel.end <= done.end) {
+                queue.kernel = Some(done);
+            }
+        } else if work.packet.is_barrier() && !work.is_copy() {
+            queue.barrier = Some(done);
+        }
+        if work.packet.signal != 0 {
+            if self.signals.len() >= REMEMBERED_SIGNALS {
+                self.older_signals = std::mem::take(&mut self.signals);
+            }
+            self.signals
+                .insert((self.processes[work.lane], work.packet.signal), done);
+        }
+    }
+}

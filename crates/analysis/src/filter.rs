@@ -1,0 +1,43 @@
+//! What the user chose to look at.
+
+use std::time::Duration;
+
+use hsatap_settings::{Pattern, Selection};
+
+/// Narrows a run down. The default leaves nothing out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Filter {
+    /// Work that starts earlier than this, counted from the run's start, is left out.
+    pub from: Option<Duration>,
+    /// Work that starts at this time or later is left out.
+    pub to: Option<Duration>,
+    pub gpus: Selection,
+    pub pids: Selection,
+    pub ranks: Selection,
+    /// Keeps the work submitted inside a range whose label matches, at any depth.
+    pub range: Option<Pattern>,
+    /// Keeps the kernels whose demangled name or symbol matches.
+    pub name: Option<Pattern>,
+    /// Leaves out the kernels whose demangled name or symbol matches.
+    pub exclude: Option<Pattern>,
+    /// Leaves out the fill and copy kernels of HIP and OpenCL.
+    pub hide_runtime: bool,
+}
+
+impl Filter {
+    /// Whether the process is chosen. One without a rank is in no list of ranks.
+    pub fn keeps_process(&self, process: &hsatap_trace::Process) -> bool {
+        let in_ranks = process.rank.is_some_and(|rank| self.ranks.contains(rank));
+        self.pids.contains(process.pid) && (self.ranks.is_all() || in_ranks)
+    }
+
+    /// Whether the kernel is chosen by its name.
+    pub fn keeps_kernel(&self, kernel: &hsatap_trace::Kernel) -> bool {
+        let matches = |pattern: &Pattern| {
+            pattern.is_match(&kernel.name) || pattern.is_match(&kernel.raw_name)
+        };
+        self.name.as_ref().is_none_or(matches)
+            && !self.exclude.as_ref().is_some_and(matches)
+            && !(self.hide_runtime && kernel.is_runtime)
+    }
+}

@@ -1,0 +1,189 @@
+//! The few sentences with which a report opens.
+
+use hsatap_trace::text::count;
+
+use super::{Cause, PartKind, Report};
+use hsatap_trace::units::{duration, percent};
+
+/// A step this many times as long as the median is worth a mention.
+const SLOW_STEP: f64 = 1.5;
+
+pub(super) fn write(report: &Report) -> Vec<String> {
+    if let Some(reason) = &report.empty_reason {
+        return vec![format!(
+            "Nothing to report: {}.",
+            reason.trim_end_matches('.')
+        )];
+    }
+    let findings = [
+        incomplete,
+        sampling,
+        top_kernel,
+        idle,
+        steps,
+        straggler,
+        critical_path,
+        unnatural_order,
+        not_alone,
+    ];
+    findings
+        .iter()
+        .filter_map(|finding| finding(report))
+        .collect()
+}
+
+fn incomplete(report: &Report) -> Option<String> {
+    let (kernels, seen) = (&report.kernels, &report.disturbance);
+    let untimed = if seen.sampled { 0 } else { kernels.untimed };
+    let parts = [
+        (
+            kernels.unfinished,
+            "unfinished kernel",
+            " (`hsatap explain` says why)",
+        ),
+        (kernels.overwritten, "overwritten kernel", ""),
+        (kernels.filtered, "unrecorded kernel", ""),
+        (untimed, "untimed kernel", ""),
+        (seen.unknown_packets, "unknown packet", ""),
+        (seen.missed_packets, "missed packet", ""),
+        (seen.untraced_queues, "untraced queue", ""),
+    ];
+    let present = parts.iter().filter(|part| part.0 > 0);
+    let parts: Vec<String> = present
+        .map(|&(n, noun, hint)| format!("{}{hint}", count(n, noun)))
+        .collect();
+    (!parts.is_empty()).then(|| format!("The times leave out {}.", parts.join(", ")))
+}
+
+fn sampling(report: &Report) -> Option<String> {
+    report.disturbance.sampled.then(|| {
+        format!(
+            "Light mode timed {} of {}. Calls are exact and totals marked ~ are estimates; busy time covers only the sample, and gaps and steps are unknown.",
+            report.kernels.timed,
+            count(report.kernels.submitted, "kernel")
+        )
+    })
+}
+
+fn top_kernel(report: &Report) -> Option<String> {
+    let top = report.top.first()?;
+    let totals = report.top.iter().map(|row| row.likely_total_ns());
+    Some(format!(
+        "{} takes {}{} of the kernel time: {}, typically {} each.",
+        top.name.short_name,
+        if report.disturbance.sampled {
+            "about "
+        } else {
+            ""
+        },
+        percent(top.likely_total_ns(), totals.fold(0, u64::saturating_add)),
+        count(top.calls, "call"),
+        duration(top.times.p50_ns)
+    ))
+}
+
+fn idle(report: &Report) -> Option<String> {
+    let main = report
+        .gaps
+        .first()
+        .filter(|_| !report.disturbance.sampled)?;
+    let spans = report
+        .gpus
+        .iter()
+        .flat_map(|gpu| [gpu.busy_ns, gpu.hidden_ns, gpu.idle_ns]);
+    let used = report.gpus.iter().filter(|gpu| gpu.calls > 0).count();
+    let idle = format!(
+        "The {} ran no timed kernel for {} of the time ({})",
+        if used > 1 { "GPUs" } else { "GPU" },
+        percent(report.idle_ns, spans.fold(0, u64::saturating_add)),
+        duration(report.idle_ns)
+    );
+    Some(match main.cause {
+        Cause::Unknown => format!("{idle}; the trace does not tell why."),
+        _ => format!(
+            "{idle}. The main cause, with {}: {}.",
+            percent(main.total_ns, report.idle_ns),
+            main.cause.describe_with(main.waited_for)
+        ),
+    })
+}
+
+fn steps(report: &Report) -> Option<String> {
+    let steps = report.steps.as_ref()?;
+    let mut text = format!(
+        "A step of {} repeats {} times and typically takes {}.",
+        count(steps.kernels_per_step, "kernel"),
+        steps.count,
+        duration(steps.times.p50_ns)
+    );
+    let slowest = steps.slowest.first()?;
+    if slowest.duration_ns as f64 > SLOW_STEP * steps.times.p50_ns as f64 {
+        text += &format!(
+            " Step {} took {}.",
+            slowest.number,
+            duration(slowest.duration_ns)
+        );
+    }
+    Some(text)
+}
+
+fn straggler(report: &Report) -> Option<String> {
+    let collectives = report.collectives.as_ref()?;
+    let last = collectives
+        .stragglers
+        .first()
+        .filter(|last| last.late_ns > 0)?;
+    let who = last.rank.map_or(format!("Process {}", last.pid), |rank| {
+        format!("Rank {rank}")
+    });
+    let before = last
+        .ran_before
+        .as_ref()
+        .map(|kernel| format!(", after running {kernel}"));
+    Some(format!(
+        "{who} arrives last at {} of {}, {} late on average{}.",
+        last.times_last,
+        count(collectives.matched, "collective"),
+        duration(last.late_ns / last.times_last),
+        before.unwrap_or_default()
+    ))
+}
+
+/// Worth a sentence only if it points elsewhere than the kernel with the most time does.
+fn critical_path(report: &Report) -> Option<String> {
+    let path = report.critical_path.as_ref()?;
+    let part = path
+        .parts
+        .iter()
+        .find(|part| matches!(part.kind, PartKind::Kernel | PartKind::Copy))?;
+    let name = part.kernel.as_deref().unwrap_or("copying");
+    (name != report.top.first()?.name.short_name && part.total_ns >= path.total_ns / 10).then(
+        || {
+            format!(
+                "On the critical path, {name} matters most, with {} of it.",
+                percent(part.total_ns, path.total_ns)
+            )
+        },
+    )
+}
+
+fn unnatural_order(report: &Report) -> Option<String> {
+    let reasons = &report.disturbance.unnatural_order;
+    (!reasons.is_empty()).then(|| {
+        format!(
+            "This run was {}, so its order and overlap are not the natural ones.",
+            reasons.join(" and ")
+        )
+    })
+}
+
+fn not_alone(report: &Report) -> Option<String> {
+    let rows = &report.disturbance.not_alone;
+    let worst = rows.iter().max_by_key(|row| row.times)?;
+    Some(format!(
+        "Serialised kernels did not run alone {}; most often {} overlapped {}.",
+        count(rows.iter().map(|row| row.times).sum(), "time"),
+        worst.kernel,
+        worst.overlapped
+    ))
+}

@@ -1,0 +1,328 @@
+//! Busy and idle time of each GPU, and the cause of every gap.
+//!
+//! A gap is explained by the kernel that ends it. Until that kernel was submitted, the host was
+//! late. From then on, each barrier ahead of it in its queue takes the time up to its own end.
+//! What is left is the time that the GPU needed to start it.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
+
+use hsatap_trace::Mode;
+
+use super::{Cause, Gap, GapRow, GpuRow, NotAlone, QueueRef, Report};
+use crate::Scope;
+use crate::busy::Busy;
+use crate::dependencies::Release;
+use crate::timeline::{Lane, Work};
+
+const LONGEST_GAPS: usize = 10;
+/// Past this many barriers between two kernels, the oldest give their time to the next.
+const MAX_HOLDS: usize = 1024;
+
+/// A cause, and the queue that was waited for if that is the cause.
+type Blame = (Cause, Option<QueueRef>);
+
+struct Queue {
+    id: QueueRef,
+    /// A place in [`Gaps::gpus`]; none for copies and for GPUs that were not chosen.
+    gpu: Option<usize>,
+    is_copies: bool,
+    /// Whether its process's trace can explain gaps at all.
+    explains: bool,
+    /// Whether the shim left some of its kernels out, which shows as a jump in the index.
+    has_unrecorded: bool,
+    next_index: u64,
+    /// Since when kernels without times may have been running.
+    unseen_since: Option<u64>,
+    /// What held it up since its last kernel, and until when.
+    holds: VecDeque<(u64, Blame)>,
+}
+
+#[derive(Default)]
+struct Gpu {
+    row: GpuRow,
+    all: Busy,
+    chosen: Busy,
+    /// The kernel that ends last so far, and whether it was meant to run alone.
+    last: (u32, bool),
+    /// The count and the time of each cause.
+    causes: Vec<(Blame, u64, u64)>,
+}
+
+/// Follows the timeline of processes that share GPUs.
+pub(super) struct Gaps<'a> {
+    scope: &'a Scope<'a>,
+    queues: Vec<Queue>,
+    gpus: Vec<Gpu>,
+    longest: Vec<Gap>,
+    not_alone: BTreeMap<(u32, u32), u64>,
+}
+
+impl<'a> Gaps<'a> {
+    pub fn new(scope: &'a Scope<'a>, lanes: &[Lane]) -> Self {
+        let mut gpus: Vec<Gpu> = Vec::new();
+        let mut places = BTreeMap::new();
+        let mut queue = |lane: &Lane| {
+            let view = &scope.processes[lane.process];
+            let (trace, pid) = (view.trace, view.trace.process.pid);
+            let gpu = (lane.queue != 0 && scope.filter.gpus.contains(lane.gpu)).then(|| {
+                let device = super::sweep::device(scope, lane.process, lane.gpu);
+                let place = *places.entry(device).or_insert_with(|| {
+                    gpus.push(Gpu {
+                        row: describe(trace, lane.gpu),
+                        ..Gpu::default()
+                    });
+                    gpus.len() - 1
+                });
+                let pids = &mut gpus[place].row.pids;
+                pids.extend((pids.last() != Some(&pid)).then_some(pid));
+                place
+            });
+            Queue {
+                id: QueueRef {
+                    pid,
+                    gpu: lane.gpu,
+                    queue: lane.queue.into(),
+                },
+                gpu,
+                is_copies: lane.queue == 0,
+                explains: !view.imported && trace.process.mode == Mode::Full,
+                has_unrecorded: trace
+                    .queues
+                    .get(lane.queue)
+                    .is_some_and(|q| q.accounting.filtered > 0),
+                next_index: 0,
+                unseen_since: None,
+                holds: VecDeque::new(),
+            }
+        };
+        let queues = lanes.iter().map(&mut queue).collect();
+        Self {
+            scope,
+            queues,
+            gpus,
+            longest: Vec::new(),
+            not_alone: BTreeMap::new(),
+        }
+    }
+
+    /// Notes a packet that is not a timed kernel.
+    pub fn add_other<T>(&mut self, work: &Work, release: &Release<T>) {
+        self.queues[work.lane].follow_index(work);
+        let end = if work.is_timed() {
+            work.packet.end_ns
+        } else {
+            u64::MAX
+        };
+        if !work.packet.is_barrier() {
+            self.queues[work.lane]
+                .unseen_since
+                .get_or_insert(work.packet.submit_ns);
+        } else if work.is_ours() {
+            self.hold(work.lane, end, (Cause::Hsatap, None));
+        } else {
+            if let Some(producer) = &release.producer {
+                let blame = match &self.queues[producer.lane] {
+                    other if other.is_copies => (Cause::Copy, None),
+                    _ if producer.lane == work.lane => (Cause::Dispatch, None),
+                    other => (Cause::OtherQueue, Some(other.id)),
+                };
+                let waited = !release.by_host && producer.end >= work.packet.submit_ns;
+                self.hold(work.lane, if waited { end } else { producer.end }, blame);
+            }
+            let cause = if release.by_host {
+                Cause::HostSignal
+            } else {
+                Cause::Dispatch
+            };
+            self.hold(work.lane, end, (cause, None));
+        }
+    }
+
+    fn hold(&mut self, lane: usize, until: u64, blame: Blame) {
+        let holds = &mut self.queues[lane].holds;
+        if holds.len() == MAX_HOLDS {
+            holds.pop_front();
+        }
+        holds.push_back((until, blame));
+    }
+
+    /// Notes a timed kernel. `covered` says that it is in the chosen time, `chosen` that it passes
+    /// every filter.
+    #[inline]
+    pub fn add_kernel(&mut self, work: &Work, name: u32, covered: bool, chosen: bool) {
+        let packet = &work.packet;
+        self.queues[work.lane].follow_index(work);
+        if let Some(place) = self.queues[work.lane].gpu.filter(|_| covered) {
+            let idle_since = self.gpus[place].all.until;
+            if idle_since != 0 && idle_since < packet.start_ns {
+                self.explain(place, work, name);
+            }
+            let gpu = &mut self.gpus[place];
+            if idle_since > packet.start_ns {
+                let (other, other_serialized) = gpu.last;
+                let pairs = [
+                    (packet.serialized, (name, other)),
+                    (other_serialized, (other, name)),
+                ];
+                for (_, pair) in pairs.into_iter().filter(|&(serialized, _)| serialized) {
+                    *self.not_alone.entry(pair).or_default() += 1;
+                }
+            }
+            if packet.end_ns >= idle_since {
+                gpu.last = (name, packet.serialized);
+            }
+            gpu.all.add(packet.start_ns, packet.end_ns);
+            if chosen {
+                gpu.chosen.add(packet.start_ns, packet.end_ns);
+                gpu.row.calls += 1;
+            }
+        }
+        let queue = &mut self.queues[work.lane];
+        queue.holds.clear();
+        queue.unseen_since = None;
+    }
+
+    fn explain(&mut self, place: usize, work: &Work, name: u32) {
+        let (queue, gpu) = (&self.queues[work.lane], &mut self.gpus[place]);
+        let (from, to) = (gpu.all.until, work.packet.start_ns);
+        let mut cursor = from;
+        let mut largest = (0, (Cause::Unknown, None));
+        let mut charge = |until: u64, blame: Blame| {
+            let ns = until.min(to).saturating_sub(cursor);
+            if ns > 0 {
+                cursor += ns;
+                largest = largest.max((ns, blame));
+                add_to(&mut gpu.causes, blame, 1, ns);
+            }
+        };
+        if queue.explains {
+            charge(
+                queue.unseen_since.unwrap_or(work.packet.submit_ns),
+                (Cause::HostLate, None),
+            );
+        }
+        if queue.explains && queue.unseen_since.is_none() {
+            queue
+                .holds
+                .iter()
+                .for_each(|&(until, blame)| charge(until, blame));
+            charge(to, (Cause::Dispatch, None));
+        }
+        charge(to, (Cause::Unknown, None));
+        if self
+            .longest
+            .get(LONGEST_GAPS - 1)
+            .is_none_or(|gap| gap.duration_ns < to - from)
+        {
+            let (cause, waited_for) = largest.1;
+            self.longest.push(Gap {
+                start_ns: from,
+                duration_ns: to - from,
+                cause,
+                waited_for,
+                next_kernel: self.scope.short_name(name).to_owned(),
+                queue: queue.id,
+            });
+            keep_longest(&mut self.longest);
+        }
+    }
+
+    /// Adds these GPUs to the report.
+    pub fn finish(self, report: &mut Report) {
+        let known = report.gaps.iter();
+        let mut causes: Vec<_> = known
+            .map(|row| ((row.cause, row.waited_for), row.count, row.total_ns))
+            .collect();
+        for Gpu {
+            mut row,
+            all,
+            chosen,
+            causes: own,
+            ..
+        } in self.gpus
+        {
+            own.iter()
+                .for_each(|&(blame, count, ns)| add_to(&mut causes, blame, count, ns));
+            row.busy_ns = chosen.total_ns;
+            row.hidden_ns = all.total_ns.saturating_sub(chosen.total_ns);
+            row.idle_ns = all.span_ns().saturating_sub(all.total_ns);
+            row.gaps = rows(own);
+            report.busy_ns = report.busy_ns.saturating_add(row.busy_ns);
+            report.idle_ns = report.idle_ns.saturating_add(row.idle_ns);
+            report.gpus.push(row);
+        }
+        report.gaps = rows(causes);
+        report.longest_gaps.extend(self.longest);
+        keep_longest(&mut report.longest_gaps);
+        let not_alone = &mut report.disturbance.not_alone;
+        for ((kernel, other), times) in self.not_alone {
+            let [kernel, other] = [kernel, other].map(|name| self.scope.short_name(name));
+            match not_alone
+                .iter_mut()
+                .find(|row| row.kernel == kernel && row.overlapped == other)
+            {
+                Some(row) => row.times += times,
+                None => not_alone.push(NotAlone {
+                    kernel: kernel.into(),
+                    overlapped: other.into(),
+                    times,
+                }),
+            }
+        }
+    }
+}
+
+impl Queue {
+    #[inline]
+    fn follow_index(&mut self, work: &Work) {
+        if self.has_unrecorded && !work.is_ours() {
+            if work.packet.index > self.next_index {
+                self.unseen_since = Some(0);
+            }
+            self.next_index = work.packet.index.saturating_add(1);
+        }
+    }
+}
+
+fn describe(trace: &hsatap_trace::Trace, number: u32) -> GpuRow {
+    let gpu = trace.gpu(number);
+    let names = gpu
+        .into_iter()
+        .flat_map(|gpu| [&*gpu.name, &*gpu.architecture]);
+    let mut names: Vec<&str> = names.filter(|name| !name.is_empty()).collect();
+    names.dedup();
+    GpuRow {
+        host: trace.process.host.to_string(),
+        gpu: number,
+        name: names.join(", "),
+        pci: gpu
+            .filter(|_| !names.is_empty())
+            .map(|gpu| gpu.pci_address.clone()),
+        ..GpuRow::default()
+    }
+}
+
+#[inline]
+fn add_to(causes: &mut Vec<(Blame, u64, u64)>, blame: Blame, count: u64, ns: u64) {
+    match causes.iter_mut().find(|known| known.0 == blame) {
+        Some(known) => (known.1, known.2) = (known.1 + count, known.2.saturating_add(ns)),
+        None => causes.push((blame, count, ns)),
+    }
+}
+
+fn rows(mut causes: Vec<(Blame, u64, u64)>) -> Vec<GapRow> {
+    causes.sort_by_key(|&(blame, _, ns)| (Reverse(ns), blame));
+    let row = |((cause, waited_for), count, total_ns)| GapRow {
+        cause,
+        waited_for,
+        count,
+        total_ns,
+    };
+    causes.into_iter().map(row).collect()
+}
+
+fn keep_longest(gaps: &mut Vec<Gap>) {
+    gaps.sort_by_key(|gap| Reverse(gap.duration_ns));
+    gaps.truncate(LONGEST_GAPS);
+}

@@ -1,0 +1,164 @@
+//! The parts of a report that need no packet: processes, accounting, settings and notes.
+
+use std::collections::BTreeMap;
+
+use hsatap_trace::{Mode, NoteKind};
+
+use super::{Accounting, Disturbance, ProcessRow, Report};
+use crate::Scope;
+use crate::scope::{ProcessView, clock_of};
+
+const LISTED_NOTES: usize = 100;
+
+impl From<hsatap_trace::Accounting> for Accounting {
+    fn from(kernels: hsatap_trace::Accounting) -> Self {
+        let hsatap_trace::Accounting {
+            submitted,
+            timed,
+            untimed,
+            filtered,
+            unfinished,
+            overwritten,
+        } = kernels;
+        Self {
+            submitted,
+            timed,
+            untimed,
+            filtered,
+            unfinished,
+            overwritten,
+        }
+    }
+}
+
+impl Disturbance {
+    pub(super) fn note_order(&mut self, reason: &'static str) {
+        if !self.unnatural_order.contains(&reason) {
+            self.unnatural_order.push(reason);
+        }
+    }
+}
+
+pub(super) fn describe(scope: &Scope) -> Report {
+    let kernels = scope.processes.iter().map(|view| accounting(scope, view));
+    let mut report = Report {
+        kernels: kernels.sum::<hsatap_trace::Accounting>().into(),
+        notes: notes(scope),
+        ..Report::default()
+    };
+    for view in &scope.processes {
+        let process = &view.trace.process;
+        report.processes.push(ProcessRow {
+            pid: process.pid,
+            rank: process.rank,
+            state: process.state.as_str(),
+            host: process.host.to_string(),
+            command: process.command.clone(),
+            run_start_ns: scope.start_ns.saturating_sub_signed(view.clock_offset),
+            kernels: accounting(scope, view).into(),
+        });
+        for (name, value) in process.environment() {
+            let values = report.settings.entry(name.into()).or_default();
+            if !values.iter().any(|known| known == value) {
+                values.push(value.into());
+            }
+        }
+        count_disturbance(view, &mut report);
+    }
+    compare_clocks(scope, &mut report.disturbance);
+    report
+}
+
+/// A trace knows its overwritten kernels for the process as a whole, and not for each GPU.
+fn accounting(scope: &Scope, view: &ProcessView) -> hsatap_trace::Accounting {
+    if scope.filter.gpus.is_all() {
+        return view.trace.accounting;
+    }
+    view.queues()
+        .filter_map(|(id, _)| view.trace.queues.get(id))
+        .map(|queue| queue.accounting)
+        .sum()
+}
+
+fn count_disturbance(view: &ProcessView, report: &mut Report) {
+    let (trace, disturbance) = (view.trace, &mut report.disturbance);
+    for queue in view.queues().filter_map(|(id, _)| trace.queues.get(id)) {
+        let counters = [
+            (&mut report.injected.markers, queue.markers),
+            (&mut report.injected.barriers, queue.barriers),
+            (&mut disturbance.markers_dropped, queue.markers_dropped),
+            (&mut disturbance.unknown_packets, queue.unknown_packets),
+            (&mut disturbance.missed_packets, queue.missed),
+        ];
+        for (sum, count) in counters {
+            *sum = sum.saturating_add(count);
+        }
+        let error = trace
+            .gpu(queue.gpu)
+            .and_then(|gpu| gpu.clock_error_ns)
+            .filter(|_| !view.imported);
+        disturbance.clock_error_ns = disturbance.clock_error_ns.max(error);
+    }
+    let untraced = trace
+        .notes
+        .iter()
+        .filter(|note| note.kind == NoteKind::UntracedQueue);
+    disturbance.untraced_queues += untraced.count() as u64;
+    disturbance.events_lost = disturbance
+        .events_lost
+        .saturating_add(trace.process.events_lost);
+    disturbance.sampled |= trace.process.mode == Mode::Light;
+    disturbance.imported |= view.imported;
+}
+
+/// Two hosts' clocks are at most the sum of their errors apart.
+fn compare_clocks(scope: &Scope, disturbance: &mut Disturbance) {
+    let processes = scope.processes.iter().map(|view| &view.trace.process);
+    let hosts: BTreeMap<_, _> = processes
+        .map(|process| (clock_of(process), process.clock_error_ns))
+        .collect();
+    disturbance.hosts = hosts.len() as u64;
+    let errors: Option<Vec<u64>> = hosts.into_values().collect();
+    disturbance.host_clock_error_ns = match errors {
+        _ if disturbance.hosts <= 1 => Some(0),
+        None => None,
+        Some(mut errors) => {
+            errors.sort_unstable();
+            Some(
+                errors
+                    .into_iter()
+                    .rev()
+                    .take(2)
+                    .fold(0, u64::saturating_add),
+            )
+        }
+    };
+}
+
+fn notes(scope: &Scope) -> Vec<String> {
+    let mut notes: Vec<String> = Vec::new();
+    for trace in scope.processes.iter().map(|view| view.trace) {
+        let shared = trace
+            .queues
+            .values()
+            .iter()
+            .any(|queue| queue.shared_with_tool);
+        let own = [
+            shared.then_some(
+                "Another tool rewrote the same queues, so some times may be those of its barriers.",
+            ),
+            (!trace.faults.is_empty())
+                .then_some("A GPU fault was recorded; `hsatap explain` describes it."),
+        ];
+        for note in own
+            .into_iter()
+            .flatten()
+            .chain(trace.notes.iter().map(|note| &*note.text))
+        {
+            if notes.len() < LISTED_NOTES && !notes.iter().any(|known| known == note) {
+                notes.push(note.into());
+            }
+        }
+    }
+    notes
+}
