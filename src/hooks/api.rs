@@ -16,10 +16,10 @@ thread_local!(static LAST_ERROR: RefCell<CString> = RefCell::default());
 /// # Safety
 /// `string` must be null or a C string that outlives the result.
 pub(super) unsafe fn text<'a>(string: *const c_char) -> &'a [u8] {
-    // SAFETY: as the caller promises.
     if string.is_null() {
         b""
     } else {
+        // SAFETY: as the caller promises.
         unsafe { CStr::from_ptr(string) }.to_bytes()
     }
 }

@@ -34,10 +34,10 @@ fn record(request: &Request<'_>, submit: impl FnOnce() -> Status) -> Status {
 /// # Safety
 /// `signals` must be null or point to `count` handles that outlive the result.
 unsafe fn handles<'a>(signals: *const SignalHandle, count: u32) -> &'a [SignalHandle] {
-    // SAFETY: as the caller promises.
     if signals.is_null() {
         &[]
     } else {
+        // SAFETY: as the caller promises.
         unsafe { std::slice::from_raw_parts(signals, count as usize) }
     }
 }

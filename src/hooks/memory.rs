@@ -19,11 +19,8 @@ pub fn install(table: &mut ApiTable) {
 unsafe fn allocated(status: Status, buffer: *mut *mut c_void, bytes: usize) -> Status {
     if status == SUCCESS {
         // SAFETY: as the caller promises.
-        traced(|session| {
-            session
-                .allocations
-                .allocated(unsafe { *buffer } as u64, bytes as u64)
-        });
+        let address = unsafe { *buffer } as u64;
+        traced(|session| session.allocations.allocated(address, bytes as u64));
     }
     status
 }

@@ -133,12 +133,11 @@ pub extern "C" fn roctxProfilerResume(thread: u64) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn roctxGetThreadId(thread: *mut u64) -> c_int {
     // SAFETY: as the caller promises.
-    let own = || {
-        unsafe { thread.as_mut() }
-            .map(|thread| *thread = process::thread_id())
-            .map_or(-1, |()| 0)
-    };
-    real!("roctxGetThreadId"(thread: *mut u64) -> c_int).unwrap_or_else(own)
+    let place = unsafe { thread.as_mut() };
+    let status = place
+        .map(|place| *place = process::thread_id())
+        .map_or(-1, |()| 0);
+    real!("roctxGetThreadId"(thread: *mut u64) -> c_int).unwrap_or(status)
 }
 
 /// Functions that we only forward, exported so that programs find the whole interface.
