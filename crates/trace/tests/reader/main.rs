@@ -1,0 +1,38 @@
+//! The writer and the reader together.
+
+mod clocks;
+mod control;
+mod damage;
+mod names;
+mod properties;
+mod runs;
+mod states;
+
+use hsatap_trace::synthetic::{Synthetic, Work};
+use hsatap_trace::write::Origin;
+use hsatap_trace::{Packet, Trace};
+use tempfile::TempDir;
+
+/// A trace of at most `max_bytes` in a folder of its own.
+fn create(max_bytes: u64, origin: Origin) -> (TempDir, Synthetic) {
+    let folder = tempfile::tempdir().unwrap();
+    let job =
+        Synthetic::create_with(folder.path().join("job.hsatap"), &[], max_bytes, origin).unwrap();
+    (folder, job)
+}
+
+/// A trace with one GPU, whose only queue has id 1.
+fn with_queue() -> (TempDir, Synthetic) {
+    let (folder, mut job) = create(64 << 20, Origin::default());
+    let gpu = job.gpu();
+    job.queue(gpu);
+    (folder, job)
+}
+
+fn open(job: &Synthetic) -> Trace {
+    Trace::open(job.file().path()).unwrap()
+}
+
+fn packets(job: &Synthetic) -> Vec<Packet> {
+    open(job).packets(1).collect()
+}
