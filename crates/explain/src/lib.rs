@@ -29,6 +29,8 @@ pub struct Options<'a> {
     pub stuck_after: Duration,
     /// Which GPU numbers to show. A cause on another GPU is shown if it holds these up.
     pub gpus: &'a dyn Fn(u32) -> bool,
+    /// Whether the traces are all that the run left. Only then can a rank be called missing.
+    pub whole_run: bool,
     /// Puts launch sites in words.
     pub locate: Locate<'a>,
 }
@@ -38,6 +40,7 @@ impl Default for Options<'_> {
         Self {
             stuck_after: Duration::from_secs(10),
             gpus: &|_| true,
+            whole_run: true,
             locate: &|_, _| Some("a recorded site, which `hsatap explain` shows".into()),
         }
     }

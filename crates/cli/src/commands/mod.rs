@@ -7,6 +7,7 @@
 mod ctl;
 mod diff;
 mod doctor;
+mod explain;
 mod library;
 mod order;
 mod report;
@@ -33,6 +34,7 @@ commands! {
     Run => run,
     Report => report,
     Order => order,
+    Explain => explain,
     Diff => diff,
     Ctl => ctl,
     Doctor => doctor,

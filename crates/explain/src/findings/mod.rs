@@ -66,7 +66,11 @@ pub fn find(processes: &[Process], options: &Options) -> Vec<Cause> {
         .collect();
     let mut causes: Vec<Cause> = cases.iter().flat_map(Case::causes).collect();
     causes.sort_by_key(|cause| std::cmp::Reverse(cause.verdict));
-    collective::lead_with_absent_ranks(&cases, causes)
+    if options.whole_run {
+        collective::lead_with_absent_ranks(&cases, causes)
+    } else {
+        causes
+    }
 }
 
 impl Case<'_> {

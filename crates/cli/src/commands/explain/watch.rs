@@ -1,0 +1,93 @@
+//! The live view.
+
+use std::io::{self, IsTerminal};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use hsatap_explain::Explanation;
+use hsatap_trace::ProcessState;
+
+use super::{Args, json};
+use crate::table::{Column, Table};
+use crate::{Context, units};
+
+/// The most queues in the view.
+const ROWS: usize = 16;
+/// The view rests this many times as long as it reads, to leave the machine to the job.
+const REST: u32 = 3;
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
+
+/// Shows one explanation after another until no process runs, and returns the last.
+pub fn watch(
+    mut explanation: Explanation,
+    again: impl Fn() -> Result<Explanation>,
+    args: &Args,
+    context: &mut Context,
+) -> Result<Explanation> {
+    let on_terminal = context.width.is_some() && io::stdout().is_terminal();
+    let mut reading = Duration::ZERO;
+    loop {
+        if args.json {
+            writeln!(context.out, "{}", json::object(&explanation))?;
+        } else {
+            let clear = if on_terminal { CLEAR_SCREEN } else { "" };
+            writeln!(
+                context.out,
+                "{clear}{}\n\n{explanation:#}",
+                queues(&explanation, context.width)
+            )?;
+        }
+        context.out.flush()?;
+        if explanation
+            .processes
+            .iter()
+            .all(|process| process.state != ProcessState::Running)
+        {
+            return Ok(explanation);
+        }
+        thread::sleep(args.interval.max(reading * REST));
+        let began = Instant::now();
+        explanation = again()?;
+        reading = began.elapsed();
+    }
+}
+
+fn queues(explanation: &Explanation, width: Option<u16>) -> String {
+    use Column::{Label, Name, Number};
+    let mut table = Table::new([
+        Label("Process"),
+        Number("GPU"),
+        Number("Queue"),
+        Number("Kernels/s"),
+        Number("Unfinished"),
+        Number("For"),
+        Name("Now"),
+    ]);
+    let queues = explanation.queues_by_urgency();
+    for queue in queues.iter().take(ROWS) {
+        let process = &explanation.processes[queue.process];
+        table.row([
+            process.rank.map_or(format!("pid {}", process.pid), |rank| {
+                format!("rank {rank}")
+            }),
+            queue.gpu.to_string(),
+            queue.queue.to_string(),
+            units::count(queue.kernels_per_second),
+            units::count(queue.unfinished),
+            queue.age_ns.map_or("-".into(), units::duration),
+            format!(
+                "{}{}",
+                if queue.stuck { "STUCK: " } else { "" },
+                queue.activity
+            ),
+        ]);
+    }
+    match queues.len().saturating_sub(ROWS) {
+        0 => table.render(width),
+        more => format!(
+            "{}\n({more} more; choose with --gpu, --pid or --rank)",
+            table.render(width)
+        ),
+    }
+}
