@@ -5,7 +5,7 @@
 # in system/ run on every stack. Those in 6.1/ name that stack's loader, which spares them the
 # restart that other programs go through there.
 
-PROGRAMS := hsa hip opencl dynamic demo
+PROGRAMS := hsa hip opencl dynamic demo hot_path
 ARCHS ?= gfx906
 ROCM_PATH ?= /opt/rocm
 
@@ -23,6 +23,8 @@ hip_LIBS := -lamdhip64 -lhsa-runtime64
 opencl_NEEDS := $(MAIN)
 opencl_LIBS := -lOpenCL
 dynamic_NEEDS := $(MAIN)
+hot_path_NEEDS := $(MAIN)
+hot_path_LIBS := -lhsa-runtime64
 demo_LIBS := -lamdhip64
 
 system: $(PROGRAMS:%=system/%) $(ARCHS:%=kernels-%.co)

@@ -2,6 +2,7 @@
 
 mod concurrency;
 mod hip;
+mod hot_path;
 mod lifecycle;
 mod loading;
 mod markers;

@@ -1,0 +1,42 @@
+"""Instructions per kernel, counted by callgrind. Unlike times, they do not depend on the machine's load."""
+
+import re
+from collections import Counter
+
+from running import Bench, Variant
+
+# Two lengths of run, whose difference leaves out start-up and exit.
+SHORT, LONG = 40_000, 200_000
+
+
+def count(bench: Bench, variant: Variant, kernels: int) -> Counter[str]:
+    command = ["valgrind", "--tool=callgrind", "--separate-threads=yes", "--callgrind-out-file=counts"]
+    counts: Counter[str] = Counter()
+    with bench.run(variant, command + bench.command("hsa", "bench_paced", kernels)) as run:
+        for path in run.folder.glob("counts-*"):
+            profile = path.read_text(errors="replace")
+            is_collector = "hsatap::collector" in profile
+            thread = "submitter" if path.name == "counts-01" else "collector" if is_collector else "other"
+            counts[thread] += sum(map(int, re.findall(r"^totals: (\d+)", profile, re.MULTILINE)))
+    return counts
+
+
+def per_kernel(bench: Bench, variant: Variant) -> dict[str, float]:
+    short, long = (count(bench, variant, kernels) for kernels in (SHORT, LONG))
+    return {thread: (long[thread] - short[thread]) / (LONG - SHORT) for thread in ("submitter", "collector")}
+
+
+def show(bench: Bench) -> None:
+    print(f"\nInstructions per kernel, raw HSA\n  {'':14} {'submitter':>10} {'added':>10} {'collector':>10}")
+    variants = [
+        bench.pass_through,
+        bench.shim,
+        bench.shim_with("hsatap light", HSATAP_MODE="light"),
+        bench.shim_with("hsatap paused", HSATAP_START="paused"),
+    ]
+    floor = None
+    for variant in variants:
+        counts = per_kernel(bench, variant)
+        floor = floor or counts["submitter"]
+        columns = (counts["submitter"], counts["submitter"] - floor, counts["collector"])
+        print(f"  {variant.name:14}", *(f"{column:10.0f}" for column in columns))
