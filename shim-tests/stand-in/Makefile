@@ -12,7 +12,7 @@ RUNTIME := libhsa-runtime64.so.1
 
 objects_of = $(patsubst src/%.cpp,objects/%.o,$(wildcard src/$1/*.cpp))
 
-all: $(RUNTIME) program libnamed-tool.so libpriority-tool.so libsdk-tool.so libnetwork-folder.so
+all: $(RUNTIME) program libnamed-tool.so libpriority-tool.so libsdk-tool.so liblive-tool.so libnetwork-folder.so
 
 .PHONY: all
 .DELETE_ON_ERROR:

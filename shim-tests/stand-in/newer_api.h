@@ -43,11 +43,32 @@ struct ExtendedDispatch {
 };
 static_assert(sizeof(ExtendedDispatch) == 64);
 
+/// One copy of a batch. With entries, its destination and its size are lists.
+struct CopyOperation {
+    uint16_t version = 1, kind = 0, entries = 0, traffic_class = 0;
+    hsa_signal_t completion;
+    const void *from;
+    hsa_agent_t source;
+    union {
+        hsa_agent_t destination;
+        const hsa_agent_t *destinations;
+    };
+    void *to;
+    union {
+        size_t bytes;
+        const size_t *sizes;
+    };
+    uint64_t rest[9] = {};
+};
+static_assert(sizeof(CopyOperation) == 128);
+
 // The exports of the stand-in, and of the newest runtimes.
 hsa_status_t create_queues(hsa_agent_t, QueueDescriptor *, uint32_t count) asm("hsa_amd_queue_create");
 hsa_status_t acquire_counted_queue(hsa_agent_t, uint32_t type, uint32_t priority, ErrorCallback, void *data,
                                    uint64_t flags, hsa_queue_t **) asm("hsa_amd_counted_queue_acquire");
 hsa_status_t release_counted_queue(hsa_queue_t *) asm("hsa_amd_counted_queue_release");
+hsa_status_t copy_batch(const CopyOperation *, uint32_t count, uint32_t dependency_count,
+                        const hsa_signal_t *dependencies) asm("hsa_amd_memory_async_batch_copy");
 
 /// Only the stand-in has this: the priority of the hardware queue behind a handle.
 extern "C" uint32_t standin_queue_priority(const hsa_queue_t *);

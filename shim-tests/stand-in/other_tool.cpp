@@ -2,7 +2,8 @@
 // without calling the function that it replaced. It counts kernels, and says how many at exit.
 //
 // It is built once for each way in: named in HSA_TOOLS_LIB; preloaded, with a priority that puts it
-// after the shim; and preloaded, posing as AMD's profiler SDK.
+// after the shim; and preloaded, posing as AMD's profiler SDK. A fourth is named too, but keeps the
+// live table in place of a copy.
 
 #include <hsa_api_trace.h>
 
@@ -13,6 +14,7 @@
 
 static decltype(hsa_amd_queue_intercept_create) *intercept_create;
 static decltype(hsa_amd_queue_intercept_register) *intercept_register;
+static decltype(intercept_create) *creator = &intercept_create;
 static std::atomic<unsigned long> kernels;
 
 static void on_packets(const void *first, uint64_t count, uint64_t, void *, hsa_amd_queue_intercept_packet_writer write) {
@@ -23,7 +25,7 @@ static void on_packets(const void *first, uint64_t count, uint64_t, void *, hsa_
 
 static hsa_status_t create_queue(hsa_agent_t agent, uint32_t size, hsa_queue_type32_t type, ErrorCallback callback, void *data,
                                  uint32_t private_bytes, uint32_t group_bytes, hsa_queue_t **queue) {
-    hsa_status_t status = intercept_create(agent, size, type, callback, data, private_bytes, group_bytes, queue);
+    hsa_status_t status = (*creator)(agent, size, type, callback, data, private_bytes, group_bytes, queue);
     return status ? status : intercept_register(*queue, on_packets, nullptr);
 }
 
@@ -40,6 +42,13 @@ static void attach(HsaApiTable *table) {
     void **slots = (void **)(&table->amd_ext_->version + 1), **pair = slots + (bytes < 456 ? 35 : 37);
     intercept_create = (decltype(intercept_create))pair[0];
     intercept_register = (decltype(intercept_register))pair[1];
+#ifdef WAY_IN_live
+    creator = (decltype(creator))pair;
+#endif
+    // The SDK wraps every function when it traces the API.
+    pair[1] = (void *)+[](hsa_queue_t *queue, hsa_amd_queue_intercept_handler handler, void *data) {
+        return intercept_register(queue, handler, data);
+    };
     table->core_->hsa_queue_create_fn = create_queue;
     if (bytes >= 712) slots[86] = (void *)create_described_queues;
 }

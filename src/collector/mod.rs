@@ -102,7 +102,8 @@ fn run(session: &'static Session) {
     }
 }
 
-/// Opens gates and resumes metered rings. If any queue waits for that, says whether one moved.
+/// Opens gates, resumes metered rings and relays the GPU's doorbells. If any queue waits for that,
+/// says whether one moved.
 fn serve_waiting_queues(session: &Session, now_ns: u64) -> Option<bool> {
     let (mut is_awaited, mut moved) = (false, false);
     for gpu in &session.gpus {
@@ -111,6 +112,9 @@ fn serve_waiting_queues(session: &Session, now_ns: u64) -> Option<bool> {
         is_awaited |= holds.is_busy();
     }
     for lane in session.lanes.all() {
+        if let Some(rung) = lane.relay_device_ring() {
+            (is_awaited, moved) = (true, moved || rung);
+        }
         if let Some(meter) = lane.meter.as_ref().filter(|meter| meter.holds_packets()) {
             let resumed = lane.queue.with(|queue| meter.resume(queue));
             is_awaited |= resumed.is_some();

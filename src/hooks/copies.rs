@@ -5,7 +5,8 @@ use crate::session::copies::Request;
 use crate::sys::runtime::call;
 use hsa_abi::functions::*;
 use hsa_abi::table::ApiTable;
-use hsa_abi::{Agent, SUCCESS, SignalHandle, Status};
+use hsa_abi::{Agent, COPY_BROADCAST, COPY_LINEAR, CopyOperation, SUCCESS, SignalHandle, Status};
+use hsatap_trace::NoteKind;
 use std::ffi::c_void;
 
 type Pointer = *mut c_void;
@@ -19,6 +20,7 @@ pub fn install(table: &mut ApiTable) {
     table.replace(ASYNC_COPY, copy);
     table.replace(ASYNC_COPY_ON_ENGINE, copy_on_engine);
     table.replace(ASYNC_COPY_RECT, copy_rectangle);
+    table.replace(ASYNC_BATCH_COPY, copy_batch);
     table.replace(ASYNC_COPY_ENABLE, enable_times);
 }
 
@@ -32,14 +34,13 @@ fn record(request: &Request<'_>, submit: impl FnOnce() -> Status) -> Status {
 }
 
 /// # Safety
-/// `signals` must be null or point to `count` handles that outlive the result.
-unsafe fn handles<'a>(signals: *const SignalHandle, count: u32) -> &'a [SignalHandle] {
-    if signals.is_null() {
-        &[]
-    } else {
-        // SAFETY: as the caller promises.
-        unsafe { std::slice::from_raw_parts(signals, count as usize) }
+/// `first` must be null or point to `count` items that outlive the result.
+unsafe fn items<'a, T>(first: *const T, count: u32) -> &'a [T] {
+    if first.is_null() || count == 0 {
+        return &[];
     }
+    // SAFETY: as the caller promises.
+    unsafe { std::slice::from_raw_parts(first, count as usize) }
 }
 
 unsafe extern "C" fn copy(
@@ -58,7 +59,7 @@ unsafe extern "C" fn copy(
             source,
             destination,
             bytes: bytes as u64,
-            dependencies: handles(signals, count),
+            dependencies: items(signals, count),
             signal,
         };
         record(&request, || {
@@ -94,7 +95,7 @@ unsafe extern "C" fn copy_on_engine(
             source,
             destination,
             bytes: bytes as u64,
-            dependencies: handles(signals, count),
+            dependencies: items(signals, count),
             signal,
         };
         record(&request, || {
@@ -148,7 +149,7 @@ unsafe extern "C" fn copy_rectangle(
             source,
             destination,
             bytes,
-            dependencies: handles(signals, count),
+            dependencies: items(signals, count),
             signal,
         };
         record(&request, || {
@@ -165,6 +166,65 @@ unsafe extern "C" fn copy_rectangle(
                 signal
             ))
         })
+    }
+}
+
+/// The batch's copies share one signal, so it is recorded as one copy of all their bytes, in the
+/// direction of the first.
+unsafe extern "C" fn copy_batch(
+    operations: *const CopyOperation,
+    operation_count: u32,
+    count: u32,
+    signals: *const SignalHandle,
+) -> Status {
+    // SAFETY: the arguments are the program's.
+    unsafe {
+        let submit = || {
+            call!(ASYNC_BATCH_COPY(
+                operations,
+                operation_count,
+                count,
+                signals
+            ))
+        };
+        let batch = items(operations, operation_count);
+        let Some(first) = batch.first() else {
+            return submit();
+        };
+        let Some(bytes) = batch
+            .iter()
+            .try_fold(0u64, |sum, copy| sum.checked_add(bytes_of(copy)?))
+        else {
+            let text = "the program made batched copies of a kind that is not recorded";
+            traced(|session| session.recorder.note(NoteKind::Warning, text));
+            return submit();
+        };
+        let destinations = items(first.destination as *const Agent, first.entries.into());
+        let request = Request {
+            source: first.source,
+            destination: destinations.first().copied().unwrap_or(first.destination),
+            bytes,
+            dependencies: items(signals, count),
+            signal: first.signal,
+        };
+        record(&request, submit)
+    }
+}
+
+/// # Safety
+/// The operation's lists must be null or as long as it says.
+unsafe fn bytes_of(copy: &CopyOperation) -> Option<u64> {
+    match (copy.version, copy.kind, copy.entries) {
+        (1, COPY_LINEAR, 0) => Some(copy.bytes),
+        (1, COPY_LINEAR, entries) => {
+            // SAFETY: as the caller promises.
+            let sizes = unsafe { items(copy.bytes as *const u64, entries.into()) };
+            sizes
+                .iter()
+                .try_fold(0u64, |sum, &size| sum.checked_add(size))
+        }
+        (1, COPY_BROADCAST, entries) => copy.bytes.checked_mul(entries.into()),
+        _ => None,
     }
 }
 

@@ -24,7 +24,7 @@ use hsa_abi::table::ApiTable;
 
 /// Wraps the table of the runtime that `runtime` was attached to.
 pub fn install(table: &mut ApiTable, runtime: Runtime) {
-    exports::find_runtime(runtime.code_address());
+    exports::find_runtime(runtime.address());
     queues::install(table);
     indices::install(table);
     signals::install(table);

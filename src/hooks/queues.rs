@@ -113,8 +113,7 @@ impl Request {
         // SAFETY: both functions have been in every release since 5.2.
         let (ordinary, intercepting) =
             unsafe { (NEXT.get(QUEUE_CREATE), NEXT.get(INTERCEPT_CREATE)) };
-        let runtime =
-            traced(|session| libraries::module_at(session.runtime.code_address())).flatten();
+        let runtime = traced(|session| libraries::module_at(session.runtime.address())).flatten();
         if runtime.is_some_and(|runtime| !runtime.contains(ordinary as usize)) {
             match self.create(session, gpu, ordinary, Sharing::BeforeTool)? {
                 (queue, true) => return Ok(queue),
@@ -134,6 +133,10 @@ fn trace(
     queue: *mut Queue,
     sharing: Sharing,
 ) -> bool {
+    // An earlier tool may have made it through the live table, and so through our own hook.
+    if session.lanes.of(queue as u64).is_some() {
+        return true;
+    }
     // SAFETY: the runtime has just created the queue, and `queue_destroy` closes the lane.
     let view = unsafe { QueueRef::new(queue) };
     let lane = session.lanes.take(session, gpu, view.size());

@@ -148,7 +148,7 @@ fn attach(recorder: &'static Recorder, mut table: ApiTable) {
         return recorder.warn(NoteKind::UntracedQueue, text);
     }
     let runtime = Runtime::attach(&table);
-    let path = libraries::module_at(runtime.code_address())
+    let path = libraries::module_at(runtime.address())
         .map(|module| module.path)
         .unwrap_or_default();
     recorder

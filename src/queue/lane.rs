@@ -33,6 +33,8 @@ pub struct Lane {
     /// Whether the queue has a single producer, and then which thread last was it.
     pub(super) is_single: AtomicBool,
     pub(super) producer: AtomicU64,
+    /// Whether kernels submit to the queue, as with OpenCL's device-side enqueue.
+    pub(super) is_fed_by_device: AtomicBool,
 }
 
 /// The queue that a lane serves now.
@@ -64,6 +66,7 @@ impl Lane {
             id: AtomicU32::new(0),
             is_single: AtomicBool::new(false),
             producer: AtomicU64::new(0),
+            is_fed_by_device: AtomicBool::new(false),
         }
     }
 
@@ -73,6 +76,24 @@ impl Lane {
 
     pub fn binding(&self) -> Option<Binding> {
         *lock(&self.binding)
+    }
+
+    /// Rings the doorbell on behalf of a kernel that has written to it. If kernels ever do that
+    /// on this queue, says whether one just did.
+    pub fn relay_device_ring(&self) -> Option<bool> {
+        let rung = self.queue.with(|queue| {
+            let rung = queue.take_device_ring();
+            match (rung, &self.meter) {
+                (true, Some(meter)) => meter.ring_doorbell(queue),
+                (true, None) => queue.ring(queue.write_index().wrapping_sub(1)),
+                (false, _) => {}
+            }
+            rung
+        })?;
+        if rung {
+            self.is_fed_by_device.store(true, Relaxed);
+        }
+        self.is_fed_by_device.load(Relaxed).then_some(rung)
     }
 
     /// Records all that has ended. Returns false if an outcome may still be missing.

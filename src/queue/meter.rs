@@ -7,7 +7,7 @@
 
 use super::Lane;
 use crate::failure::{has_failed, lock};
-use crate::sys::QueueRef;
+use crate::sys::{QueueRef, clock};
 use hsa_abi::AmdSignal;
 use hsatap_protocol::ring::{HardwareRing, Spacing, allowance};
 use hsatap_protocol::tracker::Ticket;
@@ -17,6 +17,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 /// Every this many polls look past a long-running kernel too.
 const THOROUGH_EVERY: u32 = 256;
+/// A producer that has written nothing for this long is not in the middle of a batch.
+const STALL_NS: u64 = 1_000_000;
 
 pub struct Meter {
     size: u64,
@@ -29,6 +31,8 @@ pub struct Meter {
     /// Rings that have been asked for. The thread that raises this from 0 serves them all.
     rings: AtomicU32,
     holds_packets: AtomicBool,
+    /// The index of a last written packet that stays behind, and since when.
+    kept_back: Mutex<Option<(u64, u64)>>,
 }
 
 impl Meter {
@@ -41,6 +45,7 @@ impl Meter {
             read_index: AtomicU64::new(0),
             rings: AtomicU32::new(0),
             holds_packets: AtomicBool::new(false),
+            kept_back: Mutex::new(None),
         }
     }
 
@@ -51,6 +56,7 @@ impl Meter {
             .iter()
             .for_each(|index| index.store(0, Relaxed));
         self.holds_packets.store(false, Relaxed);
+        *lock(&self.kept_back) = None;
     }
 
     /// Whether packets are waiting for room.
@@ -104,11 +110,34 @@ impl Meter {
             if allowed == 0 {
                 return false;
             }
-            let end = forwarded + allowed;
+            let Some(end) = self.stopping_place(queue, forwarded, forwarded + allowed) else {
+                // If no packet is ready, its producer will ring.
+                return !queue.is_ready(forwarded);
+            };
             queue.with_packet_hidden(end, || queue.ring(end - 1));
             if queue.forwarded() < end {
                 // A slot is not written yet. Its producer will ring.
                 return true;
+            }
+        }
+    }
+
+    /// Where to stop the runtime, at `limit` or before. Only a written packet can be hidden, and
+    /// without that the runtime would follow a producer that is still writing to the end of its
+    /// batch. So the last written packet stays behind, until that producer has rung or stalled.
+    fn stopping_place(&self, queue: QueueRef<'_>, forwarded: u64, limit: u64) -> Option<u64> {
+        if queue.is_ready(limit) {
+            return Some(limit);
+        }
+        let ready = (forwarded..limit).take_while(|&index| queue.is_ready(index));
+        match ready.last()? {
+            last if last > forwarded => Some(last),
+            _ => {
+                let (now_ns, mut kept) = (clock::boot_ns(), lock(&self.kept_back));
+                let kept = kept
+                    .filter(|(index, _)| *index == forwarded)
+                    .unwrap_or_else(|| *kept.insert((forwarded, now_ns)));
+                (now_ns - kept.1 > STALL_NS).then_some(limit)
             }
         }
     }

@@ -1,6 +1,6 @@
 //! An intercept queue, as its producers see it.
 
-use super::runtime::call;
+use super::runtime::{call, signal_at};
 use hsa_abi::packet::INVALID;
 use hsa_abi::{Packet, Queue, SignalHandle};
 use std::marker::PhantomData;
@@ -65,6 +65,20 @@ impl QueueRef<'_> {
         unsafe { call!(SIGNAL_STORE_SCRELEASE(self.doorbell(), index as i64)) }
     }
 
+    /// Whether a kernel has written to the doorbell since the last call. The runtime never
+    /// notices that: it watches another signal, of which the doorbell is a copy. A ring through
+    /// the API leaves the value alone.
+    pub fn take_device_ring(self) -> bool {
+        const NOT_RUNG: i64 = -1;
+        let value = &signal_at(self.doorbell()).value;
+        value.load(Relaxed) != NOT_RUNG && value.swap(NOT_RUNG, Acquire) != NOT_RUNG
+    }
+
+    /// Whether the slot `index`, which the runtime has not taken yet, holds its packet.
+    pub fn is_ready(self, index: u64) -> bool {
+        self.header(index).load(Acquire) as u8 != INVALID
+    }
+
     /// Reserves the slot `index`, unless another producer was quicker.
     pub fn try_reserve(self, index: u64) -> bool {
         // SAFETY: the queue exists.
@@ -86,14 +100,18 @@ impl QueueRef<'_> {
     /// Runs `action` while the packet at `index`, if it is ready, looks as if it were not.
     /// The runtime stops there, so it takes only the packets before it.
     pub fn with_packet_hidden(self, index: u64, action: impl FnOnce()) {
-        // SAFETY: the slot lies in the ring, and all parties treat its header as atomic.
-        let header = unsafe { &*self.slot(index).cast::<AtomicU16>() };
+        let header = self.header(index);
         let hide = |header: u16| (header as u8 != INVALID).then_some(HIDDEN);
         let hidden = header.fetch_update(AcqRel, Acquire, hide);
         action();
         if let Ok(original) = hidden {
             let _ = header.compare_exchange(HIDDEN, original, AcqRel, Acquire);
         }
+    }
+
+    fn header(&self, index: u64) -> &AtomicU16 {
+        // SAFETY: the slot lies in the ring, and all parties treat its header as atomic.
+        unsafe { &*self.slot(index).cast::<AtomicU16>() }
     }
 
     fn slot(self, index: u64) -> *mut Packet {

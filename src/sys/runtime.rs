@@ -1,6 +1,5 @@
 //! The HSA calls that the shim makes for itself. They bypass our own hooks.
 
-use hsa_abi::functions::*;
 use hsa_abi::table::{ApiTable, SavedFunctions};
 use hsa_abi::*;
 use std::ffi::{CStr, c_void};
@@ -20,7 +19,9 @@ pub(crate) use call;
 /// Proof that [`NEXT`] holds a runtime's functions. The runtime checks handles itself, and
 /// answers with an error once it has shut down.
 #[derive(Clone, Copy)]
-pub struct Runtime(());
+pub struct Runtime {
+    address: usize,
+}
 
 /// A kernel in a loaded executable.
 #[derive(Clone, Copy, Default)]
@@ -37,12 +38,14 @@ pub fn until_nul(bytes: &[u8]) -> &[u8] {
 impl Runtime {
     pub fn attach(table: &ApiTable) -> Self {
         NEXT.save(table);
-        Self(())
+        Self {
+            address: table.address(),
+        }
     }
 
-    /// An address in the runtime's own code. Hardly any tool wraps this function.
-    pub fn code_address(self) -> usize {
-        NEXT.address(INTERCEPT_REGISTER)
+    /// An address in the runtime's library.
+    pub fn address(self) -> usize {
+        self.address
     }
 
     /// The GPUs, in the runtime's order.

@@ -67,5 +67,6 @@ functions! {
     Amd 39 QUEUE_SET_PRIORITY(*mut Queue, u32) -> Status;
     Amd 40 ASYNC_COPY_RECT(Pointer, Pointer, Pointer, Pointer, *const [u32; 3], Agent, u32, u32, *const SignalHandle, SignalHandle) -> Status;
     Amd 76 COUNTED_QUEUE_ACQUIRE(Agent, u32, u32, QueueErrorCallback, Pointer, u64, *mut *mut Queue) -> Status;
+    Amd 78 ASYNC_BATCH_COPY(*const CopyOperation, u32, u32, *const SignalHandle) -> Status;
     Amd 86 AMD_QUEUE_CREATE(Agent, *mut QueueDescriptor, u32) -> Status;
 }

@@ -134,6 +134,7 @@ struct Root {
 
 /// The live tables of a runtime whose layout we know.
 pub struct ApiTable {
+    address: usize,
     layout: Layout,
     tables: [*mut Version; 2],
 }
@@ -168,10 +169,19 @@ impl ApiTable {
             amd_bytes: amd.1,
         };
         if layout.is_known() {
-            Ok(Self { layout, tables })
+            Ok(Self {
+                address: root as usize,
+                layout,
+                tables,
+            })
         } else {
             Err(layout)
         }
+    }
+
+    /// Where the root table is: in the runtime's own data, whatever tools have put into its slots.
+    pub fn address(&self) -> usize {
+        self.address
     }
 
     pub fn layout(&self) -> Layout {

@@ -111,6 +111,7 @@ pub struct QueueDescriptor {
     pub flags: u16,
     /// 0 is a compute queue; the fields from `kind` on hold only for that.
     pub engine: u8,
+    reserved_header: [u8; 3],
     pub ring_bytes: u32,
     pub priority: u32,
     pub callback: QueueErrorCallback,
@@ -127,6 +128,7 @@ impl QueueDescriptor {
     /// Whether it validly asks for a compute queue, with nothing in it that we do not know.
     pub fn is_ordinary(&self) -> bool {
         (self.version, self.engine, self.reserved) == (1, 0, [0; 9])
+            && self.reserved_header == [0; 3]
             && self.flags <= 3
             && self.ring_bytes.is_power_of_two()
             && self.ring_bytes >= 256
@@ -135,6 +137,28 @@ impl QueueDescriptor {
             && self.cu_mask.is_null() == (self.cu_mask_bits == 0)
     }
 }
+
+/// One copy in a call of `hsa_amd_memory_async_batch_copy`.
+#[repr(C)]
+pub struct CopyOperation {
+    /// The other fields hold for version 1.
+    pub version: u16,
+    pub kind: u16,
+    /// If not 0, `destination` points to this many agents, and `bytes` of a linear copy to as many sizes.
+    pub entries: u16,
+    traffic_class: u16,
+    pub signal: SignalHandle,
+    from: *mut c_void,
+    pub source: Agent,
+    pub destination: u64,
+    to: *mut c_void,
+    pub bytes: u64,
+    unused: [u64; 9],
+}
+
+/// Kinds of [`CopyOperation`].
+pub const COPY_LINEAR: u16 = 0;
+pub const COPY_BROADCAST: u16 = 1;
 
 pub type QueueErrorCallback = Option<unsafe extern "C" fn(Status, *mut Queue, *mut c_void)>;
 pub type PacketWriter = unsafe extern "C" fn(*const Packet, u64);
@@ -152,5 +176,6 @@ const _: () = {
     assert!(
         offset_of!(QueueDescriptor, ring_bytes) == 8 && offset_of!(QueueDescriptor, queue) == 32
     );
+    assert!(offset_of!(CopyOperation, bytes) == 48 && size_of::<CopyOperation>() == 128);
     assert!(offset_of!(QueueDescriptor, cu_mask_bits) == 56 && size_of::<QueueDescriptor>() == 96);
 };

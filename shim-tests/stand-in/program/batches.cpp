@@ -18,6 +18,19 @@ SCENARIO(wrapping_batch) {
     session.close();
 }
 
+// A reserved batch whose first half must finish before its second is written.
+SCENARIO(batch_in_halves) {
+    Session session;
+    const Packet kernel = session.kernels.call("stage_a", uint64_t(0));
+    hsa_signal_t half_done = new_signal();
+    const uint64_t first = session.queue.reserve(1000);
+    for (uint64_t i = 0; i < 1000; i++) {
+        session.queue.write(first + i, i == 499 ? barrier().completing(half_done) : kernel);
+        if (i % 500 == 499) session.queue.ring(first + i), wait(half_done);
+    }
+    session.close();
+}
+
 // Packets pile up behind a blocked hardware ring, and then wrap in one batch on the runtime's thread.
 SCENARIO(wrapping_backlog) {
     Session session;

@@ -1,4 +1,4 @@
-// Vendor packets: one kind that the shim knows, and one that nobody does.
+// Work of newer kinds: vendor packets, known or not, and batches of copies.
 
 #include "newer_api.h"
 #include "raw_hsa.h"
@@ -31,6 +31,21 @@ SCENARIO(unknown_packet) {
     for (uint32_t i = 1; i < 14; i++) packet.words[i] = 0xdead0000 + i;
     session.submit_stages(1);
     session.queue.submit(packet, 3);
+    session.submit_stages(1);
+    session.close();
+}
+
+SCENARIO(batched_copies) {
+    Session session;
+    const size_t sizes[] = {200, 30};
+    const hsa_agent_t gpus[] = {session.gpu.agent, session.gpu.agent};
+    CopyOperation copies[2];
+    copies[0].completion = copies[1].completion = new_signal(2);
+    copies[0].source = copies[1].source = session.gpu.cpu;
+    copies[0].entries = 2, copies[0].destinations = gpus, copies[0].sizes = sizes;
+    copies[1].destination = session.gpu.agent, copies[1].bytes = 4;
+    OK(copy_batch(copies, 2, 0, nullptr));
+    wait(copies[0].completion);
     session.submit_stages(1);
     session.close();
 }

@@ -44,8 +44,9 @@ private:
     void ring() {
         if (pass.queue) return publish(wake_up.shared.value, 0);
         std::lock_guard hold(lock);
+        const uint64_t end = acquire(shared.write_dispatch_id);
         for (forward(); overflow.empty(); forward()) {
-            const uint64_t first = shared.read_dispatch_id, count = ready_from(first);
+            const uint64_t first = shared.read_dispatch_id, count = ready_between(first, end);
             if (count == 0) break;
             pass = {this, first, handlers.size()};
             write(contiguous(first, count), count);
@@ -57,10 +58,10 @@ private:
         }
     }
 
-    uint64_t ready_from(uint64_t first) {
+    uint64_t ready_between(uint64_t first, uint64_t end) {
         const uint64_t most = release().batching == Batching::OneByOne ? 1 : size();
         uint64_t count = 0;
-        while (count < most && first + count < acquire(shared.write_dispatch_id) && Packet::is_ready(slot(first + count))) count++;
+        while (count < most && first + count < end && Packet::is_ready(slot(first + count))) count++;
         return count;
     }
 

@@ -145,7 +145,9 @@ CORE_FUNCTIONS(DECLARE)
 AMD_FUNCTIONS(DECLARE)
 #undef DECLARE
 
-#define NEWER_FUNCTIONS(X) X(hsa_amd_queue_create) X(hsa_amd_counted_queue_acquire) X(hsa_amd_counted_queue_release)
+#define NEWER_FUNCTIONS(X) \
+    X(hsa_amd_queue_create) X(hsa_amd_counted_queue_acquire) X(hsa_amd_counted_queue_release) X(hsa_amd_memory_async_batch_copy)
+decltype(copy_batch) hsa_amd_memory_async_batch_copy;
 decltype(create_queues) hsa_amd_queue_create;
 decltype(acquire_counted_queue) hsa_amd_counted_queue_acquire;
 decltype(release_counted_queue) hsa_amd_counted_queue_release;

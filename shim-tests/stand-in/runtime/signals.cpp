@@ -86,6 +86,13 @@ hsa_status_t hsa_amd_memory_async_copy(void *to, hsa_agent_t, const void *from, 
     return HSA_STATUS_SUCCESS;
 }
 
+// It moves no data, and ends before it returns.
+hsa_status_t hsa_amd_memory_async_batch_copy(const CopyOperation *copies, uint32_t count, uint32_t, const hsa_signal_t *) {
+    const uint64_t start = gpu_ticks();
+    for (uint32_t i = 0; i < count; i++) Signal::of(copies[i].completion).complete(copies_are_timed && i + 1 == count, start, start + 100);
+    return HSA_STATUS_SUCCESS;
+}
+
 void Signal::complete(bool stamped, uint64_t start, uint64_t end) {
     if (stamped) publish(shared.start_ts, start), publish(shared.end_ts, end);
     __atomic_sub_fetch(&shared.value, 1, __ATOMIC_ACQ_REL);

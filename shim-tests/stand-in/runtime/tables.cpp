@@ -142,10 +142,10 @@ AMD_FUNCTIONS(EXPORT)
 NEWER_FUNCTIONS(EXPORT)
 
 void *reset_tables() {
-    static Table *root = Table::make(release().root_major, release().asks_the_sdk_first() ? 64 : 48),
-                 *core = Table::make(release().table_major, sizeof(CoreApiTable)),
+    static Table root{{release().root_major, release().asks_the_sdk_first() ? 64u : 48u}};
+    static Table *core = Table::make(release().table_major, sizeof(CoreApiTable)),
                  *amd = Table::make(release().table_major, release().amd_table_bytes);
-    root->slots[0] = core, root->slots[1] = amd;
+    root.slots[0] = core, root.slots[1] = amd;
     core->clear(), amd->clear();
 
 #define FILL_VARIANT(name, function) *(slot_of_##name = (void **)&((CoreApiTable *)core)->name##_fn) = (void *)standin::function;
@@ -157,7 +157,7 @@ void *reset_tables() {
     VARIANTS(FILL_VARIANT)
     AMD_FUNCTIONS(FILL_AMD)
     NEWER_FUNCTIONS(FILL_AMD)
-    return root;
+    return &root;
 }
 
 __attribute__((constructor)) static void prepare() { reset_tables(); }

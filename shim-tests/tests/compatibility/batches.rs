@@ -68,3 +68,8 @@ fn large_batches_are_traced_before_and_after_7_2() {
         assert_each_ran_once(wrapping_batch(release, 4096), BEFORE + 4096);
     }
 }
+
+#[test]
+fn the_written_half_of_a_batch_runs_without_the_other() {
+    assert_each_ran_once(scenario("7.2", "batch_in_halves"), 999);
+}

@@ -58,6 +58,12 @@ fn a_tool_found_by_its_priority_shares_a_flood_on_rocm_6_3() {
     assert_both_see_every_kernel(flood.env("LD_PRELOAD", shim_then("libpriority-tool.so")));
 }
 
+#[test]
+fn a_tool_that_calls_through_the_live_table_does_not_double_our_records() {
+    let stages = Scenario::new(Stack::System, "hsa", "stages");
+    assert_both_see_every_kernel(stages.env("HSA_TOOLS_LIB", built("liblive-tool.so")));
+}
+
 fn beside_sdk(scenario: Scenario) -> Scenario {
     scenario.env("LD_PRELOAD", shim_then("libsdk-tool.so"))
 }

@@ -1,4 +1,4 @@
-//! Vendor packets.
+//! Work of newer kinds: vendor packets, and batches of copies.
 
 use serde_json::json;
 use shim_tests::Run;
@@ -27,4 +27,12 @@ fn unknown_packets_pass_unchanged_and_are_counted() {
     traced.assert_complete();
     assert_eq!(full_report(&traced)["disturbance"]["unknown_packets"], 3);
     assert_reported(&traced, "unknown");
+}
+
+#[test]
+fn a_batch_of_copies_is_recorded_as_one() {
+    let report = full_report(&scenario("newest", "batched_copies").check());
+    let copy = &report["copies"][0];
+    let found = ["source", "destination", "calls", "bytes"].map(|field| &copy[field]);
+    assert_eq!(json!(found), json!([null, 0, 1, 234]), "{report}");
 }
