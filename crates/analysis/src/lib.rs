@@ -7,6 +7,7 @@ mod dependencies;
 pub mod diff;
 pub mod distribution;
 mod filter;
+pub mod listing;
 pub mod names;
 pub mod order;
 pub mod report;

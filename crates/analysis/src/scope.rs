@@ -278,6 +278,11 @@ impl ProcessView<'_> {
         self.window.contains(&ns)
     }
 
+    /// Whether any of the time from `begin` to `end` is in the chosen time.
+    pub fn overlaps(&self, begin: u64, end: u64) -> bool {
+        begin < self.window.end && end >= self.window.start
+    }
+
     /// Whether a packet of one of [`Self::queues`] is chosen. Names choose among kernels only.
     #[inline]
     pub fn keeps(&self, packet: &Packet) -> bool {

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use hsatap_trace::Mode;
 
-use super::{Cause, Gap, GapRow, GpuRow, NotAlone, QueueRef, Report};
+use super::{Cause, Gap, GapRow, GpuRow, Idle, IdleWatcher, NotAlone, QueueRef, Report};
 use crate::Scope;
 use crate::busy::Busy;
 use crate::dependencies::Release;
@@ -23,6 +23,7 @@ const MAX_HOLDS: usize = 1024;
 type Blame = (Cause, Option<QueueRef>);
 
 struct Queue {
+    process: usize,
     id: QueueRef,
     /// A place in [`Gaps::gpus`]; none for copies and for GPUs that were not chosen.
     gpu: Option<usize>,
@@ -52,6 +53,7 @@ struct Gpu {
 /// Follows the timeline of processes that share GPUs.
 pub(super) struct Gaps<'a> {
     scope: &'a Scope<'a>,
+    watcher: IdleWatcher<'a>,
     queues: Vec<Queue>,
     gpus: Vec<Gpu>,
     longest: Vec<Gap>,
@@ -59,7 +61,7 @@ pub(super) struct Gaps<'a> {
 }
 
 impl<'a> Gaps<'a> {
-    pub fn new(scope: &'a Scope<'a>, lanes: &[Lane]) -> Self {
+    pub fn new(scope: &'a Scope<'a>, lanes: &[Lane], watcher: IdleWatcher<'a>) -> Self {
         let mut gpus: Vec<Gpu> = Vec::new();
         let mut places = BTreeMap::new();
         let mut queue = |lane: &Lane| {
@@ -79,6 +81,7 @@ impl<'a> Gaps<'a> {
                 place
             });
             Queue {
+                process: lane.process,
                 id: QueueRef {
                     pid,
                     gpu: lane.gpu,
@@ -99,6 +102,7 @@ impl<'a> Gaps<'a> {
         let queues = lanes.iter().map(&mut queue).collect();
         Self {
             scope,
+            watcher,
             queues,
             gpus,
             longest: Vec::new(),
@@ -191,6 +195,15 @@ impl<'a> Gaps<'a> {
         let mut charge = |until: u64, blame: Blame| {
             let ns = until.min(to).saturating_sub(cursor);
             if ns > 0 {
+                if let Some(watcher) = self.watcher {
+                    watcher(Idle {
+                        process: queue.process,
+                        gpu: queue.id.gpu,
+                        start_ns: cursor,
+                        end_ns: cursor + ns,
+                        cause: blame.0,
+                    });
+                }
                 cursor += ns;
                 largest = largest.max((ns, blame));
                 add_to(&mut gpu.causes, blame, 1, ns);

@@ -15,6 +15,7 @@ use hsatap_trace::Run;
 
 use crate::{Filter, Scope};
 pub use model::*;
+pub use sweep::focus;
 
 /// Choices that change how a run is read, and not which part of it.
 #[derive(Clone, Debug, Default)]
@@ -23,12 +24,40 @@ pub struct Options {
     pub step: Option<Pattern>,
 }
 
+impl Options {
+    /// For each of the scope's names, whether it begins a step. Empty if the user did not say.
+    pub(crate) fn anchors(&self, scope: &Scope) -> Vec<bool> {
+        let (steps, names) = (self.step.iter(), &scope.names.values);
+        steps
+            .flat_map(|step| names.iter().map(|name| step.is_match(name)))
+            .collect()
+    }
+}
+
+/// A part of a gap that has one cause.
+#[derive(Clone, Copy, Debug)]
+pub struct Idle {
+    /// The place in [`Scope::processes`] of the process whose kernel ended the gap.
+    pub process: usize,
+    pub gpu: u32,
+    pub start_ns: u64,
+    pub end_ns: u64,
+    pub cause: Cause,
+}
+
+/// Sees all idle time, in order for each GPU.
+pub type IdleWatcher<'a> = Option<&'a dyn Fn(Idle)>;
+
 /// Reads the run once and reports on the part that `filter` chooses.
 pub fn build(run: &Run, filter: &Filter, options: &Options) -> Report {
-    let scope = Scope::new(run, filter);
-    let mut report = overview::describe(&scope);
-    sweep::run(&scope, options, &mut report);
-    report.copies = kernels::copies(&scope);
+    build_watching(&Scope::new(run, filter), options, None)
+}
+
+/// Like [`build`], for a caller that draws the gaps.
+pub fn build_watching(scope: &Scope, options: &Options, watcher: IdleWatcher) -> Report {
+    let mut report = overview::describe(scope);
+    sweep::run(scope, options, watcher, &mut report);
+    report.copies = kernels::copies(scope);
     if report.top.iter().all(|row| row.timed == 0) {
         report.empty_reason = Some(scope.empty_reason());
     }

@@ -9,7 +9,7 @@ use super::gaps::Gaps;
 use super::kernels::KernelTotals;
 use super::path::{NodeId, PathFinder};
 use super::ranges::{self, Ranges};
-use super::{Options, QueueRow, Report, TagRow};
+use super::{IdleWatcher, Options, QueueRow, Report, TagRow};
 use crate::Scope;
 use crate::dependencies::Dependencies;
 use crate::distribution::Distribution;
@@ -63,7 +63,7 @@ fn groups(scope: &Scope) -> Vec<Vec<usize>> {
 }
 
 /// The process and GPU with the most timed kernels, whose steps and critical path are found.
-pub(crate) fn focus(scope: &Scope) -> Option<(usize, u32)> {
+pub fn focus(scope: &Scope) -> Option<(usize, u32)> {
     let mut timed: BTreeMap<(usize, u32), u64> = BTreeMap::new();
     for (process, view) in scope.processes.iter().enumerate() {
         for (id, gpu) in view.queues() {
@@ -97,6 +97,7 @@ struct Group<'a> {
 
 struct Sweep<'a> {
     scope: &'a Scope<'a>,
+    watcher: IdleWatcher<'a>,
     report: &'a mut Report,
     /// None if its trace holds only a sample of times.
     focus: Option<(usize, u32)>,
@@ -112,21 +113,22 @@ struct Sweep<'a> {
 }
 
 /// Fills in everything that takes reading the packets.
-pub(super) fn run<'a>(scope: &'a Scope<'a>, options: &Options, report: &'a mut Report) {
+pub(super) fn run<'a>(
+    scope: &'a Scope<'a>,
+    options: &Options,
+    watcher: IdleWatcher<'a>,
+    report: &'a mut Report,
+) {
     let is_full =
         |&(process, _): &(usize, u32)| scope.processes[process].trace.process.mode == Mode::Full;
-    let names = &scope.names.values;
-    let anchors = options
-        .step
-        .iter()
-        .flat_map(|step| names.iter().map(|name| step.is_match(name)));
     let mut sweep = Sweep {
         scope,
+        watcher,
         focus: focus(scope).filter(is_full),
         kernels: KernelTotals::new(scope),
         ranges: Ranges::new(scope),
         matcher: Matcher::new(scope, report.disturbance.hosts > 1),
-        steps: StepFinder::new(anchors.collect()),
+        steps: StepFinder::new(options.anchors(scope)),
         path: PathFinder::default(),
         span: (u64::MAX, 0),
         tags: 0,
@@ -150,7 +152,7 @@ impl<'a> Sweep<'a> {
         let mut group = Group {
             queues: lanes.iter().map(totals).collect(),
             dependencies: Dependencies::new(&lanes),
-            gaps: Gaps::new(self.scope, &lanes),
+            gaps: Gaps::new(self.scope, &lanes, self.watcher),
             lanes,
         };
         self.ranges.begin_sweep(processes);

@@ -36,15 +36,17 @@ pub(super) struct Meter {
     usual_part: Option<Busy>,
     durations: Distribution,
     each: Vec<Step>,
+    lists_all: bool,
     slowest: Vec<Step>,
     by_name: Vec<Occurrences>,
     positions: usize,
 }
 
 impl Meter {
-    pub fn new(pattern: Pattern) -> Self {
+    pub fn new(pattern: Pattern, lists_all: bool) -> Self {
         Self {
             pattern,
+            lists_all,
             held: VecDeque::new(),
             number: 0,
             kernels: 0,
@@ -120,7 +122,7 @@ impl Meter {
             kernels,
         };
         self.durations.add(step.duration_ns);
-        if self.each.len() < LISTED_STEPS {
+        if self.lists_all || self.each.len() < LISTED_STEPS {
             self.each.push(step);
         }
         let place = self

@@ -26,6 +26,7 @@ pub(crate) struct StepFinder {
     window: Vec<Launch>,
     windows_filled: u64,
     meter: Option<Meter>,
+    lists_all: bool,
 }
 
 impl StepFinder {
@@ -33,6 +34,14 @@ impl StepFinder {
         Self {
             anchors,
             ..Self::default()
+        }
+    }
+
+    /// Makes the result list every step, not only the first ones.
+    pub fn listing_all(self) -> Self {
+        Self {
+            lists_all: true,
+            ..self
         }
     }
 
@@ -61,7 +70,7 @@ impl StepFinder {
             anchor.and_then(|&anchor| pattern::starting_at(&names, anchor))
         };
         if let Some(pattern) = pattern {
-            let meter = self.meter.insert(Meter::new(pattern));
+            let meter = self.meter.insert(Meter::new(pattern, self.lists_all));
             std::mem::take(&mut self.window)
                 .into_iter()
                 .for_each(|launch| meter.add(launch));

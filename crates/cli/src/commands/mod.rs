@@ -8,6 +8,7 @@ mod ctl;
 mod diff;
 mod doctor;
 mod explain;
+mod export;
 mod library;
 mod order;
 mod report;
@@ -36,6 +37,7 @@ commands! {
     Order => order,
     Explain => explain,
     Diff => diff,
+    Export => export,
     Ctl => ctl,
     Doctor => doctor,
     Lib => library,

@@ -23,7 +23,7 @@ const SHORTEST_NAME: usize = 16;
 /// kernel submitted after it.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A trace file, or a folder of them
+    /// A trace file, a folder of them, or a rocprofv3 kernel_trace.csv
     trace: PathBuf,
     /// Print one JSON object for each kernel
     #[arg(long)]

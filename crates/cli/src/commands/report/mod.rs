@@ -8,6 +8,7 @@ use std::io;
 use std::path::PathBuf;
 
 use hsatap_analysis::report::{self, Report};
+use hsatap_export::Output;
 
 use crate::filter::{FilterArgs, ReportArgs};
 use crate::page::{self, Page};
@@ -16,11 +17,17 @@ use crate::{Context, input};
 /// Show where the GPU time went
 #[derive(clap::Args)]
 pub struct Args {
-    /// A trace file, or a folder of them
+    /// A trace file, a folder of them, or a rocprofv3 kernel_trace.csv
     trace: PathBuf,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    /// Also write the report as a page that works offline
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Replace the page if it exists
+    #[arg(long, requires = "html")]
+    force: bool,
     #[command(flatten)]
     report: ReportArgs,
     #[command(flatten)]
@@ -30,7 +37,19 @@ pub struct Args {
 pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
     let filter = args.filter.into_filter()?;
     let run = input::open(&args.trace, context)?;
-    let report = report::build(&run, &filter, &args.report.options());
+    let options = args.report.options();
+    let report = match &args.html {
+        None => report::build(&run, &filter, &options),
+        Some(path) => {
+            let mut output = Output::new(args.force, &run);
+            output.check(path)?;
+            let (report, html) = hsatap_export::page::render(&run, &filter, &options);
+            output.write(path, html.as_bytes())?;
+            output.commit()?;
+            context.note(format_args!("wrote {}", path.display()));
+            report
+        }
+    };
     if args.json {
         if let Some(reason) = &report.empty_reason {
             context.note(reason);

@@ -1,0 +1,85 @@
+//! Whole lists for exports, where a report has only summaries. `process` is a place in
+//! [`Scope::processes`].
+
+use std::collections::BTreeMap;
+
+use hsatap_trace::{Mode, Packet, State, Waits};
+
+use crate::Scope;
+use crate::dependencies::Dependencies;
+use crate::report::{Options, Steps};
+use crate::steps::{Launch, StepFinder};
+use crate::timeline::Timeline;
+
+/// A kernel or a copy of one process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WorkId {
+    Kernel { queue: u32, index: u64 },
+    Copy { submit_ns: u64 },
+}
+
+/// Every kernel, chosen or not, with its GPU and queue, in the order of the starts.
+pub fn kernels<'a>(
+    scope: &Scope<'a>,
+    process: usize,
+) -> impl Iterator<Item = (u32, u32, Packet)> + use<'a> {
+    let timeline = Timeline::new(scope, [process]);
+    let lanes = timeline.lanes.clone();
+    let kernels = timeline.filter(|work| work.packet.is_kernel());
+    kernels.map(move |work| (lanes[work.lane].gpu, lanes[work.lane].queue, work.packet))
+}
+
+/// The repeating step of each chosen GPU that has one, with all its instances.
+pub fn steps(scope: &Scope, process: usize, options: &Options) -> Vec<Steps> {
+    let view = &scope.processes[process];
+    if view.trace.process.mode != Mode::Full {
+        return Vec::new();
+    }
+    let mut finders = BTreeMap::new();
+    for (gpu, _, packet) in kernels(scope, process) {
+        if packet.state == State::Timed && scope.filter.gpus.contains(gpu) && view.keeps(&packet) {
+            let new_finder = || StepFinder::new(options.anchors(scope)).listing_all();
+            finders.entry(gpu).or_insert_with(new_finder).add(Launch {
+                name: view.launch(packet.argument).name,
+                start: packet.start_ns,
+                end: packet.end_ns,
+            });
+        }
+    }
+    let finish =
+        |(gpu, finder): (u32, StepFinder)| finder.finish(scope, view.trace.process.pid, gpu);
+    finders.into_iter().filter_map(finish).collect()
+}
+
+/// Pairs of work that set a signal and work that waited for it. A barrier that sets one stands for
+/// the kernel before it, and a barrier that waits for the kernel after it.
+pub fn links(scope: &Scope, process: usize) -> Vec<(WorkId, WorkId)> {
+    let timeline = Timeline::new(scope, [process]);
+    let lanes = timeline.lanes.clone();
+    let mut dependencies = Dependencies::<Option<WorkId>>::new(&lanes);
+    // For each lane, its last kernel or copy and what its barriers have waited for since.
+    let mut queues = vec![(None, Vec::new()); lanes.len()];
+    let mut links = Vec::new();
+    for work in timeline {
+        let (packet, (last, awaited)) = (&work.packet, &mut queues[work.lane]);
+        let release = dependencies.release(&work);
+        if matches!(packet.waits, Waits::Any(_)) || release.by_host {
+            let producer = release
+                .producer
+                .filter(|it| !release.by_host || it.end >= packet.submit_ns);
+            awaited.extend(producer.and_then(|it| it.note));
+        } else {
+            awaited.extend(dependencies.producers(&work).filter_map(|it| it?.note));
+        }
+        let (queue, index, submit_ns) = (lanes[work.lane].queue, packet.index, packet.submit_ns);
+        let kernel = packet
+            .is_kernel()
+            .then_some(WorkId::Kernel { queue, index });
+        if let Some(id) = kernel.or(work.is_copy().then_some(WorkId::Copy { submit_ns })) {
+            links.extend(awaited.drain(..).map(|from| (from, id)));
+            *last = Some(id);
+        }
+        dependencies.record(&work, *last);
+    }
+    links
+}

@@ -1,0 +1,217 @@
+//! The report as one HTML page that needs nothing else. Rust supplies bounded data, and the
+//! scripts in `assets/` draw it.
+
+mod timeline;
+mod track;
+
+use crate::source::Source;
+use hsatap_analysis::report::{self, Options, Report};
+use hsatap_analysis::{Filter, Scope, names::clip};
+use hsatap_explain::Explanation;
+use hsatap_trace::Run;
+use hsatap_trace::text::count;
+use serde_json::{Value, json};
+use std::cell::RefCell;
+use timeline::Timeline;
+
+/// No page is larger than this.
+pub const MAX_BYTES: usize = 5_000_000;
+
+const SCRIPTS: [&str; 4] = [
+    include_str!("assets/common.js"),
+    include_str!("assets/timeline.js"),
+    include_str!("assets/stuck.js"),
+    include_str!("assets/sections.js"),
+];
+
+/// How much a page shows.
+#[derive(Clone, Copy)]
+struct Limits {
+    bars: usize,
+    /// Rows of the table of kernels; other tables have a quarter.
+    rows: usize,
+    /// Characters of any one text.
+    text: usize,
+}
+
+impl Limits {
+    const FULL: Self = Self {
+        bars: 200_000,
+        rows: 2000,
+        text: 16_384,
+    };
+
+    fn reduced(self) -> Self {
+        Self {
+            bars: self.bars * 2 / 3,
+            rows: self.rows * 3 / 4,
+            text: (self.text / 4).max(64),
+        }
+    }
+}
+
+/// Reports on a run, and returns the report with its page.
+pub fn render(run: &Run, filter: &Filter, options: &Options) -> (Report, String) {
+    let scope = Scope::new(run, filter);
+    let sources = Source::all(&scope, &());
+    let timeline = RefCell::new(Timeline::new(&sources, Limits::FULL.bars));
+    let report = report::build_watching(
+        &scope,
+        options,
+        Some(&|idle| timeline.borrow_mut().add_idle(idle)),
+    );
+    let mut timeline = timeline.into_inner();
+    timeline.add_work(&report);
+    let state = &explain(run, filter);
+    let mut limits = Limits::FULL;
+    loop {
+        let page = assemble(&data(&sources, &report, &mut timeline, state, limits));
+        if page.len() < MAX_BYTES {
+            return (report, page);
+        }
+        limits = limits.reduced();
+    }
+}
+
+fn explain(run: &Run, filter: &Filter) -> Explanation {
+    let options = hsatap_explain::Options {
+        gpus: &|gpu| filter.gpus.contains(gpu),
+        ..Default::default()
+    };
+    hsatap_explain::explain(&run.traces, &options)
+}
+
+fn assemble(data: &Value) -> String {
+    // These two are all that can end or confuse a script element.
+    let data = data
+        .to_string()
+        .replace("</", "<\\/")
+        .replace("<!", "\\u003c!");
+    let page =
+        include_str!("assets/page.html").replacen("@style", include_str!("assets/page.css"), 1);
+    // The user's text goes in last, so that it is never searched for placeholders.
+    page.replacen("@script", &SCRIPTS.concat(), 1)
+        .replacen("@data", &data, 1)
+}
+
+fn data(
+    sources: &[Source],
+    report: &Report,
+    timeline: &mut Timeline,
+    state: &Explanation,
+    limits: Limits,
+) -> Value {
+    let mut left_out = Vec::from_iter(timeline.left_out());
+    let mut data = json!({
+        "subject": subject(sources),
+        "gpus": report.gpus.len(),
+        "report": shown_part(report, limits, &mut left_out),
+        "causes": timeline::CAUSES.map(|cause| json!({"id": cause, "words": cause.describe()})),
+        "stuck": state.is_stuck().then(|| stuck(state, limits)),
+        "left_out": left_out,
+    });
+    clip_texts(&mut data, limits.text);
+    if let (Some(steps), Some(each)) = (&report.steps, data.pointer_mut("/report/steps/each")) {
+        *each = json!(timeline.steps_from_start(steps));
+    }
+    data["timeline"] = timeline.rows(limits.bars);
+    data
+}
+
+fn subject(sources: &[Source]) -> String {
+    match sources {
+        [] => "no process matches the filters".into(),
+        [only] => only.title(),
+        [first, others @ ..] => format!(
+            "{} and {}",
+            first.title(),
+            count(others.len() as u64, "other")
+        ),
+    }
+}
+
+/// The fields that the page draws, with its tables cut to their limits.
+fn shown_part(report: &Report, limits: Limits, left_out: &mut Vec<String>) -> Value {
+    let mut shown = json!(report);
+    let quarter = limits.rows / 4;
+    let tables = [
+        ("/top", limits.rows, "kernels"),
+        ("/gaps", quarter, "causes of idle time"),
+        ("/ranges", quarter, "ranges"),
+        ("/copies", quarter, "directions of copies"),
+        ("/steps/positions", limits.rows, "positions in the step"),
+        (
+            "/critical_path/parts",
+            quarter,
+            "parts of the critical path",
+        ),
+        ("/collectives/stragglers", quarter, "late ranks"),
+        ("/notes", quarter, "notes"),
+    ];
+    for (pointer, limit, noun) in tables {
+        if let Some(Value::Array(rows)) = shown
+            .pointer_mut(pointer)
+            .filter(|rows| rows.get(limit).is_some())
+        {
+            let all = rows.len();
+            left_out.push(format!(
+                "This page lists {limit} of the {all} {noun}; --json has all."
+            ));
+            rows.truncate(limit);
+        }
+    }
+    let undrawn = [
+        "shapes",
+        "tags",
+        "sites",
+        "queues",
+        "gpus",
+        "longest_gaps",
+        "processes",
+        "settings",
+    ];
+    undrawn.iter().for_each(|&field| drop(shown[field].take()));
+    shown["disturbance"]["not_alone"].take();
+    for range in shown["ranges"].as_array_mut().into_iter().flatten() {
+        range["instances"].take();
+    }
+    shown
+}
+
+fn stuck(state: &Explanation, limits: Limits) -> Value {
+    let graph = &state.graph;
+    // The causes, and then whatever was found first, are the nodes most worth their room.
+    let mut kept: Vec<usize> = (0..graph.nodes.len()).collect();
+    kept.sort_by_key(|&node| !graph.nodes[node].is_cause);
+    kept.truncate(limits.rows / 16);
+    kept.sort_unstable();
+    let place = |node: usize| kept.binary_search(&node).ok();
+    let edges = graph
+        .edges
+        .iter()
+        .filter_map(|edge| Some([place(edge.from)?, place(edge.to)?]));
+    let findings = state.findings.iter().take(limits.rows / 100).map(|it| {
+        let details: Vec<_> = it.details.iter().take(limits.rows / 20).collect();
+        json!({"summary": it.summary, "details": details})
+    });
+    let nodes = kept.iter().map(|&node| &graph.nodes[node]);
+    let nodes = nodes.map(|it| json!({"label": it.label, "is_cause": it.is_cause}));
+    json!({
+        "headline": state.headline,
+        "findings": findings.collect::<Vec<_>>(),
+        "nodes": nodes.collect::<Vec<_>>(),
+        "edges": edges.collect::<Vec<_>>(),
+        "hidden_nodes": graph.nodes.len() - kept.len(),
+    })
+}
+
+fn clip_texts(value: &mut Value, limit: usize) {
+    match value {
+        Value::String(text) if text.len() > limit => *text = clip(text, limit),
+        Value::Array(items) => items.iter_mut().for_each(|item| clip_texts(item, limit)),
+        Value::Object(fields) => fields
+            .values_mut()
+            .for_each(|field| clip_texts(field, limit)),
+        _ => {}
+    }
+}

@@ -1,0 +1,237 @@
+//! A Parquet data set in which each process has its own partition of every table:
+//! `TABLE/run=RUN/host=HOST/pid=PID/START.parquet`. Nodes can therefore export side by side.
+
+mod table;
+
+use crate::Output;
+use crate::source::{Source, path_part, state_name};
+use anyhow::Result;
+use hsatap_analysis::listing;
+use hsatap_analysis::report::Options;
+use hsatap_trace::{Packet, State};
+use rustc_hash::FxHashMap;
+use std::fs::File;
+use std::io::BufWriter;
+use std::path::Path;
+use table::Column::{self, Integer, Sequence, Text};
+use table::{Table, row};
+
+pub fn write(source: &Source, options: &Options, root: &Path, output: &mut Output) -> Result<()> {
+    let mut partition = Partition {
+        source,
+        root,
+        output,
+    };
+    partition.processes()?;
+    partition.kernels()?;
+    partition.copies()?;
+    partition.ranges()?;
+    partition.steps(options)
+}
+
+struct Partition<'a> {
+    source: &'a Source<'a>,
+    root: &'a Path,
+    output: &'a mut Output,
+}
+
+impl Partition<'_> {
+    fn table<const N: usize>(
+        &mut self,
+        name: &str,
+        columns: [Column; N],
+    ) -> Result<Table<BufWriter<File>, N>> {
+        let process = &self.source.trace.process;
+        let (run, host) = (path_part(&process.run), path_part(&process.host));
+        // An imported process has no pid, and a process that calls `exec` leaves two traces.
+        let pid = if self.source.view.imported {
+            self.source.number
+        } else {
+            process.pid
+        };
+        let file = format!(
+            "{name}/run={run}/host={host}/pid={pid}/{}.parquet",
+            process.start_ns
+        );
+        Ok(Table::new(
+            self.output.create(&self.root.join(file))?,
+            columns,
+        )?)
+    }
+
+    fn processes(&mut self) -> Result<()> {
+        #[rustfmt::skip]
+        let mut table = self.table("processes", [
+            Integer("rank"), Text("state"), Text("command"), Text("boot_id"),
+            Integer("start_ns"), Integer("start_unix_ns"), Integer("clock_error_ns"),
+            Integer("submitted"), Integer("timed"), Integer("untimed"), Integer("filtered"),
+            Integer("unfinished"), Integer("overwritten"),
+        ])?;
+        let (process, kernels) = (&self.source.trace.process, self.source.trace.accounting);
+        let (command, unix_ns) = (process.command.join(" "), Some(process.start_unix_ns));
+        table.add(row![
+            process.rank,
+            process.state.as_str(),
+            command.as_str(),
+            &*process.boot_id,
+            process.start_ns,
+            unix_ns.filter(|&ns| ns != 0),
+            process.clock_error_ns,
+            kernels.submitted,
+            kernels.timed,
+            kernels.untimed,
+            kernels.filtered,
+            kernels.unfinished,
+            kernels.overwritten,
+        ])?;
+        Ok(table.finish()?)
+    }
+
+    fn kernels(&mut self) -> Result<()> {
+        #[rustfmt::skip]
+        let mut table = self.table("kernels", [
+            Integer("rank"), Integer("gpu"), Integer("queue"), Sequence("dispatch"),
+            Text("name"), Text("state"), Text("range_label"), Integer("tid"),
+            Sequence("submit_ns"), Sequence("start_ns"), Sequence("end_ns"), Sequence("duration_ns"),
+            Integer("grid_x"), Integer("grid_y"), Integer("grid_z"),
+            Integer("workgroup_x"), Integer("workgroup_y"), Integer("workgroup_z"),
+            Integer("group_bytes"), Integer("private_bytes"), Sequence("collective"),
+        ])?;
+        let source = self.source;
+        let collectives = self.collective_numbers();
+        for (queue, gpu) in source.queues() {
+            for packet in source.kernels(queue) {
+                let kernel = source.kernel(&packet);
+                let [start, end, duration] = times(packet.state, packet.start_ns, packet.end_ns);
+                let ([gx, gy, gz], [wx, wy, wz]) = (kernel.launch.grid, kernel.launch.workgroup);
+                table.add(row![
+                    source.trace.process.rank,
+                    gpu,
+                    queue,
+                    packet.index,
+                    kernel.name,
+                    state_name(packet.state),
+                    kernel.range,
+                    kernel.tid,
+                    kernel.submit_ns,
+                    start,
+                    end,
+                    duration,
+                    gx,
+                    gy,
+                    gz,
+                    wx,
+                    wy,
+                    wz,
+                    kernel.launch.group_bytes,
+                    kernel.launch.private_bytes,
+                    collectives.get(&(queue, packet.index)).copied(),
+                ])?;
+            }
+        }
+        Ok(table.finish()?)
+    }
+
+    /// Each collective's place among those of its GPU, by queue and dispatch id. Filters do not
+    /// change it, and it is unknown once kernels have been overwritten.
+    fn collective_numbers(&self) -> FxHashMap<(u32, u64), u64> {
+        let (source, trace) = (self.source, self.source.trace);
+        let mut numbers = FxHashMap::default();
+        let has_any = trace.kernels.values().iter().any(|it| it.is_collective);
+        if has_any && trace.accounting.overwritten == 0 {
+            let mut counts: FxHashMap<u32, u64> = FxHashMap::default();
+            let is_collective = |it: &Packet| {
+                trace
+                    .kernel_of(it.argument)
+                    .is_some_and(|it| it.is_collective)
+            };
+            let kernels = listing::kernels(source.scope, source.number as usize);
+            for (gpu, queue, packet) in kernels.filter(|(_, _, packet)| is_collective(packet)) {
+                let count = counts.entry(gpu).or_default();
+                *count += 1;
+                numbers.insert((queue, packet.index), *count);
+            }
+        }
+        numbers
+    }
+
+    fn copies(&mut self) -> Result<()> {
+        #[rustfmt::skip]
+        let mut table = self.table("copies", [
+            Integer("rank"), Integer("source_gpu"), Integer("destination_gpu"), Integer("bytes"),
+            Text("state"), Text("range_label"), Integer("tid"),
+            Sequence("submit_ns"), Sequence("start_ns"), Sequence("end_ns"), Sequence("duration_ns"),
+        ])?;
+        let (source, trace) = (self.source, self.source.trace);
+        for copy in source.copies() {
+            let [start, end, duration] = times(copy.state, copy.start_ns, copy.end_ns);
+            table.add(row![
+                trace.process.rank,
+                copy.source,
+                copy.destination,
+                copy.bytes,
+                state_name(copy.state),
+                trace.range_label(copy.context),
+                source.tid(source.thread_of(copy.context)),
+                copy.submit_ns,
+                start,
+                end,
+                duration,
+            ])?;
+        }
+        Ok(table.finish()?)
+    }
+
+    fn ranges(&mut self) -> Result<()> {
+        #[rustfmt::skip]
+        let mut table = self.table("ranges", [
+            Integer("rank"), Text("kind"), Text("label"), Integer("tid"),
+            Sequence("begin_ns"), Sequence("end_ns"),
+        ])?;
+        let (source, rank) = (self.source, self.source.trace.process.rank);
+        for range in source.ranges() {
+            let (label, tid) = (source.label(&range), source.tid(range.thread));
+            table.add(row![
+                rank,
+                "range",
+                label,
+                tid,
+                range.begin_ns,
+                range.end_ns
+            ])?;
+        }
+        for mark in source.marks() {
+            let (label, tid) = (source.trace.text(mark.text), source.tid(mark.thread));
+            table.add(row![rank, "mark", &*label, tid, mark.ns, mark.ns])?;
+        }
+        Ok(table.finish()?)
+    }
+
+    fn steps(&mut self, options: &Options) -> Result<()> {
+        #[rustfmt::skip]
+        let mut table = self.table("steps", [
+            Integer("rank"), Integer("gpu"), Sequence("step"), Sequence("start_ns"),
+            Sequence("duration_ns"), Sequence("busy_ns"), Integer("kernel_count"),
+        ])?;
+        let (source, rank) = (self.source, self.source.trace.process.rank);
+        for steps in listing::steps(source.scope, source.number as usize, options) {
+            for it in steps.each {
+                table.add(row![
+                    rank,
+                    steps.gpu,
+                    it.number,
+                    it.start_ns,
+                    it.duration_ns,
+                    it.busy_ns,
+                    it.kernels
+                ])?;
+            }
+        }
+        Ok(table.finish()?)
+    }
+}
+
+/// Start, end and duration, which only timed work has.
+fn times(state: State, start: u64, end: u64) -> [Option<u64>; 3] {
+    [start, end, end.saturating_sub(start)].map(|ns| (state == State::Timed).then_some(ns))
+}

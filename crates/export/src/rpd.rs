@@ -1,0 +1,218 @@
+//! The SQLite database that rocmProfileData's tools read.
+
+use crate::source::{Source, direction};
+use hsatap_trace::{MemoryCopy, Packet, State};
+use rusqlite::{Connection, Params, Result, params};
+use rustc_hash::FxHashMap;
+use std::path::Path;
+
+/// Ids of GPUs and processes rise by these for each host, as the database's metadata says.
+const GPU_STRIDE: i64 = 1000;
+const PID_STRIDE: i64 = 10_000_000;
+/// The id of the empty string in both string tables.
+const EMPTY: i64 = 1;
+
+pub fn write(sources: &[Source], path: &Path) -> Result<()> {
+    let connection = Connection::open(path)?;
+    // A draft is thrown away whole if anything fails, so it needs no journal.
+    connection.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;")?;
+    connection.execute_batch(include_str!("rpd_schema.sql"))?;
+    let mut database = Database {
+        connection: &connection,
+        strings: FxHashMap::default(),
+    };
+    database.string("")?;
+    for source in sources {
+        database.add_process(source)?;
+    }
+    connection.execute_batch("COMMIT")
+}
+
+struct Database<'a> {
+    connection: &'a Connection,
+    strings: FxHashMap<String, i64>,
+}
+
+/// A row of `rocpd_api`.
+struct Call {
+    name: &'static str,
+    thread: u32,
+    times: (u64, u64),
+    arguments: i64,
+}
+
+/// A row of `rocpd_op`.
+struct Operation<'a> {
+    gpu: u32,
+    queue: u32,
+    sequence: u64,
+    times: (u64, u64),
+    description: &'a str,
+    kind: &'static str,
+}
+
+impl Database<'_> {
+    /// Returns the new row's id.
+    fn insert(&self, statement: &str, values: impl Params) -> Result<i64> {
+        self.connection.prepare_cached(statement)?.insert(values)
+    }
+
+    fn string(&mut self, text: &str) -> Result<i64> {
+        if let Some(&id) = self.strings.get(text) {
+            return Ok(id);
+        }
+        let id = self.insert("INSERT INTO rocpd_string VALUES (NULL, ?)", [text])?;
+        self.strings.insert(text.to_owned(), id);
+        Ok(id)
+    }
+
+    fn add_process(&mut self, source: &Source) -> Result<()> {
+        for (queue, gpu) in source.queues() {
+            for packet in source.timed_kernels(queue) {
+                self.add_kernel(source, gpu, queue, &packet)?;
+            }
+        }
+        for copy in source.copies().filter(|copy| copy.state == State::Timed) {
+            self.add_copy(source, &copy)?;
+        }
+        for range in source.ranges() {
+            let end = range.end_ns.unwrap_or_else(|| source.trace.end_ns());
+            self.add_marker(
+                source,
+                source.label(&range),
+                range.thread,
+                (range.begin_ns, end),
+            )?;
+        }
+        for mark in source.marks() {
+            self.add_marker(
+                source,
+                &source.trace.text(mark.text),
+                mark.thread,
+                (mark.ns, mark.ns),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn add_kernel(&mut self, source: &Source, gpu: u32, queue: u32, packet: &Packet) -> Result<()> {
+        let kernel = source.kernel(packet);
+        // The `kernel` view needs a call for each kernel, even if its time is unknown.
+        let (name, ns) = match kernel.submit_ns {
+            Some(ns) => ("submit", ns),
+            None => ("submit (time unknown)", packet.start_ns),
+        };
+        let call = Call::submission(source, name, packet.context, ns);
+        let operation = Operation {
+            gpu,
+            queue,
+            sequence: packet.index,
+            times: (packet.start_ns, packet.end_ns),
+            description: kernel.name,
+            kind: "KernelExecution",
+        };
+        let call = self.add_work(source, call, operation)?;
+        let (launch, name) = (kernel.launch, self.string(kernel.name)?);
+        let ([gx, gy, gz], [wx, wy, wz]) = (launch.grid, launch.workgroup);
+        let (group, private) = (launch.group_bytes, launch.private_bytes);
+        self.insert(
+            "INSERT INTO rocpd_kernelapi VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![call, queue, gx, gy, gz, wx, wy, wz, group, private, name],
+        )?;
+        Ok(())
+    }
+
+    fn add_copy(&mut self, source: &Source, copy: &MemoryCopy) -> Result<()> {
+        let direction = direction(copy);
+        let call = Call::submission(source, "copy", copy.context, copy.submit_ns);
+        let operation = Operation {
+            gpu: copy.source.or(copy.destination).unwrap_or(0),
+            queue: 0,
+            sequence: 0,
+            times: (copy.start_ns, copy.end_ns),
+            description: "",
+            kind: direction.rpd_name,
+        };
+        let call = self.add_work(source, call, operation)?;
+        let [from, to] = [copy.source, copy.destination].map(|gpu| gpu.map_or(-1, i64::from));
+        self.insert(
+            "INSERT INTO rocpd_copyapi (api_ptr_id, size, kind, srcDevice, dstDevice)
+             VALUES (?, ?, ?, ?, ?)",
+            [call, copy.bytes as i64, direction.hip_kind, from, to],
+        )?;
+        Ok(())
+    }
+
+    fn add_marker(
+        &mut self,
+        source: &Source,
+        label: &str,
+        thread: u32,
+        times: (u64, u64),
+    ) -> Result<i64> {
+        let call = Call {
+            name: "UserMarker",
+            thread,
+            times,
+            arguments: self.insert("INSERT INTO rocpd_ustring VALUES (NULL, ?)", [label])?,
+        };
+        self.add_call(source, call)
+    }
+
+    /// Returns the call's id.
+    fn add_work(&mut self, source: &Source, call: Call, it: Operation) -> Result<i64> {
+        let call = self.add_call(source, call)?;
+        let gpu = i64::from(source.host_number) * GPU_STRIDE + i64::from(it.gpu);
+        let (start, end) = source.aligned_span(it.times.0, it.times.1);
+        let (description, kind) = (self.string(it.description)?, self.string(it.kind)?);
+        let (queue, sequence) = (it.queue.into(), it.sequence as i64);
+        let operation = self.insert(
+            "INSERT INTO rocpd_op VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+            [
+                gpu,
+                queue,
+                sequence,
+                start as i64,
+                end as i64,
+                description,
+                kind,
+            ],
+        )?;
+        self.insert(
+            "INSERT INTO rocpd_api_ops VALUES (NULL, ?, ?)",
+            [call, operation],
+        )?;
+        Ok(call)
+    }
+
+    fn add_call(&mut self, source: &Source, call: Call) -> Result<i64> {
+        let pid = i64::from(source.host_number) * PID_STRIDE + i64::from(source.trace.process.pid);
+        let tid = source.tid(call.thread).unwrap_or(0) as i64;
+        let (start, end) = source.aligned_span(call.times.0, call.times.1);
+        let name = self.string(call.name)?;
+        self.insert(
+            "INSERT INTO rocpd_api VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [
+                pid,
+                tid,
+                start as i64,
+                end as i64,
+                name,
+                EMPTY,
+                EMPTY,
+                call.arguments,
+            ],
+        )
+    }
+}
+
+impl Call {
+    fn submission(source: &Source, name: &'static str, context: u32, ns: u64) -> Self {
+        Self {
+            name,
+            thread: source.thread_of(context),
+            times: (ns, ns),
+            arguments: EMPTY,
+        }
+    }
+}
