@@ -29,7 +29,7 @@ fn assert_both_see_every_kernel(scenario: Scenario) {
     let run = scenario.run();
     run.assert_complete();
     assert_other_tool_saw(&run, run.order().len());
-    assert_reported(&run, "another tool");
+    assert_reported(&run, "Another tool");
 }
 
 /// Each stays below the 4,096 slots of the smallest ring, which the other tool might overflow.
