@@ -3,7 +3,7 @@
 //! They let us prepare the environment just before the runtime starts, and notice if it then
 //! ignores us. They are unversioned, which satisfies references to `ROCR_1` too.
 
-use super::log_call;
+use super::{log_call, logs_calls};
 use crate::failure::guarded;
 use crate::lifecycle;
 use crate::sys::libraries::Provider;
@@ -33,10 +33,10 @@ macro_rules! exports {
                         address => unsafe { call_at!(address, ($($argument: $type),*) $(-> $result)?) },
                     }
                 }
-                let address = TARGETS[Position::$name as usize + 1].load(Relaxed);
+                let address = SILENT_TARGETS[Position::$name as usize + 1].load(Relaxed);
                 // SAFETY: as above.
                 unsafe {
-                    if address == 0 || log::max_level() == log::LevelFilter::Trace {
+                    if address == 0 {
                         return slowly($($argument),*);
                     }
                     call_at!(address, ($($argument: $type),*) $(-> $result)?)
@@ -72,6 +72,9 @@ exports! {
 /// The runtime's functions in the order of [`NAMES`], or 0 until it has been found.
 static TARGETS: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(0) }; NAMES.len()];
 
+/// The same, unless calls are to be logged.
+static SILENT_TARGETS: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(0) }; NAMES.len()];
+
 /// Starts the runtime that the program has loaded.
 #[unsafe(no_mangle)]
 pub extern "C" fn hsa_init() -> Status {
@@ -97,17 +100,19 @@ pub extern "C" fn hsa_init() -> Status {
 /// could wait for the loader's lock, which a library constructor that uses HSA may be holding.
 pub fn find_runtime(preferred_address: usize) {
     let runtime = Provider::find(NAMES[0], preferred_address);
-    for (name, target) in NAMES.iter().zip(&TARGETS) {
-        target.store(
-            runtime.as_ref().map_or(0, |runtime| runtime.address(name)),
-            Relaxed,
-        );
+    for (position, name) in NAMES.iter().enumerate() {
+        let address = runtime.as_ref().map_or(0, |runtime| runtime.address(name));
+        TARGETS[position].store(address, Relaxed);
+        SILENT_TARGETS[position].store(if logs_calls() { 0 } else { address }, Relaxed);
     }
 }
 
 /// The runtime may be unloaded from now on.
 pub fn forget_runtime() {
-    TARGETS.iter().for_each(|target| target.store(0, Relaxed));
+    TARGETS
+        .iter()
+        .chain(&SILENT_TARGETS)
+        .for_each(|target| target.store(0, Relaxed));
 }
 
 fn target(position: usize) -> usize {

@@ -1,9 +1,10 @@
 //! A queue's indices: who reserves each slot, and how far the GPU is said to have read.
 
 use super::traced;
-use crate::queue::reserved;
+use crate::queue::Producer;
+use crate::record::thread::with_local;
 use crate::sys::QueueRef;
-use crate::sys::runtime::call;
+use crate::sys::runtime::{NEXT, call};
 use hsa_abi::Queue;
 use hsa_abi::functions::*;
 use hsa_abi::table::ApiTable;
@@ -12,31 +13,39 @@ pub fn install(table: &mut ApiTable) {
     macro_rules! wrap {
         (add: $($function:ident),*) => {$({
             unsafe extern "C" fn add_write_index(queue: *const Queue, count: u64) -> u64 {
-                reserved(queue as u64, || {
-                    // SAFETY: the arguments are the program's.
-                    let first = unsafe { call!($function(queue, count)) };
-                    (first, first, count)
-                })
+                // SAFETY: the arguments are the program's.
+                unsafe {
+                    match with_local(|local| local.producer(queue as u64)) {
+                        Some(producer) if count == 1 => {
+                            let index = call!($function(queue, 1));
+                            producer.reserved_one(index);
+                            index
+                        }
+                        _ => add_generally(queue, count, NEXT.get($function)),
+                    }
+                }
             }
             table.replace($function, add_write_index);
         })*};
         (compare: $($function:ident),*) => {$({
             unsafe extern "C" fn cas_write_index(queue: *const Queue, expected: u64, new: u64) -> u64 {
-                reserved(queue as u64, || {
-                    // SAFETY: the arguments are the program's.
-                    let found = unsafe { call!($function(queue, expected, new)) };
-                    (found, found, if found == expected { new.saturating_sub(found) } else { 0 })
-                })
+                let producer = Producer::of(queue as u64);
+                // SAFETY: the arguments are the program's.
+                let found = unsafe { call!($function(queue, expected, new)) };
+                producer.reserved(found, if found == expected { new.saturating_sub(found) } else { 0 });
+                found
             }
             table.replace($function, cas_write_index);
         })*};
         (store: $($function:ident),*) => {$({
             unsafe extern "C" fn store_write_index(queue: *const Queue, new: u64) {
                 // SAFETY: the arguments are the program's.
-                reserved(queue as u64, || unsafe {
+                unsafe {
+                    let producer = Producer::of(queue as u64);
                     let old = call!(LOAD_WRITE_INDEX_SCACQUIRE(queue));
-                    (call!($function(queue, new)), old, new.saturating_sub(old))
-                })
+                    producer.reserved(old, new.saturating_sub(old));
+                    call!($function(queue, new));
+                }
             }
             table.replace($function, store_write_index);
         })*};
@@ -54,6 +63,21 @@ pub fn install(table: &mut ApiTable) {
     if !table.layout().has_sound_intercept_queue() {
         wrap!(read: LOAD_READ_INDEX_SCACQUIRE, LOAD_READ_INDEX_RELAXED);
     }
+}
+
+/// # Safety
+/// The arguments must be those of the program's call, and `next` the function that it replaced.
+#[inline(never)]
+unsafe extern "C" fn add_generally(
+    queue: *const Queue,
+    count: u64,
+    next: unsafe extern "C" fn(*const Queue, u64) -> u64,
+) -> u64 {
+    let producer = Producer::of(queue as u64);
+    // SAFETY: as the caller promises.
+    let first = unsafe { next(queue, count) };
+    producer.reserved(first, count);
+    first
 }
 
 /// # Safety

@@ -48,7 +48,12 @@ fn log_call(line: &'static &'static str) {
     extern "C" fn write(line: &'static &'static str) {
         guarded(|| log::trace!(target: "hsatap::calls", "{line}"));
     }
-    if log::max_level() == log::LevelFilter::Trace {
+    if logs_calls() {
         write(line);
     }
+}
+
+#[inline(always)]
+fn logs_calls() -> bool {
+    log::max_level() == log::LevelFilter::Trace
 }

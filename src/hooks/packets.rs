@@ -21,6 +21,29 @@ pub unsafe extern "C" fn handle(
     // that lane's handler. The writer copies the packets before it returns.
     unsafe {
         let lane = &*lane.cast::<Lane>();
+        if count == 1
+            && let Some(packet) = lane
+                .submitter
+                .with(|submitter| submitter.quickest(lane, &*packets, index))
+        {
+            return writer(&packet, 1);
+        }
+        handle_simply(packets, count, index, lane, writer);
+    }
+}
+
+/// # Safety
+/// As for [`handle`].
+#[inline(never)]
+unsafe extern "C" fn handle_simply(
+    packets: *const Packet,
+    count: u64,
+    index: u64,
+    lane: &Lane,
+    writer: PacketWriter,
+) {
+    // SAFETY: as in `handle`.
+    unsafe {
         lane.submitter.with(|submitter| {
             if count == 1
                 && let Some(Some(packet)) = guarded(|| submitter.shortcut(lane, &*packets, index))

@@ -1,6 +1,6 @@
 //! The program's signals: stamps are read before they can be lost, and waits are made visible.
 
-use super::{log_call, traced};
+use super::{log_call, logs_calls, traced};
 use crate::record::thread::with_local;
 use crate::session::Session;
 use crate::session::signals::{Interest, ProgramSignal};
@@ -19,19 +19,19 @@ type Store = unsafe extern "C" fn(SignalHandle, i64);
 pub fn install(table: &mut ApiTable) {
     macro_rules! wrap {
         (store: $($function:ident $name:literal),*) => {$({
-            unsafe extern "C" fn store(signal: SignalHandle, value: i64) {
+            unsafe extern "C" fn store<const LOGGED: bool>(signal: SignalHandle, value: i64) {
                 // SAFETY: the arguments are the program's.
                 unsafe {
                     let next = NEXT.get($function);
                     // Most stores ring a doorbell, which we know nothing about unless it is metered.
                     let known = Session::current().and_then(|session| session.signals.get(signal));
-                    if known.is_none() && log::max_level() != log::LevelFilter::Trace {
+                    if known.is_none() && !LOGGED {
                         return next(signal, value);
                     }
                     store_known(signal, value, known, next, &concat!("hook ", $name));
                 }
             }
-            table.replace($function, store);
+            table.replace($function, if logs_calls() { store::<true> } else { store::<false> });
         })*};
         (wait: $($function:ident $name:literal),*) => {$({
             unsafe extern "C" fn wait(signal: SignalHandle, condition: u32, value: i64, timeout: u64, state: u32) -> i64 {

@@ -66,7 +66,7 @@ impl Submitter {
             });
         }
         self.may_drain = false;
-        self.choose_shortcut();
+        self.allow_shortcuts();
     }
 
     /// Holds a kernel back for a while, if shuffling picks it.

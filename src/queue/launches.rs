@@ -16,45 +16,47 @@ struct Entry {
     info: LaunchInfo,
 }
 
-/// Empty until it is first needed: many queues never run a kernel.
-#[derive(Default)]
-pub struct LaunchCache(Option<Box<[Entry; ENTRIES]>>);
+pub struct LaunchCache(Box<[Entry; ENTRIES]>);
+
+impl Default for LaunchCache {
+    fn default() -> Self {
+        let entries = vec![Entry::default(); ENTRIES].try_into();
+        Self(entries.unwrap_or_else(|_| unreachable!("the length is ENTRIES")))
+    }
+}
 
 impl LaunchCache {
     /// Looks only at the likeliest place.
     #[inline(always)]
-    pub fn peek(&self, key: &Key) -> Option<LaunchInfo> {
-        let entry = &self.0.as_ref()?[home(key)];
-        let difference = entry
-            .key
-            .iter()
-            .zip(key)
-            .fold(0, |all, (kept, new)| all | kept ^ new);
-        (difference == 0).then_some(entry.info)
+    pub fn peek(&self, key: &Key) -> Option<&LaunchInfo> {
+        let entry = &self.0[home(key)];
+        // Word by word, since the key is in registers.
+        (0..key.len())
+            .all(|word| entry.key[word] == key[word])
+            .then_some(&entry.info)
     }
 
-    pub fn get_or_insert(&mut self, key: Key, describe: impl FnOnce() -> LaunchInfo) -> LaunchInfo {
-        let entries = self.0.get_or_insert_with(|| {
-            let entries = vec![Entry::default(); ENTRIES].try_into();
-            entries.unwrap_or_else(|_| unreachable!("the length is ENTRIES"))
-        });
-        let mut places = (0..PROBES).map(|probe| (home(&key) + probe) % ENTRIES);
-        let place = places.find(|&place| [key, Key::default()].contains(&entries[place].key));
-        let entry = &mut entries[place.unwrap_or(home(&key))];
-        if entry.key != key {
-            *entry = Entry {
-                key,
-                info: describe(),
-            };
-        }
-        entry.info
+    #[inline]
+    pub fn get(&self, key: &Key) -> Option<&LaunchInfo> {
+        places(key)
+            .map(|place| &self.0[place])
+            .find(|entry| entry.key == *key)
+            .map(|entry| &entry.info)
+    }
+
+    pub fn insert(&mut self, key: Key, info: LaunchInfo) {
+        let unused = places(&key).find(|&place| self.0[place].key == Key::default());
+        self.0[unused.unwrap_or(home(&key))] = Entry { key, info };
     }
 
     pub fn clear(&mut self) {
-        self.0
-            .iter_mut()
-            .for_each(|entries| entries.fill(Entry::default()));
+        self.0.fill(Entry::default());
     }
+}
+
+#[inline]
+fn places(key: &Key) -> impl Iterator<Item = usize> + use<> {
+    (home(key)..home(key) + PROBES).map(|place| place % ENTRIES)
 }
 
 /// From the kernel object and the grid, which are what mostly differs.

@@ -6,12 +6,13 @@ mod lanes;
 mod launches;
 mod meter;
 mod reservations;
+mod shortcuts;
 mod submitter;
 pub mod tags;
 
 pub use lane::Lane;
 pub use lanes::{Lanes, Sharing};
-pub use reservations::reserved;
+pub use reservations::Producer;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Release;
 pub use submitter::Submitter;

@@ -7,10 +7,12 @@ use super::lane::{Binding, Lane};
 use super::launches::LaunchCache;
 use super::meter::Checkpoints;
 use super::reservations::Origin;
+use super::shortcuts::Shortcuts;
 use super::{CODE_REVISION, PLAN_REVISION, tags};
 use crate::failure::{has_failed, lock};
 use crate::lifecycle::settings;
 use crate::session::Session;
+use crate::session::kernels::LaunchInfo;
 use crate::session::signals::{Interest, Subject};
 use crate::steering::{End, control};
 use crate::sys::clock;
@@ -28,14 +30,6 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 /// Light mode times at most one kernel of a queue in this many ns.
 const LIGHT_PERIOD_NS: u64 = 1_000_000;
-
-/// What can be done with an ordinary kernel without the general path.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Shortcut {
-    Time,
-    Count,
-    None,
-}
 
 /// One of the program's packets, on its way through the general path.
 #[derive(Clone, Copy)]
@@ -55,9 +49,9 @@ pub(super) struct Entry {
 }
 
 pub struct Submitter {
-    revision: u64,
-    shortcut: Shortcut,
-    launches: LaunchCache,
+    pub(super) revision: u64,
+    pub(super) shortcuts: Shortcuts,
+    pub(super) launches: LaunchCache,
     pub(super) stream: PacketStream,
     pub(super) tracker: Tracker<AmdSignal>,
     pub(super) checkpoints: Option<Checkpoints>,
@@ -69,12 +63,12 @@ pub struct Submitter {
     stride: u64,
     code_revision: u64,
     pub(super) recording: bool,
-    serialize: Serialize,
+    pub(super) serialize: Serialize,
     /// Serialising may have changed, so a drain barrier may be waiting for this queue.
     pub(super) may_drain: bool,
     pub(super) markers: Schedule,
     /// In light mode, which kernels are timed.
-    sampling: Option<Schedule>,
+    pub(super) sampling: Option<Schedule>,
     pub(super) kernels: u64,
 }
 
@@ -82,7 +76,7 @@ impl Submitter {
     pub(super) fn new(session: &Session, pool: &'static Pool<AmdSignal>, size: u64) -> Self {
         Self {
             revision: 0,
-            shortcut: Shortcut::None,
+            shortcuts: Shortcuts::default(),
             launches: LaunchCache::default(),
             stream: PacketStream::new(session.recorder.file),
             // The ring holds `size`; as many again allow for kernels that have left it and still run.
@@ -100,50 +94,6 @@ impl Submitter {
             sampling: None,
             kernels: 0,
         }
-    }
-
-    /// Handles the common case: a kernel that we have seen before, with no signal and nothing to
-    /// put around it. Returns the packet to send on, or nothing if it needs [`Self::rewrite`].
-    #[inline(always)]
-    pub fn shortcut(&mut self, lane: &Lane, packet: &Packet, index: u64) -> Option<Packet> {
-        if !packet.is_dispatch()
-            || packet.signal() != 0
-            || self.revision != PLAN_REVISION.load(Acquire)
-        {
-            return None;
-        }
-        if self.shortcut != Shortcut::Time {
-            return (self.shortcut == Shortcut::Count)
-                .then(|| self.count(queue::FILTERED, 1))
-                .map(|()| *packet);
-        }
-        let launch = self
-            .launches
-            .peek(&packet.launch_key())
-            .filter(|info| info.selected)?
-            .launch;
-        if !self.tracker.has_room(1) {
-            return None;
-        }
-        let entry = Entry {
-            kind: Kind::Kernel,
-            argument: launch,
-            flags: 0,
-        };
-        let record = entry.record(
-            packet,
-            index,
-            lane.reservations.origin(index),
-            outcome::PENDING,
-        );
-        let record = self.stream.append_in_place(record)?;
-        let ticket = self
-            .tracker
-            .track(Work::Timed { record: record.0 }, packet.is_ordered())?;
-        if let Some(checkpoints) = &mut self.checkpoints {
-            checkpoints.pass(lane, index, Some(ticket));
-        }
-        Some(packet.with_signal(ticket.signal().handle()))
     }
 
     /// Turns the program's packets into those for the GPU.
@@ -198,7 +148,7 @@ impl Submitter {
         }
         (self.code_revision, self.serialize, self.may_drain) = (code_revision, serialize, true);
         self.recording = lane.gpu.is_in(control::recorded_gpus());
-        self.shortcut = Shortcut::None;
+        self.shortcuts = Shortcuts::default();
     }
 
     fn begin_queue(&mut self, lane: &Lane, binding: Binding) {
@@ -217,17 +167,6 @@ impl Submitter {
             .map(|period| period.as_nanos() as u64);
         self.markers = Schedule::new(settings.markers.every_kernels, every_ns, binding.created_ns);
         self.sampling = is_light.then(|| Schedule::new(None, Some(LIGHT_PERIOD_NS), 0));
-    }
-
-    /// Allows the shortcut that the plan permits, once any drain barrier has been sent.
-    pub(super) fn choose_shortcut(&mut self) {
-        let times_all =
-            self.sampling.is_none() && !self.markers.is_set() && settings().shuffle.is_none();
-        self.shortcut = match self.recording {
-            true if times_all && self.serialize == Serialize::None => Shortcut::Time,
-            false if self.checkpoints.is_none() => Shortcut::Count,
-            _ => Shortcut::None,
-        };
     }
 
     fn submit(&mut self, from: Submission<'_>) {
@@ -276,12 +215,7 @@ impl Submitter {
             self.forward(from, None, timed);
             return self.show_progress(from);
         }
-        let describe = || {
-            lane.session
-                .kernels
-                .describe(lane.session, lane.gpu, &packet, &self.serialize)
-        };
-        let info = self.launches.get_or_insert(packet.launch_key(), describe);
+        let info = self.describe(lane, &packet);
         let is_gated = self.serialize != Serialize::None;
         let is_sampled =
             |sampling: &mut Schedule| packet.signal() == 0 && sampling.count_kernel(clock::boot_ns);
@@ -307,10 +241,24 @@ impl Submitter {
         self.show_progress(from);
     }
 
+    fn describe(&mut self, lane: &Lane, packet: &Packet) -> LaunchInfo {
+        self.launches
+            .get(&packet.launch_key())
+            .copied()
+            .unwrap_or_else(|| {
+                let info =
+                    lane.session
+                        .kernels
+                        .describe(lane.session, lane.gpu, packet, &self.serialize);
+                self.launches.insert(packet.launch_key(), info);
+                info
+            })
+    }
+
     /// Does what comes before any packet, and makes room to track it and all that goes with it.
     pub(super) fn begin(&mut self, from: Submission<'_>, timed: bool) {
         if timed || self.recording {
-            let is_plain = self.shortcut == Shortcut::Time;
+            let is_plain = self.shortcuts.adds_nothing();
             self.make_room(
                 from.lane,
                 if is_plain { 1 } else { MOST_EXPANSION as usize },
@@ -442,12 +390,25 @@ impl Submitter {
         index: u64,
         ticket: Option<Ticket<AmdSignal>>,
     ) {
-        self.out.push(ticket.map_or(packet, |ticket| {
-            packet.with_signal(ticket.signal().handle())
-        }));
+        let packet = self.finish(lane, packet, index, ticket);
+        self.out.push(packet);
+    }
+
+    /// The packet as it goes to the hardware ring, where it is counted.
+    #[inline(always)]
+    pub(super) fn finish(
+        &mut self,
+        lane: &Lane,
+        packet: Packet,
+        index: u64,
+        ticket: Option<Ticket<AmdSignal>>,
+    ) -> Packet {
         if let Some(checkpoints) = &mut self.checkpoints {
             checkpoints.pass(lane, index, ticket);
         }
+        ticket.map_or(packet, |ticket| {
+            packet.with_signal(ticket.signal().handle())
+        })
     }
 
     /// Only the handler writes the counters that are counted here, so no atomic addition is needed.

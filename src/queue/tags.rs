@@ -1,11 +1,11 @@
 //! Profiling tags: markers that a thread submits to a queue as any producer would.
 
 use super::Lane;
-use super::reservations::Origin;
+
 use crate::record::thread::{LastQueue, Local, with_local};
 use crate::session::Session;
 use crate::steering::control;
-use crate::sys::{QueueRef, clock};
+use crate::sys::QueueRef;
 use hsa_abi::Packet;
 use hsatap_trace::format::names::queue;
 use once_cell::sync::OnceCell;
@@ -72,7 +72,7 @@ impl Tags {
 pub fn tag(session: &Session, address: Option<u64>, label: &[u8]) -> Result<u64, &'static str> {
     with_local(|local| {
         let queue = match address {
-            Some(address) => session.lanes.of(address).map(|lane| LastQueue { address, lane, id: lane.queue_id() }).ok_or("that queue is not traced: it is cooperative, destroyed, or not a GPU's")?,
+            Some(address) => session.lanes.of(address).map(|lane| LastQueue { lane, id: lane.queue_id() }).ok_or("that queue is not traced: it is cooperative, destroyed, or not a GPU's")?,
             None => local.last_queue().filter(|_| !local.thread(session.recorder).is_worker).ok_or(
                 "this thread has not submitted to a queue; launch a kernel first. Under OpenCL or AMD_DIRECT_DISPATCH=0 a runtime thread submits, so a queue must be named",
             )?,
@@ -183,13 +183,7 @@ fn try_submit(local: &Local, queue: LastQueue, request: TagRequest) -> Option<bo
             return false;
         }
         if ring.try_reserve(index) {
-            lane.reservations.note(
-                index,
-                Origin {
-                    context,
-                    host_tick: clock::tick(),
-                },
-            );
+            lane.reservations.note(index, context);
             let mut packet = Packet::barrier(true, 0);
             packet.0[0] |= request.id << 16;
             packet.0[6] = REQUEST | u64::from(request.label);

@@ -2,7 +2,7 @@
 
 use super::{Recorder, ranges};
 use crate::lifecycle::settings;
-use crate::queue::Lane;
+use crate::queue::{Lane, Producer};
 use crate::sys::{libraries, process, stack};
 use hsatap_trace::format::names::{Kind, thread};
 use hsatap_trace::write::{Live, Priority};
@@ -29,7 +29,6 @@ pub struct Thread {
 /// The queue that a thread submitted to last.
 #[derive(Clone, Copy)]
 pub struct LastQueue {
-    pub address: u64,
     pub lane: &'static Lane,
     /// The queue's id, since a lane goes on to serve other queues.
     pub id: u32,
@@ -39,7 +38,10 @@ pub struct LastQueue {
 /// the loader's lock.
 pub struct Local {
     thread: Cell<Option<Thread>>,
-    /// The [`REVISION`] for which `context` and `last_queue` hold, or 0.
+    /// The queue, and the [`REVISION`] or 0, for which `producer` holds.
+    producer_for: Cell<(u64, u64)>,
+    producer: Cell<Producer>,
+    /// The revision for which `context` holds, or 0.
     revision: Cell<u64>,
     context: Cell<u32>,
     last_queue: Cell<Option<LastQueue>>,
@@ -53,6 +55,8 @@ thread_local! {
     static LOCAL: Local = const {
         Local {
             thread: Cell::new(None),
+            producer_for: Cell::new((0, 0)),
+            producer: Cell::new(Producer::UNSEEN),
             revision: Cell::new(0),
             context: Cell::new(0),
             last_queue: Cell::new(None),
@@ -72,15 +76,26 @@ pub fn revise_contexts() {
     REVISION.fetch_add(1, Release);
 }
 
+#[inline(always)]
+pub fn revision() -> u64 {
+    REVISION.load(Acquire)
+}
+
+/// How long what was worked out at `revision` holds. With launch sites, each submission differs.
+fn kept_for(revision: u64) -> u64 {
+    if settings().stacks { 0 } else { revision }
+}
+
 impl Local {
-    /// The lane and the context, if they are the same as at this thread's last submission.
+    /// What [`Local::set_producer`] was given, if it is for this queue and nothing has changed.
     #[inline(always)]
-    pub fn cached(&self, queue_address: u64) -> Option<(&'static Lane, u32)> {
-        let last = self
-            .last_queue
-            .get()
-            .filter(|last| last.address == queue_address)?;
-        (self.revision.get() == REVISION.load(Acquire)).then(|| (last.lane, self.context.get()))
+    pub fn producer(&self, queue_address: u64) -> Option<Producer> {
+        (self.producer_for.get() == (queue_address, revision())).then(|| self.producer.get())
+    }
+
+    pub fn set_producer(&self, queue_address: u64, revision: u64, producer: Producer) {
+        self.producer_for.set((queue_address, kept_for(revision)));
+        self.producer.set(producer);
     }
 
     /// Differs between all threads that are alive.
@@ -114,23 +129,15 @@ impl Local {
     /// This thread's ranges have changed.
     pub(super) fn revise(&self) {
         self.revision.set(0);
+        self.producer_for.set((0, 0));
     }
 
     /// The context id for what this thread submits now.
     pub fn context(&self, recorder: &'static Recorder) -> u32 {
-        let revision = REVISION.load(Acquire);
+        let revision = revision();
         if self.revision.get() != revision {
             self.context.set(self.define_context(recorder));
-            // With launch sites, no two submissions can be assumed to be alike.
-            self.revision
-                .set(if settings().stacks { 0 } else { revision });
-            if let Some(last) = self
-                .last_queue
-                .get()
-                .filter(|last| last.lane.queue_id() != last.id)
-            {
-                self.last_queue.set(Some(LastQueue { address: 0, ..last }));
-            }
+            self.revision.set(kept_for(revision));
         }
         self.context.get()
     }
@@ -194,7 +201,7 @@ impl Local {
             live,
         };
         self.thread.set(Some(thread));
-        self.last_queue.set(None);
+
         thread
     }
 }

@@ -153,6 +153,7 @@ fn apply(session: &Session, choices: &Choices) {
         lock(&gpu.holds).set_serialize(session, gpu, serialize);
     }
     crate::queue::revise_plans();
+    crate::record::thread::revise_contexts();
     let is_serializing = recorded != 0 && choices.serialize != Serialize::None;
     session.recorder.event(
         0,

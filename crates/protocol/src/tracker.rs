@@ -320,7 +320,7 @@ impl<S: Signal> Tracker<S> {
     /// Whether `count` packets can be tracked without a call of [`Tracker::next_batch`].
     #[inline]
     pub fn has_room(&self, count: usize) -> bool {
-        self.used + count <= BATCH
+        self.used < (BATCH + 1).saturating_sub(count)
     }
 
     /// Moves on to an empty batch: a finished one, or else one of new signals of value 1.
@@ -349,7 +349,7 @@ impl<S: Signal> Tracker<S> {
     }
 
     /// Takes the next slot, if there is room.
-    #[inline]
+    #[inline(always)]
     pub fn track(&mut self, work: Work, ordered: bool) -> Option<Ticket<S>> {
         let (batch, position) = (self.current?, self.used);
         let slot = batch.slots.get(position)?;
@@ -360,8 +360,8 @@ impl<S: Signal> Tracker<S> {
         };
         slot.subject.store(subject, Relaxed);
         slot.detail.store(detail | u64::from(ordered), Relaxed);
-        self.used += 1;
-        batch.published.store(self.used, Release);
+        self.used = position + 1;
+        batch.published.store(position + 1, Release);
         Some(Ticket {
             batch,
             epoch: self.epoch,

@@ -1,6 +1,6 @@
 //! One process's trace file: its creation, its header and the completion of records.
 
-use super::chunks::Chunks;
+use super::chunks::{Chunks, Record};
 use super::mapping::{Mapping, Presence};
 use super::names::Names;
 use crate::format::record::{self, outcome};
@@ -19,13 +19,13 @@ pub struct Origin {
     pub unix_ns: u64,
 }
 
-/// Where a record lies in its file. It stays valid while the record is pending.
+/// A record's number in its file, in at most 48 bits. It stays valid while the record is pending.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RecordRef(pub u64);
 
 impl RecordRef {
     /// Stands for work that has no record. Completing it does nothing.
-    pub const NONE: Self = Self(0);
+    pub const NONE: Self = Self((1 << 48) - 1);
 }
 
 /// A trace being written. It lives as long as the process.
@@ -93,8 +93,7 @@ impl TraceFile {
     /// Gives a pending record its times. It must be completed or resolved only once.
     #[inline]
     pub fn complete(&self, at: RecordRef, start: u64, end: u64) {
-        if at != RecordRef::NONE {
-            let record = &self.words[at.0 as usize..][..record::WORDS];
+        if let Some(record) = self.records().get(at.0 as usize) {
             let end = if end < outcome::FIRST_TIME {
                 outcome::NO_STAMPS
             } else {
@@ -107,9 +106,15 @@ impl TraceFile {
 
     /// Gives a pending record one of the [`outcome`] codes.
     pub fn resolve(&self, at: RecordRef, code: u64) {
-        if at != RecordRef::NONE {
-            self.words[at.0 as usize + record::OUTCOME].store(code, Release);
+        if let Some(record) = self.records().get(at.0 as usize) {
+            record[record::OUTCOME].store(code, Release);
         }
+    }
+
+    /// The whole file as records; headers take the room of a whole number of them.
+    #[inline]
+    pub(super) fn records(&self) -> &'static [Record] {
+        self.words.as_chunks().0
     }
 
     /// Records a sign of life.

@@ -1,6 +1,6 @@
 //! Single-writer streams of records.
 
-use super::chunks::{Chunks, Record, records};
+use super::chunks::{Chunks, Record};
 use super::file::{RecordRef, TraceFile};
 use crate::format::chunk::{self, StreamKind};
 use crate::format::record::{self, Kind};
@@ -12,10 +12,9 @@ const RECORDS_PER_CHUNK: usize = (CHUNK_WORDS - chunk::HEADER_WORDS) / record::W
 
 struct Stream {
     file: &'static TraceFile,
-    /// The unused records of the current chunk.
-    room: &'static [Record],
-    /// Where the first of them lies.
-    next: RecordRef,
+    /// The file's records up to the end of the current chunk, and the number of the first unused.
+    records: &'static [Record],
+    next: usize,
     tag: u64,
     sequence: u64,
     kernels: u64,
@@ -29,8 +28,8 @@ impl Stream {
         let (tag, kept) = (file.new_stream_tag(kind), VecDeque::new());
         let mut stream = Self {
             file,
-            room: &[],
-            next: RecordRef::NONE,
+            records: &[],
+            next: 0,
             tag,
             sequence: 0,
             kernels: 0,
@@ -51,8 +50,8 @@ impl Stream {
         // The new chunk carries the stream's kernel count, so it comes before an old one may go.
         let chunk = chunks.open(self.tag, self.sequence, self.kernels)?;
         self.sequence += 1;
-        self.room = records(chunks.words_of(chunk));
-        self.next = RecordRef((Chunks::first_word(chunk) + chunk::HEADER_WORDS) as u64);
+        self.next = (Chunks::first_word(chunk) + chunk::HEADER_WORDS) / record::WORDS;
+        self.records = &self.file.records()[..self.next + RECORDS_PER_CHUNK];
         self.kept.push_back(chunk);
         while self.kept.len() > self.keep {
             chunks.retire(self.kept.pop_front()?);
@@ -60,19 +59,24 @@ impl Stream {
         Some(())
     }
 
+    fn room(&self) -> usize {
+        self.records.len() - self.next
+    }
+
     /// Writes one record into room that has never been written, and so is zero.
-    #[inline]
+    #[inline(always)]
     fn put(&mut self, words: [u64; record::WORDS]) -> Option<RecordRef> {
-        let record = self.room.split_off_first()?;
-        for position in 1..record::WORDS {
-            if words[position] != 0 || position == 1 {
+        let at = self.next;
+        let record = self.records.get(at)?;
+        self.next = at + 1;
+        record[1].store(words[1], Relaxed);
+        for position in [record::OUTCOME, record::START] {
+            if words[position] != 0 {
                 record[position].store(words[position], Relaxed);
             }
         }
         record[0].store(words[0], Release);
-        let at = self.next;
-        self.next.0 += record::WORDS as u64;
-        Some(at)
+        Some(RecordRef(at as u64))
     }
 
     fn put_operands(&mut self, operands: &[u64]) {
@@ -135,7 +139,7 @@ impl PacketStream {
     /// Appends a packet, unless the file has no room.
     #[inline]
     pub fn append(&mut self, packet: PacketRecord, operands: &[u64]) -> Option<RecordRef> {
-        if !operands.is_empty() || !self.is_in_place(packet.index) {
+        if !operands.is_empty() || self.stream.room() == 0 || self.is_jump(packet.index) {
             self.prepare(packet.index, operands)?;
         }
         self.put(packet)
@@ -144,24 +148,24 @@ impl PacketStream {
     /// Appends a packet without operands, unless it needs a new chunk or a position record.
     #[inline(always)]
     pub fn append_in_place(&mut self, packet: PacketRecord) -> Option<RecordRef> {
-        self.is_in_place(packet.index).then(|| self.put(packet))?
-    }
-
-    #[inline(always)]
-    fn is_in_place(&self, index: u64) -> bool {
-        !self.stream.room.is_empty() && !self.is_jump(index)
+        if self.is_jump(packet.index) {
+            None
+        } else {
+            self.put(packet)
+        }
     }
 
     #[inline(always)]
     fn put(&mut self, packet: PacketRecord) -> Option<RecordRef> {
-        self.index = packet.index;
-        self.stream.kernels += u64::from(packet.kind == Kind::Kernel);
-        self.stream.put([
+        let at = self.stream.put([
             record::head(packet.kind, packet.flags, packet.host_tick),
             record::subject(packet.argument, packet.context, packet.index),
             packet.outcome,
             0,
-        ])
+        ])?;
+        self.index = packet.index;
+        self.stream.kernels += u64::from(packet.kind == Kind::Kernel);
+        Some(at)
     }
 
     #[inline]
@@ -174,7 +178,7 @@ impl PacketStream {
     fn prepare(&mut self, index: u64, operands: &[u64]) -> Option<()> {
         let operands = without_trailing_zeroes(operands);
         let needed = usize::from(self.is_jump(index)) + operands.len().div_ceil(3) + 1;
-        if self.stream.room.len() < needed {
+        if self.stream.room() < needed {
             self.stream.next_chunk()?;
             self.index = Self::NOWHERE;
         }
@@ -215,7 +219,7 @@ impl EventStream {
         operands: &[u64],
     ) -> RecordRef {
         let (stream, operands) = (&mut self.0, without_trailing_zeroes(operands));
-        if stream.room.len() <= operands.len().div_ceil(3) && stream.next_chunk().is_none() {
+        if stream.room() <= operands.len().div_ceil(3) && stream.next_chunk().is_none() {
             stream.file.count(header::EVENTS_LOST);
             return RecordRef::NONE;
         }

@@ -1,0 +1,174 @@
+//! The short ways for what nearly all packets are: a kernel that we have seen before, with no
+//! signal of its own and nothing to put around it. Each does the same as the general path in
+//! [`super::submitter`], or else nothing at all.
+
+use super::submitter::{Entry, Submitter};
+use super::{Lane, PLAN_REVISION};
+use crate::lifecycle::settings;
+use hsa_abi::{AmdSignal, Packet};
+use hsatap_protocol::Signal;
+use hsatap_protocol::tracker::{Ticket, Work};
+use hsatap_settings::Serialize;
+use hsatap_trace::format::names::queue;
+use hsatap_trace::format::record::{Kind, outcome};
+use hsatap_trace::write::RecordRef;
+use std::sync::atomic::Ordering::Acquire;
+
+/// In light mode the general path looks at the clock after this many host ticks: about 25 µs.
+const SAMPLING_CHECK_TICKS: u64 = 1 << 14;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Action {
+    #[default]
+    None,
+    Time,
+    /// Light mode, between two samples.
+    Record,
+    /// Recording is paused.
+    Count,
+}
+
+/// What the current plan allows.
+#[derive(Default)]
+pub struct Shortcuts {
+    /// The plan's revision if it is to time every kernel of a ring that needs no metering; or 0.
+    quickest: u64,
+    action: Action,
+    last_sampling_check: u64,
+}
+
+impl Shortcuts {
+    /// Whether no markers or gates go with the program's packets.
+    pub fn adds_nothing(&self) -> bool {
+        self.action != Action::None
+    }
+}
+
+impl Submitter {
+    /// Allows what the plan permits. Any drain barrier must have been sent.
+    pub(super) fn allow_shortcuts(&mut self) {
+        let injects = self.markers.is_set()
+            || settings().shuffle.is_some()
+            || self.serialize != Serialize::None;
+        let action = match self.recording {
+            false => Action::Count,
+            true if injects => Action::None,
+            true if self.sampling.is_some() => Action::Record,
+            true => Action::Time,
+        };
+        let is_quickest = action == Action::Time && self.checkpoints.is_none();
+        self.shortcuts.quickest = if is_quickest { self.revision } else { 0 };
+        self.shortcuts.action = action;
+    }
+
+    /// The packet to send on, under default settings and in the fewest instructions. It makes no
+    /// call and cannot panic.
+    #[inline(always)]
+    pub fn quickest(&mut self, lane: &Lane, packet: &Packet, index: u64) -> Option<Packet> {
+        if self.shortcuts.quickest != PLAN_REVISION.load(Acquire) || !is_plain_kernel(packet) {
+            return None;
+        }
+        let launch = self
+            .launches
+            .peek(&packet.launch_key())
+            .filter(|info| info.selected)?
+            .launch;
+        let entry = kernel(launch).record(
+            packet,
+            index,
+            lane.reservations.noted(index)?,
+            outcome::PENDING,
+        );
+        if !self.tracker.has_room(1) {
+            return None;
+        }
+        let record = self.stream.append_in_place(entry)?;
+        Some(packet.with_signal(self.track(record, packet)?.signal().handle()))
+    }
+
+    /// The packet to send on, in the other simple cases.
+    #[inline(always)]
+    pub fn shortcut(&mut self, lane: &Lane, packet: &Packet, index: u64) -> Option<Packet> {
+        if self.revision != PLAN_REVISION.load(Acquire) || !is_plain_kernel(packet) {
+            return None;
+        }
+        let needs_signal = || {
+            self.checkpoints
+                .as_ref()
+                .is_some_and(|checkpoints| checkpoints.is_due_next())
+        };
+        let ticket = match self.shortcuts.action {
+            Action::Time => Some(self.time(lane, packet, index)?),
+            Action::None => return None,
+            _ if needs_signal() => return None,
+            Action::Record => self.record_untimed(lane, packet, index).map(|()| None)?,
+            Action::Count => {
+                self.count(queue::FILTERED, 1);
+                None
+            }
+        };
+        Some(self.finish(lane, *packet, index, ticket))
+    }
+
+    #[inline(always)]
+    fn time(&mut self, lane: &Lane, packet: &Packet, index: u64) -> Option<Ticket<AmdSignal>> {
+        let launch = self.selected_launch(packet)?;
+        if !self.tracker.has_room(1) && !self.make_room(lane, 1) {
+            return None;
+        }
+        let entry = kernel(launch).record(
+            packet,
+            index,
+            lane.reservations.origin(index),
+            outcome::PENDING,
+        );
+        let record = self.stream.append_in_place(entry)?;
+        self.track(record, packet)
+    }
+
+    #[inline(always)]
+    fn record_untimed(&mut self, lane: &Lane, packet: &Packet, index: u64) -> Option<()> {
+        let origin = lane.reservations.origin(index);
+        if origin
+            .host_tick
+            .wrapping_sub(self.shortcuts.last_sampling_check)
+            > SAMPLING_CHECK_TICKS
+        {
+            self.shortcuts.last_sampling_check = origin.host_tick;
+            return None;
+        }
+        let entry =
+            kernel(self.selected_launch(packet)?).record(packet, index, origin, outcome::NO_SIGNAL);
+        self.stream.append_in_place(entry).map(drop)
+    }
+
+    #[inline(always)]
+    fn selected_launch(&self, packet: &Packet) -> Option<u32> {
+        let key = packet.launch_key();
+        let info = self
+            .launches
+            .peek(&key)
+            .or_else(|| self.launches.get(&key))?;
+        info.selected.then_some(info.launch)
+    }
+
+    #[inline(always)]
+    fn track(&mut self, record: RecordRef, packet: &Packet) -> Option<Ticket<AmdSignal>> {
+        self.tracker
+            .track(Work::Timed { record: record.0 }, packet.is_ordered())
+    }
+}
+
+#[inline(always)]
+fn is_plain_kernel(packet: &Packet) -> bool {
+    packet.is_dispatch() && packet.signal() == 0
+}
+
+#[inline(always)]
+fn kernel(launch: u32) -> Entry {
+    Entry {
+        kind: Kind::Kernel,
+        argument: launch,
+        flags: 0,
+    }
+}
