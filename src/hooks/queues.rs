@@ -98,7 +98,7 @@ impl Request {
         match unsafe { self.call(function, self.errors.recorded(), &mut queue) } {
             SUCCESS => Ok((
                 queue,
-                traced(|_| trace(session, gpu, queue, sharing)) == Some(true),
+                traced(|_| trace(session, gpu, queue, self.kind, sharing)) == Some(true),
             )),
             error => Err(error),
         }
@@ -131,6 +131,7 @@ fn trace(
     session: &'static Session,
     gpu: &'static Gpu,
     queue: *mut Queue,
+    kind: u32,
     sharing: Sharing,
 ) -> bool {
     // An earlier tool may have made it through the live table, and so through our own hook.
@@ -149,7 +150,7 @@ fn trace(
         )) == SUCCESS
     };
     if registered {
-        session.lanes.open(lane, view, sharing);
+        session.lanes.open(lane, view, kind, sharing);
         // SAFETY: as above. HIP does this itself; other programs would get no stamps.
         unsafe { call!(SET_PROFILER_ENABLED(queue, 1)) };
     } else {

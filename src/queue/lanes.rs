@@ -46,8 +46,9 @@ impl Lanes {
         lock(&self.idle).push(lane);
     }
 
-    /// Starts to trace a queue that the program has not seen yet.
-    pub fn open(&self, lane: &'static Lane, queue: QueueRef<'_>, sharing: Sharing) {
+    /// Starts to trace a queue that the program has not seen yet. `kind` is the type that it
+    /// asked for: the runtime labels every queue as having many producers.
+    pub fn open(&self, lane: &'static Lane, queue: QueueRef<'_>, kind: u32, sharing: Sharing) {
         let session = lane.session;
         let flags = if sharing == Sharing::Alone {
             0
@@ -58,7 +59,7 @@ impl Lanes {
         let words = [
             lane.gpu.number.into(),
             lane.size,
-            queue.kind().into(),
+            kind.into(),
             flags,
             created_ns,
         ];
@@ -79,8 +80,7 @@ impl Lanes {
             behind_tool,
         });
         lane.id.store(id, Relaxed);
-        lane.is_single
-            .store(queue.kind() == QUEUE_TYPE_SINGLE, Relaxed);
+        lane.is_single.store(kind == QUEUE_TYPE_SINGLE, Relaxed);
         lane.producer
             .store(with_local(|local| local.identity()), Relaxed);
         lane.is_fed_by_device.store(false, Relaxed);

@@ -23,6 +23,8 @@ pub struct ProgramSignal {
     pub metered_lane: Published<Lane>,
     handle: SignalHandle,
     creator: AtomicU32,
+    /// How many signals have been created with this handle.
+    lives: AtomicU32,
     interest: AtomicU8,
     listed: AtomicBool,
     entry: OnceCell<Live>,
@@ -58,6 +60,7 @@ impl Signals {
             metered_lane: Published::none(),
             handle,
             creator: AtomicU32::new(0),
+            lives: AtomicU32::new(0),
             interest: AtomicU8::new(0),
             listed: AtomicBool::new(false),
             entry: OnceCell::new(),
@@ -68,6 +71,7 @@ impl Signals {
     pub fn created(&self, handle: SignalHandle, creator: u32) {
         let signal = self.of(handle);
         signal.creator.store(creator, Relaxed);
+        signal.lives.fetch_add(1, Relaxed);
         signal.watch.after_create();
     }
 
@@ -87,6 +91,13 @@ impl Signals {
 }
 
 impl ProgramSignal {
+    /// Changes when work ends on the signal, and never changes back: a new signal with this handle
+    /// starts with the same stamps, but in another life. Nothing once it is destroyed.
+    pub fn end_mark(&self) -> Option<(u32, u64)> {
+        self.watch
+            .visit(|signal| (self.lives.load(Relaxed), signal.end_mark()))
+    }
+
     /// Brings the signal's entry in the trace up to date, if anything may be waiting for it.
     pub fn record_value(&self, session: &Session) {
         if self.interest.load(Relaxed) == 0 {

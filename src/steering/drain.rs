@@ -12,7 +12,8 @@ type InFlight = Vec<(u32, Vec<Ticket<AmdSignal>>)>;
 pub struct Drain {
     barrier: CrossQueueBarrier<AmdSignal>,
     signal: &'static AmdSignal,
-    set_ns: u64,
+    /// When it was set, or an awaited packet last ended.
+    progress_ns: u64,
     /// The awaited packets of each queue, newest first.
     awaited: InFlight,
     /// The blocking packets that name the signal.
@@ -42,7 +43,7 @@ impl Drain {
         Self {
             barrier,
             signal,
-            set_ns: now_ns,
+            progress_ns: now_ns,
             awaited,
             blocking: Vec::new(),
         }
@@ -59,20 +60,24 @@ impl Drain {
     }
 
     /// Counts the packets that have ended, and says whether there were any.
-    pub fn poll(&mut self) -> bool {
+    pub fn poll(&mut self, now_ns: u64) -> bool {
         let mut progressed = false;
         for (queue, tickets) in &mut self.awaited {
             while tickets.pop_if(|oldest| oldest.has_ended()).is_some() {
                 progressed |= self.barrier.packet_completed(*queue);
             }
         }
+        if progressed {
+            self.progress_ns = now_ns;
+        }
         progressed
     }
 
-    /// Gives up waiting after `timeout_ns`, since awaited work may depend on what is held back.
-    /// Says whether it has just done so with a queue held.
+    /// Gives up after `timeout_ns` without progress, since awaited work may depend on what is held
+    /// back. Says whether it has just done so with a queue held.
     pub fn time_out(&mut self, now_ns: u64, timeout_ns: u64) -> bool {
-        let is_overdue = !self.is_complete() && now_ns.saturating_sub(self.set_ns) >= timeout_ns;
+        let is_overdue =
+            !self.is_complete() && now_ns.saturating_sub(self.progress_ns) >= timeout_ns;
         if is_overdue {
             self.barrier.lift();
         }

@@ -44,7 +44,7 @@ struct Admission {
     queue: u32,
     gate: Gate,
     end: End,
-    mark_at_start: Option<u64>,
+    mark_at_start: Option<(u32, u64)>,
 }
 
 pub struct Holds {
@@ -225,7 +225,7 @@ impl Holds {
     fn poll_drains(&mut self, session: &Session, gpu: &Gpu, now_ns: u64) -> bool {
         let mut moved = false;
         for drain in &mut self.drains {
-            moved |= drain.poll();
+            moved |= drain.poll(now_ns);
             if drain.time_out(now_ns, timeout_ns()) {
                 let (number, timeout) = (gpu.number, settings().serialize_timeout);
                 let text = format!(
@@ -253,10 +253,10 @@ impl Holds {
 }
 
 impl Admission {
-    fn end_mark(&self) -> Option<u64> {
+    fn end_mark(&self) -> Option<(u32, u64)> {
         match self.end {
             End::Tracked(_) => None,
-            End::Stamped(signal) => signal.watch.visit(Signal::end_mark),
+            End::Stamped(signal) => signal.end_mark(),
         }
     }
 
@@ -271,6 +271,7 @@ impl Admission {
 }
 
 fn warn_of_opening(session: &Session, gpu: &Gpu, opening: &Opening) {
+    log::debug!("the gates open on GPU {}: {opening:?}", gpu.number);
     let names = |kernels: &[u32]| {
         let names: BTreeSet<_> = kernels
             .iter()

@@ -37,10 +37,6 @@ impl QueueRef<'_> {
         self.fields().size.into()
     }
 
-    pub fn kind(self) -> u32 {
-        self.fields().kind
-    }
-
     pub fn doorbell(self) -> SignalHandle {
         self.fields().doorbell
     }
