@@ -186,6 +186,15 @@ fn notes(process: &Process, verdict: Verdict, options: &Options) -> Vec<String> 
                 .map(|reason| format!("No kernel is on record: {reason}")),
         );
     }
+    match trace.process.state {
+        ProcessState::CutShort if verdict != Verdict::CutShort => {
+            notes.push("The process was cut short; this is how it stood then".into())
+        }
+        ProcessState::Exited if verdict.is_stuck() && !process.nodes.is_empty() => {
+            notes.push("The process has exited; this is how it stood then".into())
+        }
+        _ => {}
+    }
     let blind_spots = trace
         .notes
         .iter()

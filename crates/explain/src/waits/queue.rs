@@ -163,7 +163,7 @@ impl Standing {
 struct Walk<'a> {
     signals: &'a Signals,
     standing: Standing,
-    /// Untimed packets that a later one has finished beside, which proves nothing about them.
+    /// Untimed packets that a later kernel has finished beside, which proves nothing about them.
     overtaken: Group,
     moved_ns: u64,
 }
@@ -187,7 +187,7 @@ impl Walk<'_> {
                 .moved_ns
                 .max(self.signals.released_ns(packet.waits.signals()));
         }
-        if !standing.unknown.is_empty() {
+        if !packet.is_barrier() && !standing.unknown.is_empty() {
             self.overtaken.absorb(std::mem::take(&mut standing.unknown));
         }
     }

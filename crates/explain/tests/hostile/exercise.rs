@@ -132,9 +132,11 @@ fn cook(recipe: &[u8]) -> Vec<u8> {
         .into_iter()
         .chain(std::iter::repeat(CHUNK_WORDS));
     for (words, size) in [start].into_iter().chain(chunks).zip(sizes) {
-        let end = file.len() + size * 8;
-        file.extend(words.into_iter().flat_map(u64::to_le_bytes));
-        file.resize(end, 0);
+        let mut part = vec![0; size * 8];
+        for (place, word) in part.as_chunks_mut().0.iter_mut().zip(words) {
+            *place = word.to_le_bytes();
+        }
+        file.extend_from_slice(&part);
     }
     file
 }

@@ -64,9 +64,13 @@ impl Job {
         assert_eq!(live.verdict, verdict, "{live}");
         self.trace.kill(ns);
         let dead = explain_folder(&self.folder, &Options::default());
-        assert_eq!(live.to_string(), dead.to_string());
+        assert_eq!(
+            format!("{:?}", live.findings),
+            format!("{:?}", dead.findings)
+        );
+        assert_says(&dead, &["The process was cut short"]);
         assert!(dead.is_stuck() && dead.to_string().starts_with(&dead.headline));
-        dead
+        live
     }
 }
 

@@ -22,7 +22,7 @@ pub struct Pair {
 
 /// A straight piece of a clock, for the ticks `first..=last`.
 #[derive(Clone, Copy, Debug)]
-pub struct Line {
+struct Line {
     through: Pair,
     slope: i64,
     first: u64,
@@ -39,7 +39,6 @@ impl Line {
         }
     }
 
-    #[inline]
     fn ns(&self, tick: u64) -> u64 {
         let beyond = if tick < self.through.tick {
             i64::MIN
@@ -51,6 +50,29 @@ impl Line {
             .unwrap_or(beyond);
         let ns = (i128::from(ticks) * i128::from(self.slope) + (1 << (FRACTION - 1))) >> FRACTION;
         (i128::from(self.through.ns) + ns).clamp(0, i64::MAX.into()) as u64
+    }
+}
+
+/// The part of a line on which translating needs no lookup and cannot overflow.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Shortcut {
+    from: u64,
+    ticks: u64,
+    ns: u64,
+    slope: u64,
+}
+
+impl Shortcut {
+    fn along(line: &Line) -> Self {
+        let Pair { tick, ns } = line.through;
+        let room = u128::from((FAR as u64 * 4).saturating_sub(ns)) << FRACTION;
+        let safe = (room / line.slope.max(1) as u128).min(FAR as u128) as u64;
+        Self {
+            from: tick,
+            ticks: line.last.saturating_sub(tick).min(safe),
+            ns,
+            slope: line.slope as u64,
+        }
     }
 }
 
@@ -123,6 +145,8 @@ impl Clock {
         let mut clock = Self::through(&drift_knots(pairs, nominal), nominal.slope);
         let residual = |clock: &Self, pair: &Pair| difference(pair.ns, clock.ns(pair.tick));
         let shift = median(pairs.iter().map(|pair| residual(&clock, pair))).unwrap_or(0);
+        // Knots that fell below 0 would lose their order.
+        let shift = shift.max(difference(0, pairs[0].ns));
         for line in &mut clock.lines {
             line.through.ns = line.through.ns.saturating_add_signed(shift);
         }
@@ -139,15 +163,25 @@ impl Clock {
 
     /// Like [`Clock::ns`], and fast while ticks stay on the line that `recent` was left at.
     #[inline]
-    pub fn ns_near(&self, recent: &mut Line, tick: u64) -> u64 {
-        if tick < recent.first || tick > recent.last {
-            *recent = self.line(tick);
+    pub fn ns_near(&self, recent: &mut Shortcut, tick: u64) -> u64 {
+        let ticks = tick.wrapping_sub(recent.from);
+        if ticks >= recent.ticks {
+            return self.ns_afresh(recent, tick);
         }
-        recent.ns(tick)
+        let fractions = u128::from(ticks) * u128::from(recent.slope) + (1 << (FRACTION - 1));
+        recent.ns + (fractions >> FRACTION) as u64
     }
 
-    /// The line that `tick` lies on.
-    pub fn line(&self, tick: u64) -> Line {
+    #[cold]
+    fn ns_afresh(&self, recent: &mut Shortcut, tick: u64) -> u64 {
+        let line = self.line(tick);
+        if tick >= line.through.tick {
+            *recent = Shortcut::along(&line);
+        }
+        line.ns(tick)
+    }
+
+    fn line(&self, tick: u64) -> Line {
         self.lines[self.lines.partition_point(|line| line.first <= tick) - 1]
     }
 }
@@ -250,12 +284,8 @@ impl HostClock {
 
     /// See [`Clock::ns_near`].
     #[inline]
-    pub fn ns_near(&self, recent: &mut Line, tick: u64) -> u64 {
+    pub fn ns_near(&self, recent: &mut Shortcut, tick: u64) -> u64 {
         self.clock.ns_near(recent, since(self.start_tick, tick))
-    }
-
-    pub fn first_line(&self) -> Line {
-        self.clock.line(0)
     }
 }
 

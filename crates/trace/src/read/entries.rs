@@ -48,26 +48,26 @@ impl Entries {
             entries.bad += u64::from(chunk.sequence != next);
             next = chunk.sequence.wrapping_add(1);
             if let Some((_, body)) = source.read_chunk(chunk, &mut buffer)? {
-                let words = body
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|word| u64::from_le_bytes(*word));
-                entries.add_chunk(&words.collect::<Vec<_>>());
+                entries.add_chunk(body.as_chunks().0);
             }
         }
         Ok(entries)
     }
 
-    fn add_chunk(&mut self, mut words: &[u64]) {
+    fn add_chunk(&mut self, mut words: &[[u8; 8]]) {
+        let value = |word: &[u8; 8]| u64::from_le_bytes(*word);
         let (mut searching, mut budget) = (false, SEARCH_WORDS);
-        while let Some(&first) = words.first().filter(|&&first| first != 0 || searching) {
+        while let Some(first) = words
+            .first()
+            .map(value)
+            .filter(|&first| first != 0 || searching)
+        {
             let head = Head::decode(first);
-            let intact = |entry: &&[u64]| {
-                head.id != 0 && head.encode(entry[1..=head.fixed_words].iter().copied()) == first
+            let intact = |entry: &&[[u8; 8]]| {
+                head.id != 0 && head.encode(entry[1..=head.fixed_words].iter().map(value)) == first
             };
             if let Some(entry) = words.get(..length(head)).filter(intact) {
-                self.words.extend(entry);
+                self.words.extend(entry.iter().map(value));
                 (words, searching) = (&words[entry.len()..], false);
                 continue;
             }

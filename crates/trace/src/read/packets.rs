@@ -1,6 +1,6 @@
 //! A queue's packets, streamed.
 
-use super::clock::{Clock, HostClock, Line};
+use super::clock::{Clock, HostClock, Shortcut};
 use super::index::{QueueIndex, Segment, is_packet};
 use super::progress::{Outcome, Progress};
 use super::source::{Cursor, Source, Words};
@@ -15,8 +15,8 @@ pub struct Packets<'a> {
     open_from: Option<u64>,
     cursor: Cursor,
     progress: Progress,
-    host: (&'a HostClock, Line),
-    gpu: (&'a Clock, Line),
+    host: (&'a HostClock, Shortcut),
+    gpu: (&'a Clock, Shortcut),
     place: u64,
     index: u64,
     behind_unfinished: bool,
@@ -35,8 +35,8 @@ impl<'a> Packets<'a> {
             open_from: None,
             cursor: Cursor::default(),
             progress: queue.map(|queue| queue.progress).unwrap_or_default(),
-            host: (host, host.first_line()),
-            gpu: (gpu, gpu.line(0)),
+            host: (host, Shortcut::default()),
+            gpu: (gpu, Shortcut::default()),
             place: 0,
             index: 0,
             behind_unfinished: false,
@@ -75,6 +75,22 @@ impl<'a> Packets<'a> {
         self.cursor.load(self.source, &segment.stretch);
         self.place = segment.packets_before;
         Some(())
+    }
+
+    /// The next packet's record with its operands, given the record that the cursor just yielded.
+    #[inline(never)]
+    fn seek_packet(&mut self, mut first: Option<Words>) -> Option<(Kind, Words, [u64; 6])> {
+        loop {
+            match first.and_then(|first| self.cursor.operands(first)) {
+                Some((operands, record)) => match Kind::of(record[0]) {
+                    Some(kind) if is_packet(kind) => return Some((kind, record, operands)),
+                    Some(Kind::Position) => self.index = record[2],
+                    _ => {}
+                },
+                None => self.next_segment()?,
+            }
+            first = self.cursor.record();
+        }
     }
 
     #[inline(always)]
@@ -129,22 +145,13 @@ impl Iterator for Packets<'_> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Packet> {
-        loop {
-            let Some(mut record) = self.cursor.record() else {
-                self.next_segment()?;
-                continue;
-            };
-            let mut operands = [0; 6];
-            if Kind::of(record[0]) == Some(Kind::Operands) {
-                let Some(both) = self.cursor.operands(record) else {
-                    continue;
-                };
-                (operands, record) = both;
+        match self.cursor.record() {
+            Some(record) if record[0] & record::KIND_MASK == Kind::Kernel as u64 => {
+                Some(self.packet(Kind::Kernel, record, [0; 6]))
             }
-            match Kind::of(record[0]) {
-                Some(kind) if is_packet(kind) => return Some(self.packet(kind, record, operands)),
-                Some(Kind::Position) => self.index = record[2],
-                _ => {}
+            first => {
+                let (kind, record, operands) = self.seek_packet(first)?;
+                Some(self.packet(kind, record, operands))
             }
         }
     }
