@@ -143,7 +143,7 @@ fn without_its_lock_a_process_is_cut_short_unless_it_beats_on_another_host() {
             unix_ns - 60_000_000_000,
             ProcessState::CutShort,
         ),
-        (b"elsewhere", unix_ns + 5_000_000_000, ProcessState::Running),
+        (b"elsewhere", unix_ns + 9_000_000_000, ProcessState::Running),
     ] {
         let (_folder, job) = create(
             1 << 20,
