@@ -15,14 +15,14 @@ pub fn install(table: &mut ApiTable) {
             unsafe extern "C" fn add_write_index(queue: *const Queue, count: u64) -> u64 {
                 // SAFETY: the arguments are the program's.
                 unsafe {
-                    match with_local(|local| local.producer(queue as u64)) {
-                        Some(producer) if count == 1 => {
+                    let index = with_local(|local| {
+                        (count == 1 && local.is_producer_of(queue as u64)).then(|| {
                             let index = call!($function(queue, 1));
-                            producer.reserved_one(index);
+                            local.producer().reserved_one(index);
                             index
-                        }
-                        _ => add_generally(queue, count, NEXT.get($function)),
-                    }
+                        })
+                    });
+                    index.unwrap_or_else(|| add_generally(queue, count, NEXT.get($function)))
                 }
             }
             table.replace($function, add_write_index);

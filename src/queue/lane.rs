@@ -10,7 +10,7 @@ use hsa_abi::AmdSignal;
 use hsatap_protocol::tracker::{Harvester, Pool, Work};
 use hsatap_protocol::watch::Progress;
 use hsatap_trace::format::record::outcome;
-use hsatap_trace::write::{Live, RecordRef};
+use hsatap_trace::write::{Live, Outcomes, RecordRef};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -104,6 +104,7 @@ impl Lane {
     pub(super) fn harvest(&self) -> Harvest<'_> {
         Harvest {
             lane: self,
+            outcomes: self.session.recorder.file.outcomes(),
             last_end: 0,
         }
     }
@@ -133,17 +134,14 @@ impl Lane {
 /// Writes what a harvest finds to the trace.
 pub(super) struct Harvest<'a> {
     lane: &'a Lane,
+    outcomes: Outcomes,
     last_end: u64,
 }
 
 impl Harvester for Harvest<'_> {
     #[inline]
     fn ended(&mut self, record: u64, start: u64, end: u64) {
-        self.lane
-            .session
-            .recorder
-            .file
-            .complete(RecordRef(record), start, end);
+        self.outcomes.complete(RecordRef(record), start, end);
         self.last_end = end;
     }
 

@@ -13,6 +13,8 @@ use hsatap_trace::format::record::MAX_ID;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+const UNUSED: u64 = u64::MAX;
+
 /// Where a packet came from.
 #[derive(Clone, Copy)]
 pub struct Origin {
@@ -32,12 +34,16 @@ impl Reservations {
     /// Producers reserve ahead of a full ring and then wait, so there is room for a second lap.
     pub fn new(ring_size: u64) -> Self {
         Self(Box::leak(
-            (0..2 * ring_size).map(|_| Default::default()).collect(),
+            (0..2 * ring_size)
+                .map(|_| [UNUSED, 0].map(AtomicU64::new))
+                .collect(),
         ))
     }
 
     pub fn clear(self) {
-        self.0.iter().for_each(|[owner, _]| owner.store(0, Relaxed));
+        self.0
+            .iter()
+            .for_each(|[owner, _]| owner.store(UNUSED, Relaxed));
     }
 
     /// Notes that this thread has reserved the slot `index`, just now.
@@ -74,10 +80,10 @@ impl Reservations {
     }
 }
 
-/// The bits above the context. They are not 0 in a slot that has been used.
+/// The bits above the context.
 #[inline(always)]
 fn stamp(index: u64) -> u64 {
-    !index << 24
+    index << 24
 }
 
 /// Where and with which context a thread notes the slots that it reserves in one queue.
@@ -96,10 +102,9 @@ impl Producer {
 
     /// The calling thread as a producer of the queue at `address`. Call it before reserving.
     pub fn of(address: u64) -> Self {
-        let find = |local: &Local| {
-            local
-                .producer(address)
-                .or_else(|| guarded(|| look_up(local, address))?)
+        let find = |local: &Local| match local.is_producer_of(address) {
+            true => Some(local.producer()),
+            false => guarded(|| look_up(local, address))?,
         };
         with_local(find).unwrap_or(Self::UNSEEN)
     }

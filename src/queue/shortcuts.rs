@@ -2,6 +2,7 @@
 //! signal of its own and nothing to put around it. Each does the same as the general path in
 //! [`super::submitter`], or else nothing at all.
 
+use super::reservations::Origin;
 use super::submitter::{Entry, Submitter};
 use super::{Lane, PLAN_REVISION};
 use crate::lifecycle::settings;
@@ -11,7 +12,7 @@ use hsatap_protocol::tracker::{Ticket, Work};
 use hsatap_settings::Serialize;
 use hsatap_trace::format::names::queue;
 use hsatap_trace::format::record::{Kind, outcome};
-use hsatap_trace::write::RecordRef;
+
 use std::sync::atomic::Ordering::Acquire;
 
 /// In light mode the general path looks at the clock after this many host ticks: about 25 µs.
@@ -73,17 +74,8 @@ impl Submitter {
             .peek(&packet.launch_key())
             .filter(|info| info.selected)?
             .launch;
-        let entry = kernel(launch).record(
-            packet,
-            index,
-            lane.reservations.noted(index)?,
-            outcome::PENDING,
-        );
-        if !self.tracker.has_room(1) {
-            return None;
-        }
-        let record = self.stream.append_in_place(entry)?;
-        Some(packet.with_signal(self.track(record, packet)?.signal().handle()))
+        let ticket = self.record_timed(packet, index, launch, lane.reservations.noted(index)?)?;
+        Some(packet.with_signal(ticket.signal().handle()))
     }
 
     /// The packet to send on, in the other simple cases.
@@ -116,14 +108,27 @@ impl Submitter {
         if !self.tracker.has_room(1) && !self.make_room(lane, 1) {
             return None;
         }
-        let entry = kernel(launch).record(
-            packet,
-            index,
-            lane.reservations.origin(index),
-            outcome::PENDING,
-        );
-        let record = self.stream.append_in_place(entry)?;
-        self.track(record, packet)
+        self.record_timed(packet, index, launch, lane.reservations.origin(index))
+    }
+
+    #[inline(always)]
+    fn record_timed(
+        &mut self,
+        packet: &Packet,
+        index: u64,
+        launch: u32,
+        origin: Origin,
+    ) -> Option<Ticket<AmdSignal>> {
+        let entry = kernel(launch).record(packet, index, origin, outcome::PENDING);
+        self.tracker.track_with(
+            packet.is_ordered(),
+            #[inline(always)]
+            || {
+                self.stream
+                    .append_in_place(entry)
+                    .map(|record| Work::Timed { record: record.0 })
+            },
+        )
     }
 
     #[inline(always)]
@@ -150,12 +155,6 @@ impl Submitter {
             .peek(&key)
             .or_else(|| self.launches.get(&key))?;
         info.selected.then_some(info.launch)
-    }
-
-    #[inline(always)]
-    fn track(&mut self, record: RecordRef, packet: &Packet) -> Option<Ticket<AmdSignal>> {
-        self.tracker
-            .track(Work::Timed { record: record.0 }, packet.is_ordered())
     }
 }
 

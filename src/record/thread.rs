@@ -87,10 +87,16 @@ fn kept_for(revision: u64) -> u64 {
 }
 
 impl Local {
-    /// What [`Local::set_producer`] was given, if it is for this queue and nothing has changed.
+    /// Whether [`Local::producer`] is for this queue, and nothing has changed since it was set.
     #[inline(always)]
-    pub fn producer(&self, queue_address: u64) -> Option<Producer> {
-        (self.producer_for.get() == (queue_address, revision())).then(|| self.producer.get())
+    pub fn is_producer_of(&self, queue_address: u64) -> bool {
+        let (address, set_at) = self.producer_for.get();
+        address == queue_address && set_at == revision()
+    }
+
+    #[inline(always)]
+    pub fn producer(&self) -> Producer {
+        self.producer.get()
     }
 
     pub fn set_producer(&self, queue_address: u64, revision: u64, producer: Producer) {

@@ -26,11 +26,12 @@ pub enum Work {
     Watched { signal: u64, turn: u64 },
 }
 
-// A slot's detail: the packet's barrier bit, the kind of work, and above them the tag or the turn.
-const ORDERED: u64 = 1;
-const TAG: u64 = 2;
-const WATCHED: u64 = 4;
-const DETAIL_SHIFT: u32 = 3;
+// A slot's detail: the kind of work, the packet's barrier bit (where its header has it, which saves
+// a shift), and above them the tag or the turn.
+const TAG: u64 = 1;
+const WATCHED: u64 = 2;
+const ORDERED: u64 = 1 << 8;
+const DETAIL_SHIFT: u32 = 9;
 
 /// Receives what a harvest finds.
 pub trait Harvester {
@@ -67,6 +68,12 @@ struct Remainder {
     busy: bool,
 }
 
+#[inline(always)]
+fn rearm(signal: &impl Signal) {
+    signal.clear_stamps();
+    signal.set_value(1);
+}
+
 fn low_bits(count: usize) -> u64 {
     u64::MAX.checked_shr(64 - count as u32).unwrap_or(0)
 }
@@ -100,7 +107,17 @@ impl<S: Signal> Batch<S> {
             pending: 0,
             busy: false,
         };
-        for position in set_bits(low_bits(published) & !done) {
+        // Mostly a whole batch of plain kernels has ended, and this loop is all there is to do.
+        let untouched = if done == 0 {
+            &self.slots[..published]
+        } else {
+            &[]
+        };
+        let ended = untouched
+            .iter()
+            .take_while(|slot| slot.is_plain() && slot.harvest_own(harvester).is_some())
+            .count();
+        for position in set_bits(low_bits(published) & !done & !low_bits(ended)) {
             let progress = self.slots[position].harvest(harvester);
             if progress != Progress::Done {
                 left.pending |= 1 << position;
@@ -135,28 +152,35 @@ impl<S: Signal> Batch<S> {
 }
 
 impl<S: Signal> Slot<S> {
-    #[inline]
     fn harvest(&self, harvester: &mut impl Harvester) -> Progress {
-        let (subject, detail) = (self.subject.load(Relaxed), self.detail.load(Relaxed));
-        if detail & WATCHED != 0 {
-            return harvester.poll(subject, detail >> DETAIL_SHIFT);
+        match self.work() {
+            Work::Watched { signal, turn } => harvester.poll(signal, turn),
+            work => self
+                .harvest_own(harvester)
+                .map_or(Progress::Pending, |end| {
+                    if let Work::Tag { tag, .. } = work {
+                        harvester.tag_ended(tag, end);
+                    }
+                    Progress::Done
+                }),
         }
-        if self.signal.value() > 0 {
-            return Progress::Pending;
-        }
-        let (start, end) = self.signal.stamps();
-        self.rearm();
-        harvester.ended(subject, start, end);
-        if detail & TAG != 0 {
-            harvester.tag_ended(detail >> DETAIL_SHIFT, end);
-        }
-        Progress::Done
     }
 
-    #[inline]
-    fn rearm(&self) {
-        self.signal.clear_stamps();
-        self.signal.set_value(1);
+    /// Harvests a packet that carries the slot's signal, and returns its end if it has one.
+    #[inline(always)]
+    fn harvest_own(&self, harvester: &mut impl Harvester) -> Option<u64> {
+        let signal = self.signal;
+        (signal.value() <= 0).then(|| {
+            let (start, end) = signal.stamps();
+            rearm(signal);
+            harvester.ended(self.subject.load(Relaxed), start, end);
+            end
+        })
+    }
+
+    #[inline(always)]
+    fn is_plain(&self) -> bool {
+        self.detail.load(Relaxed) & (TAG | WATCHED) == 0
     }
 
     fn work(&self) -> Work {
@@ -260,7 +284,7 @@ impl<S: Signal> Pool<S> {
             let mut clear = || {
                 for slot in set_bits(batch.pending()).map(|position| &batch.slots[position]) {
                     abandoned(slot.work());
-                    slot.rearm();
+                    rearm(slot.signal);
                 }
                 batch
                     .done
@@ -351,15 +375,26 @@ impl<S: Signal> Tracker<S> {
     /// Takes the next slot, if there is room.
     #[inline(always)]
     pub fn track(&mut self, work: Work, ordered: bool) -> Option<Ticket<S>> {
+        self.track_with(ordered, || Some(work))
+    }
+
+    /// The same, but asks for the `work` only if there is room, and lets that fail.
+    #[inline(always)]
+    pub fn track_with(
+        &mut self,
+        ordered: bool,
+        work: impl FnOnce() -> Option<Work>,
+    ) -> Option<Ticket<S>> {
         let (batch, position) = (self.current?, self.used);
         let slot = batch.slots.get(position)?;
-        let (subject, detail) = match work {
+        let (subject, detail) = match work()? {
             Work::Timed { record } => (record, 0),
             Work::Tag { record, tag } => (record, tag << DETAIL_SHIFT | TAG),
             Work::Watched { signal, turn } => (signal, turn << DETAIL_SHIFT | WATCHED),
         };
         slot.subject.store(subject, Relaxed);
-        slot.detail.store(detail | u64::from(ordered), Relaxed);
+        slot.detail
+            .store(detail | if ordered { ORDERED } else { 0 }, Relaxed);
         self.used = position + 1;
         batch.published.store(position + 1, Release);
         Some(Ticket {

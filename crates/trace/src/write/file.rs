@@ -28,6 +28,26 @@ impl RecordRef {
     pub const NONE: Self = Self((1 << 48) - 1);
 }
 
+/// A file's records, small enough to stay in registers while many are completed.
+#[derive(Clone, Copy)]
+pub struct Outcomes(&'static [Record]);
+
+impl Outcomes {
+    /// Gives a pending record its times. It must be completed or resolved only once.
+    #[inline(always)]
+    pub fn complete(self, at: RecordRef, start: u64, end: u64) {
+        if let Some(record) = self.0.get(at.0 as usize) {
+            let end = if end < outcome::FIRST_TIME {
+                outcome::NO_STAMPS
+            } else {
+                end
+            };
+            record[record::START].store(start, Relaxed);
+            record[record::OUTCOME].store(end, Release);
+        }
+    }
+}
+
 /// A trace being written. It lives as long as the process.
 pub struct TraceFile {
     pub(super) chunks: Chunks,
@@ -90,18 +110,16 @@ impl TraceFile {
         &self.path
     }
 
-    /// Gives a pending record its times. It must be completed or resolved only once.
+    /// The means to finish pending records.
+    #[inline]
+    pub fn outcomes(&self) -> Outcomes {
+        Outcomes(self.records())
+    }
+
+    /// See [`Outcomes::complete`].
     #[inline]
     pub fn complete(&self, at: RecordRef, start: u64, end: u64) {
-        if let Some(record) = self.records().get(at.0 as usize) {
-            let end = if end < outcome::FIRST_TIME {
-                outcome::NO_STAMPS
-            } else {
-                end
-            };
-            record[record::START].store(start, Relaxed);
-            record[record::OUTCOME].store(end, Release);
-        }
+        self.outcomes().complete(at, start, end);
     }
 
     /// Gives a pending record one of the [`outcome`] codes.

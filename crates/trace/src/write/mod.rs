@@ -10,6 +10,6 @@ mod mapping;
 mod names;
 mod stream;
 
-pub use file::{Origin, RecordRef, TraceFile};
+pub use file::{Origin, Outcomes, RecordRef, TraceFile};
 pub use names::{Live, Priority};
 pub use stream::{EventStream, PacketRecord, PacketStream};
