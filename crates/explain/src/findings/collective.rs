@@ -18,6 +18,14 @@ struct Arrival<'a> {
     launch: u32,
 }
 
+impl Arrival<'_> {
+    /// How many other kernels it could be running instead, which were not timed.
+    fn doubt(&self) -> u64 {
+        let running = self.case.process.running(self.node);
+        running.map_or(0, |running| running.suspects.kernels - 1)
+    }
+}
+
 /// Replaces the causes that are stuck collectives with one that names who is missing from them.
 /// Those ranks' own causes follow it, and the gravest gives the verdict.
 pub(super) fn lead_with_absent_ranks(cases: &[Case], causes: Vec<Cause>) -> Vec<Cause> {
@@ -96,10 +104,9 @@ fn absent<'a>(cases: &'a [Case<'a>], arrivals: &[Arrival]) -> Vec<&'a Case<'a>> 
         }
     }
     // Some ranks can be through a collective while others still wait in it for a third.
-    let awaited = arrivals
-        .iter()
-        .filter_map(|arrival| arrival.case.collectives_finished())
-        .min();
+    let most_finished =
+        |arrival: &Arrival| Some(arrival.case.collectives_finished()? + arrival.doubt());
+    let awaited = arrivals.iter().filter_map(most_finished).min();
     let is_behind = |case: &&Case| {
         case.collectives_finished()
             .zip(awaited)
@@ -155,6 +162,10 @@ fn summary(absent: &[&Case], unread: &[u32], arrivals: &[Arrival]) -> String {
         format!(
             "{} may never have reached {collective}.",
             numbered("rank", unread)
+        )
+    } else if arrivals.iter().any(|arrival| arrival.doubt() > 0) {
+        format!(
+            "every rank has submitted {collective}, but one may be stuck in an untimed kernel before it; HSATAP_MODE=full tells which."
         )
     } else {
         format!(

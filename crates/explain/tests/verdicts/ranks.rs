@@ -114,3 +114,27 @@ fn with_all_ranks_present_none_is_blamed_and_a_missing_trace_is_pointed_out() {
         ],
     );
 }
+
+#[test]
+fn untimed_collectives_hide_no_absent_rank_and_clear_no_present_one() {
+    let (folder, mut ranks) = job(|rank, trace, collective| {
+        if rank == 5 {
+            trace.submit(1, collective.ran(3 * MS, 4 * MS));
+        } else {
+            trace.submit(1, collective.untracked());
+            trace.submit(1, collective);
+        }
+    });
+    assert_says(
+        &explain_folder(&folder, &Options::default()),
+        &["Rank 5 never reached"],
+    );
+    let [spin, collective] =
+        ["spin", "ncclDevKernel_AllReduce"].map(|name| Work::kernel(ranks[5].kernel(name)));
+    ranks[5].submit(1, spin.untracked());
+    ranks[5].submit(1, collective);
+    assert_says(
+        &explain_folder(&folder, &Options::default()),
+        &["Every rank has submitted"],
+    );
+}

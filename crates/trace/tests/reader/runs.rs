@@ -76,3 +76,19 @@ fn a_folder_without_a_readable_trace_is_refused_with_the_cause() {
             .contains("does not exist")
     );
 }
+
+#[test]
+fn hundreds_of_traces_are_open_at_once() {
+    let (folder, mut job) = with_queue();
+    job.submit(1, Work::kernel(0).ran(20, 30));
+    let path = job.file().path();
+    job.exit(40);
+    for copy in 1..512 {
+        fs::hard_link(path, folder.path().join(format!("{copy}.hsatap"))).unwrap();
+    }
+    let run = Run::open(folder.path()).unwrap();
+    assert_eq!(
+        run.traces.iter().flat_map(|trace| trace.packets(1)).count(),
+        512
+    );
+}
