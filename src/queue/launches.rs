@@ -1,12 +1,15 @@
 //! One queue's cache of the launches that it has seen, so that a known one costs a comparison.
 
 use crate::session::kernels::LaunchInfo;
+use hsa_abi::Packet;
 
 /// A few times the distinct launches in a large model's step.
 const ENTRIES: usize = 4096;
 /// How many places a launch may be in.
 const PROBES: usize = 4;
 
+/// A packet's words up to its kernel object. With the header among them, a match also proves
+/// the packet's type.
 type Key = [u64; 5];
 
 #[derive(Clone, Copy, Default)]
@@ -14,6 +17,8 @@ struct Entry {
     /// No dispatch has a key of all zeroes.
     key: Key,
     info: LaunchInfo,
+    /// It is not an extended dispatch, which may have a dependency to record.
+    is_plain: bool,
 }
 
 pub struct LaunchCache(Box<[Entry; ENTRIES]>);
@@ -26,32 +31,43 @@ impl Default for LaunchCache {
 }
 
 impl LaunchCache {
-    /// Looks only at the likeliest place.
+    /// The launch id of an ordinary dispatch. It looks only at the likeliest place.
     #[inline(always)]
-    pub fn peek(&self, key: &Key) -> Option<&LaunchInfo> {
+    pub fn peek_plain(&self, packet: &Packet) -> Option<u32> {
+        let key = key(packet);
         let entry = &self.0[home(key)];
-        // Word by word, since the key is in registers.
-        (0..key.len())
-            .all(|word| entry.key[word] == key[word])
-            .then_some(&entry.info)
+        // Word by word, since some of them are in registers already.
+        let matches = (0..key.len()).all(|word| entry.key[word] == key[word]);
+        (matches && entry.is_plain).then_some(entry.info.launch)
     }
 
     #[inline]
-    pub fn get(&self, key: &Key) -> Option<&LaunchInfo> {
-        places(key)
-            .map(|place| &self.0[place])
-            .find(|entry| entry.key == *key)
-            .map(|entry| &entry.info)
+    pub fn get(&self, packet: &Packet) -> Option<LaunchInfo> {
+        let mut entries = places(key(packet)).map(|place| &self.0[place]);
+        entries
+            .find(|entry| entry.key == *key(packet))
+            .map(|entry| entry.info)
     }
 
-    pub fn insert(&mut self, key: Key, info: LaunchInfo) {
+    pub fn insert(&mut self, packet: &Packet, info: LaunchInfo) {
+        let (key, is_plain) = (*key(packet), packet.is_dispatch());
         let unused = places(&key).find(|&place| self.0[place].key == Key::default());
-        self.0[unused.unwrap_or(home(&key))] = Entry { key, info };
+        self.0[unused.unwrap_or(home(&key))] = Entry {
+            key,
+            info,
+            is_plain,
+        };
     }
 
     pub fn clear(&mut self) {
         self.0.fill(Entry::default());
     }
+}
+
+#[inline(always)]
+fn key(packet: &Packet) -> &Key {
+    let Packet([key @ .., _, _, _]) = packet;
+    key
 }
 
 #[inline]
@@ -62,6 +78,8 @@ fn places(key: &Key) -> impl Iterator<Item = usize> + use<> {
 /// From the kernel object and the grid, which are what mostly differs.
 #[inline(always)]
 fn home(key: &Key) -> usize {
-    let mixed = key[4].wrapping_add(key[1] >> 12).wrapping_add(key[2]);
+    let mixed = key[4]
+        .wrapping_add(key[1])
+        .wrapping_add(key[2].rotate_left(16));
     (mixed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - ENTRIES.ilog2())) as usize
 }

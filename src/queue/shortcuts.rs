@@ -25,6 +25,8 @@ enum Action {
     Time,
     /// Light mode, between two samples.
     Record,
+    /// Kernels are chosen by name.
+    Filter,
     /// Recording is paused.
     Count,
 }
@@ -51,9 +53,12 @@ impl Submitter {
         let injects = self.markers.is_set()
             || settings().shuffle.is_some()
             || self.serialize != Serialize::None;
+        // Skipped indices need position records, which only the general path writes.
+        let filters = settings().include.is_some() || settings().exclude.is_some();
         let action = match self.recording {
             false => Action::Count,
             true if injects => Action::None,
+            true if filters => Action::Filter,
             true if self.sampling.is_some() => Action::Record,
             true => Action::Time,
         };
@@ -66,14 +71,10 @@ impl Submitter {
     /// call and cannot panic.
     #[inline(always)]
     pub fn quickest(&mut self, lane: &Lane, packet: &Packet, index: u64) -> Option<Packet> {
-        if self.shortcuts.quickest != PLAN_REVISION.load(Acquire) || !is_plain_kernel(packet) {
+        if self.shortcuts.quickest != PLAN_REVISION.load(Acquire) || packet.signal() != 0 {
             return None;
         }
-        let launch = self
-            .launches
-            .peek(&packet.launch_key())
-            .filter(|info| info.selected)?
-            .launch;
+        let launch = self.launches.peek_plain(packet)?;
         let ticket = self.record_timed(packet, index, launch, lane.reservations.noted(index)?)?;
         Some(packet.with_signal(ticket.signal().handle()))
     }
@@ -81,7 +82,10 @@ impl Submitter {
     /// The packet to send on, in the other simple cases.
     #[inline(always)]
     pub fn shortcut(&mut self, lane: &Lane, packet: &Packet, index: u64) -> Option<Packet> {
-        if self.revision != PLAN_REVISION.load(Acquire) || !is_plain_kernel(packet) {
+        if self.revision != PLAN_REVISION.load(Acquire)
+            || !packet.is_dispatch()
+            || packet.signal() != 0
+        {
             return None;
         }
         let needs_signal = || {
@@ -93,8 +97,9 @@ impl Submitter {
             Action::Time => Some(self.time(lane, packet, index)?),
             Action::None => return None,
             _ if needs_signal() => return None,
+            Action::Filter if self.launches.get(packet)?.selected => return None,
             Action::Record => self.record_untimed(lane, packet, index).map(|()| None)?,
-            Action::Count => {
+            Action::Count | Action::Filter => {
                 self.count(queue::FILTERED, 1);
                 None
             }
@@ -104,7 +109,7 @@ impl Submitter {
 
     #[inline(always)]
     fn time(&mut self, lane: &Lane, packet: &Packet, index: u64) -> Option<Ticket<AmdSignal>> {
-        let launch = self.selected_launch(packet)?;
+        let launch = self.launch(packet)?;
         if !self.tracker.has_room(1) && !self.make_room(lane, 1) {
             return None;
         }
@@ -125,7 +130,7 @@ impl Submitter {
             #[inline(always)]
             || {
                 self.stream
-                    .append_in_place(entry)
+                    .append_next(entry)
                     .map(|record| Work::Timed { record: record.0 })
             },
         )
@@ -142,25 +147,15 @@ impl Submitter {
             self.shortcuts.last_sampling_check = origin.host_tick;
             return None;
         }
-        let entry =
-            kernel(self.selected_launch(packet)?).record(packet, index, origin, outcome::NO_SIGNAL);
-        self.stream.append_in_place(entry).map(drop)
+        let entry = kernel(self.launch(packet)?).record(packet, index, origin, outcome::NO_SIGNAL);
+        self.stream.append_next(entry).map(drop)
     }
 
     #[inline(always)]
-    fn selected_launch(&self, packet: &Packet) -> Option<u32> {
-        let key = packet.launch_key();
-        let info = self
-            .launches
-            .peek(&key)
-            .or_else(|| self.launches.get(&key))?;
-        info.selected.then_some(info.launch)
+    fn launch(&self, packet: &Packet) -> Option<u32> {
+        let elsewhere = || self.launches.get(packet).map(|info| info.launch);
+        self.launches.peek_plain(packet).or_else(elsewhere)
     }
-}
-
-#[inline(always)]
-fn is_plain_kernel(packet: &Packet) -> bool {
-    packet.is_dispatch() && packet.signal() == 0
 }
 
 #[inline(always)]

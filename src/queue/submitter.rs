@@ -242,17 +242,14 @@ impl Submitter {
     }
 
     fn describe(&mut self, lane: &Lane, packet: &Packet) -> LaunchInfo {
-        self.launches
-            .get(&packet.launch_key())
-            .copied()
-            .unwrap_or_else(|| {
-                let info =
-                    lane.session
-                        .kernels
-                        .describe(lane.session, lane.gpu, packet, &self.serialize);
-                self.launches.insert(packet.launch_key(), info);
-                info
-            })
+        self.launches.get(packet).unwrap_or_else(|| {
+            let info =
+                lane.session
+                    .kernels
+                    .describe(lane.session, lane.gpu, packet, &self.serialize);
+            self.launches.insert(packet, info);
+            info
+        })
     }
 
     /// Does what comes before any packet, and makes room to track it and all that goes with it.

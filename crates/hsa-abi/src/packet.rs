@@ -113,7 +113,6 @@ impl Packet {
     }
 
     /// The words of a dispatch that decide its [`Launch`], for comparing without decoding.
-    #[inline]
     pub fn launch_key(&self) -> [u64; 5] {
         // Of the header only the type counts: fences and the barrier bit vary between launches.
         [

@@ -113,7 +113,7 @@ pub struct PacketRecord {
 pub struct PacketStream {
     stream: Stream,
     queue: u32,
-    /// The index that a reader has reached, or [`Self::NOWHERE`].
+    /// An index that a reader has reached or passed, or [`Self::NOWHERE`].
     index: u64,
 }
 
@@ -142,28 +142,20 @@ impl PacketStream {
         if !operands.is_empty() || self.stream.room() == 0 || self.is_jump(packet.index) {
             self.prepare(packet.index, operands)?;
         }
-        self.put(packet)
+        self.index = packet.index;
+        self.append_next(packet)
     }
 
-    /// Appends a packet without operands, unless it needs a new chunk or a position record.
+    /// Appends a packet without operands, unless it needs a new chunk. No packet of the queue may
+    /// have been left out since the last one that was appended.
     #[inline(always)]
-    pub fn append_in_place(&mut self, packet: PacketRecord) -> Option<RecordRef> {
-        if self.is_jump(packet.index) {
-            None
-        } else {
-            self.put(packet)
-        }
-    }
-
-    #[inline(always)]
-    fn put(&mut self, packet: PacketRecord) -> Option<RecordRef> {
+    pub fn append_next(&mut self, packet: PacketRecord) -> Option<RecordRef> {
         let at = self.stream.put([
             record::head(packet.kind, packet.flags, packet.host_tick),
             record::subject(packet.argument, packet.context, packet.index),
             packet.outcome,
             0,
         ])?;
-        self.index = packet.index;
         self.stream.kernels += u64::from(packet.kind == Kind::Kernel);
         Some(at)
     }
