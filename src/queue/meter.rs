@@ -66,11 +66,19 @@ impl Meter {
     }
 
     /// The read index to show to the program.
+    #[inline]
     pub fn read_index(&self, queue: QueueRef<'_>) -> u64 {
         if self.holds_packets() {
             self.ring_doorbell(queue);
         }
-        self.poll(queue.forwarded(), false)
+        let (known, reserved) = (self.read_index.load(Acquire), queue.write_index());
+        // A producer asks after reserving, and only to see whether there is room.
+        let has_room = queue.forwarded() < reserved && reserved.wrapping_sub(known) < self.size / 2;
+        if has_room {
+            known
+        } else {
+            self.poll(queue.forwarded(), false)
+        }
     }
 
     /// Lets through what has been waiting, as far as there is room now. Says whether any went.

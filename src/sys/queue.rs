@@ -2,7 +2,7 @@
 
 use super::runtime::{call, signal_at};
 use hsa_abi::packet::INVALID;
-use hsa_abi::{Packet, Queue, SignalHandle};
+use hsa_abi::{AmdQueue, Packet, Queue, SignalHandle};
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU16, AtomicU64};
@@ -24,9 +24,14 @@ impl QueueRef<'_> {
     }
 
     #[inline]
+    fn record(&self) -> &AmdQueue {
+        // SAFETY: the queue exists, and those of these fields that change are atomic.
+        unsafe { &*self.0.cast() }
+    }
+
+    #[inline]
     fn fields(&self) -> &Queue {
-        // SAFETY: the queue exists, and these fields never change.
-        unsafe { &*self.0 }
+        &self.record().queue
     }
 
     pub fn address(self) -> u64 {
@@ -44,14 +49,12 @@ impl QueueRef<'_> {
     /// How many packets the runtime has taken, which is its idea of the read index.
     #[inline]
     pub fn forwarded(self) -> u64 {
-        // SAFETY: the queue exists.
-        unsafe { call!(LOAD_READ_INDEX_SCACQUIRE(self.0)) }
+        self.record().read_index.load(Acquire)
     }
 
     #[inline]
     pub fn write_index(self) -> u64 {
-        // SAFETY: the queue exists.
-        unsafe { call!(LOAD_WRITE_INDEX_SCACQUIRE(self.0)) }
+        self.record().write_index.load(Acquire)
     }
 
     /// Makes the runtime take all packets that are ready, whatever `index` is.

@@ -61,6 +61,16 @@ pub struct Queue {
     pub id: u64,
 }
 
+/// The start of `amd_queue_t`, whose layout the GPU's firmware fixes. Every AQL queue is one.
+#[repr(C)]
+pub struct AmdQueue {
+    pub queue: Queue,
+    unused: [AtomicU64; 2],
+    pub write_index: AtomicU64,
+    also_unused: [AtomicU64; 8],
+    pub read_index: AtomicU64,
+}
+
 /// `amd_signal_t`, followed by the runtime's private fields for copy engines.
 #[repr(C)]
 #[derive(Default)]
@@ -169,6 +179,7 @@ pub type EventHandler = unsafe extern "C" fn(*const SystemEvent, *mut c_void) ->
 pub type QueryHostAddress = unsafe extern "C" fn(u64, *mut *const KernelDescriptor) -> Status;
 
 const _: () = {
+    assert!(offset_of!(AmdQueue, write_index) == 56 && offset_of!(AmdQueue, read_index) == 128);
     assert!(offset_of!(Queue, doorbell) == 16 && offset_of!(Queue, size) == 24);
     assert!(offset_of!(AmdSignal, start_tick) == 32 && offset_of!(AmdSignal, copy_end_tick) == 96);
     assert!(offset_of!(KernelDescriptor, rsrc3) == 44 && size_of::<KernelDescriptor>() == 64);
