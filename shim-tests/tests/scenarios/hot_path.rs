@@ -1,6 +1,7 @@
 //! What the submit path must not do.
 
-use shim_tests::{Accounting, Scenario, Stack, on_each_stack};
+use shim_tests::tool::Accounting;
+use shim_tests::{Scenario, Stack, on_each_stack};
 
 on_each_stack!(steady_submission_neither_allocates_nor_calls_the_system);
 
