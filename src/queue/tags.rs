@@ -132,7 +132,10 @@ pub fn mark_range_edge(label: &[u8]) {
     };
     let label = session.recorder.label(label);
     with_local(|local| match local.last_queue() {
-        Some(queue) if queue.lane.queue_id() == queue.id => submit_edge(local, queue, label),
+        Some(queue) if queue.lane.queue_id() == queue.id => {
+            mark_waiting_edges(local, queue);
+            submit_edge(local, queue, label);
+        }
         _ => local.add_waiting_edge(label),
     });
 }

@@ -24,6 +24,8 @@ struct Open {
     label: Box<[u8]>,
     begin: u64,
     written: Option<Written>,
+    /// It began while nothing was recorded, so its beginning has had no tag.
+    began_unseen: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -183,6 +185,7 @@ impl Open {
             label: label.into(),
             begin: clock::tick(),
             written: None,
+            began_unseen: !control::is_recording(),
         }
     }
 
@@ -205,6 +208,15 @@ impl Open {
                 .file
                 .define(names::Kind::Range, &key.map(u64::from), Priority::Detail)
         });
+        if let Some(earlier) = self.written_to(recorder).filter(|old| old.range != range) {
+            // An enclosing range has ended first, so this one goes on under another path.
+            let now = clock::tick();
+            self.record(earlier, Kind::RangeEnd, now, process_wide);
+            (self.begin, self.written) = (now, None);
+        }
+        if std::mem::take(&mut self.began_unseen) && settings().markers.ranges {
+            with_local(|local| local.add_waiting_edge(key[0]));
+        }
         if self.written_to(recorder).is_none() {
             let written = *self.written.insert(Written {
                 recorder,
