@@ -133,7 +133,8 @@ impl Scenario {
         let (untraced, traced) = self.run_both();
         if let Tracing::Preload = self.tracing {
             assert_eq!(
-                traced.output.stderr, untraced.output.stderr,
+                steady_stderr(&traced),
+                steady_stderr(&untraced),
                 "tracing changed stderr"
             );
         }
@@ -177,4 +178,13 @@ fn remove_own_settings(command: &mut Command) {
             command.env_remove(name);
         }
     }
+}
+
+/// Leaves out one warning of Debian's ROCr. HIP provokes it, traced or not, whenever it happens
+/// to run far enough ahead of the GPU to wait for room for kernel arguments.
+fn steady_stderr(run: &Run) -> Vec<&str> {
+    let lines = run.output.stderr.lines();
+    lines
+        .filter(|line| !line.contains("Use of non-host signal"))
+        .collect()
 }

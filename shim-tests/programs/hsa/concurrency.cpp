@@ -55,6 +55,7 @@ SCENARIO(queue_churn) {
             queue.submit(steady, 50);
         }
         queue.finish();
+        queue.destroy();
     };
     std::thread one(keep_submitting), other(keep_submitting);
     for (uint64_t round = 0; round < rounds; round++) {

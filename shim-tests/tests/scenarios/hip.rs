@@ -51,6 +51,12 @@ fn every_branch_of_a_graph_is_recorded(stack: Stack) {
 fn the_runtimes_own_kernels_are_labelled(stack: Stack) {
     let run = Scenario::new(stack, "hip", "fills_and_copies").check();
     assert_eq!(run.names(), ["vector_add"]);
+    let shown = run.tool("order", &["--json", "--hide-runtime"]).stdout;
+    assert!(
+        shown.lines().count() == 1 && shown.contains("vector_add"),
+        "{shown}"
+    );
+
     let trace = run.read_trace();
     let launched = all_packets(&trace)
         .into_iter()
@@ -79,5 +85,6 @@ fn the_tool_runs_a_program_and_sums_it_up(stack: Stack) {
     let run = Scenario::new(stack, "hip", "streams")
         .through_tool(&[])
         .check();
-    assert!(run.output.stderr.contains("stage_b"), "{}", run.output);
+    let summary = format!("{} timed", run.order().len());
+    assert!(run.output.stderr.contains(&summary), "{}", run.output);
 }

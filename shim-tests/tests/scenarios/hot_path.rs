@@ -11,5 +11,8 @@ fn steady_submission_neither_allocates_nor_calls_the_system(stack: Stack) {
         assert_eq!(run.measurements(counted), [0], "{counted}");
         assert_eq!(run.measurements(&format!("planted_{counted}")), [1]);
     }
-    assert_eq!(run.report().kernels, Accounting::all_timed(2001 + 100 * 500));
+    assert_eq!(
+        run.report().kernels,
+        Accounting::all_timed(2001 + 100 * 500)
+    );
 }

@@ -37,6 +37,7 @@ fn the_report_sums_up_the_kernels(stack: Stack) {
         );
     }
     assert_eq!(report.processes[0].pid, run.pid);
+    assert_eq!(run.output.stderr, "");
 }
 
 fn a_kernel_never_seen_loaded_is_recorded_by_address(stack: Stack) {
