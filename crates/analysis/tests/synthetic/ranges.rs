@@ -1,0 +1,102 @@
+//! Ranges and tags in GPU time.
+
+use hsatap_analysis::Filter;
+use hsatap_trace::synthetic::Work;
+use hsatap_trace::{Context, Kind, Run};
+
+use crate::{filtered, report, run};
+
+/// Two threads each open `step` and within it `decode`; the kernels run long after both have closed.
+fn late_kernels() -> Run {
+    run(|job, queues| {
+        let step = job.range("step", 0);
+        let decode = job.range("decode", step);
+        let kernel = Work::kernel(job.kernel("k"));
+        for (n, queue) in (0..).zip(queues) {
+            let thread = job.thread(10 + n as u32, "worker");
+            let [in_step, in_decode] = [step, decode].map(|range| {
+                job.context(Context {
+                    thread,
+                    range,
+                    ..Context::default()
+                })
+            });
+            for pass in 0..2 {
+                let (host, gpu) = (100 + pass * 100 + n, 10_000 * (pass + 1) + 5_000 * n);
+                job.range_instance(step, thread, host, Some(host + 50));
+                job.range_instance(decode, thread, host + 20, Some(host + 40));
+                job.submit(
+                    queue,
+                    kernel.context(in_step).at(host + 10).ran(gpu, gpu + 100),
+                );
+                job.submit(
+                    queue,
+                    kernel
+                        .context(in_decode)
+                        .at(host + 30)
+                        .ran(gpu + 300, gpu + 500),
+                );
+            }
+        }
+        job.submit(queues[0], kernel.at(400).ran(30_000, 31_000));
+    })
+}
+
+#[test]
+fn each_instance_gets_the_kernels_submitted_in_it_however_late_they_run() {
+    let report = report(&late_kernels());
+    let [step, decode] = &report.ranges[..] else {
+        panic!("{:?}", report.ranges)
+    };
+    assert_eq!(
+        (step.path.join("/"), step.calls, step.busy_ns),
+        ("step".into(), 8, 1_200)
+    );
+    assert_eq!(
+        (decode.path.join("/"), decode.calls, decode.busy_ns),
+        ("step/decode".into(), 4, 800)
+    );
+    let instances: Vec<_> = step
+        .instances
+        .iter()
+        .map(|i| (i.host_begin_ns, i.start_ns, i.end_ns, i.busy_ns))
+        .collect();
+    let expected = [(100, 10_000), (200, 20_000), (101, 15_000), (201, 25_000)];
+    assert_eq!(
+        instances,
+        expected.map(|(host, gpu)| (host, gpu, gpu + 500, 300))
+    );
+}
+
+#[test]
+fn the_range_filter_takes_nested_ranges_along() {
+    let run = late_kernels();
+    let calls = |label: &str| {
+        filtered(
+            &run,
+            Filter {
+                range: label.parse().ok(),
+                ..Filter::default()
+            },
+        )
+        .top[0]
+            .calls
+    };
+    assert_eq!((calls("step"), calls("decode")), (8, 4));
+}
+
+#[test]
+fn tags_are_listed_with_the_time_between_them() {
+    let report = report(&run(|job, [queue, _]| {
+        job.submit(queue, Work::new(Kind::Tag, job.text("before")).ran(90, 100));
+        job.submit(queue, Work::kernel(job.kernel("k")).ran(100, 800));
+        job.submit(queue, Work::new(Kind::Tag, job.text("after")).ran(800, 810));
+    }));
+    let tags: Vec<_> = report
+        .tags
+        .iter()
+        .map(|tag| (&*tag.label, tag.time_ns, tag.since_previous_ns))
+        .collect();
+    assert_eq!(tags, [("before", 100, None), ("after", 810, Some(710))]);
+    assert_eq!(report.disturbance.unnatural_order, ["marked"]);
+}

@@ -1,0 +1,74 @@
+//! The repeating step.
+
+use hsatap_analysis::Filter;
+use hsatap_analysis::report::{Options, build};
+use hsatap_trace::Run;
+use hsatap_trace::synthetic::Work;
+
+use crate::{report, run};
+
+/// A graph that uses `gemm` twice, between a warm-up and a tear-down. The seventh launch is slow.
+fn graph() -> Run {
+    run(|job, [queue, _]| {
+        let [init, gemm, relu, norm] =
+            ["init", "gemm", "relu", "norm"].map(|name| job.kernel(name));
+        let step = |n| {
+            [
+                (gemm, 100),
+                (relu, if n == 7 { 5_010 } else { 10 }),
+                (gemm, 700),
+                (norm, 30),
+            ]
+        };
+        let mut now = 100;
+        for (launch, ns) in [(init, 9_000)]
+            .into_iter()
+            .chain((1..=20).flat_map(step))
+            .chain([(init, 9_000)])
+        {
+            job.submit(queue, Work::kernel(launch).ran(now, now + ns));
+            now += ns;
+        }
+    })
+}
+
+#[test]
+fn a_kernel_used_twice_in_a_step_shows_twice() {
+    let steps = report(&graph()).steps.unwrap();
+    let positions: Vec<_> = steps
+        .positions
+        .iter()
+        .map(|p| (&*p.kernel, p.times.p50_ns, p.calls))
+        .collect();
+    assert_eq!(
+        positions,
+        [
+            ("gemm", 100, 20),
+            ("relu", 10, 20),
+            ("gemm", 700, 20),
+            ("norm", 30, 20)
+        ]
+    );
+}
+
+#[test]
+fn the_slowest_step_is_named_and_warm_up_and_tear_down_are_in_none() {
+    let steps = report(&graph()).steps.unwrap();
+    assert_eq!(
+        (steps.count, steps.times.p50_ns, steps.times.total_ns),
+        (20, 840, 20 * 840 + 5_000)
+    );
+    assert_eq!(
+        (steps.slowest[0].number, steps.slowest[0].duration_ns),
+        (7, 5_840)
+    );
+}
+
+#[test]
+fn the_user_can_name_the_kernel_that_begins_a_step() {
+    let options = Options {
+        step: "relu".parse().ok(),
+    };
+    let steps = build(&graph(), &Filter::default(), &options).steps.unwrap();
+    assert_eq!((steps.count, &*steps.positions[0].kernel), (20, "relu"));
+}
