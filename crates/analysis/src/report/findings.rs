@@ -69,7 +69,7 @@ fn top_kernel(report: &Report) -> Option<String> {
     let top = report.top.first()?;
     let totals = report.top.iter().map(|row| row.likely_total_ns());
     Some(format!(
-        "{} takes {}{} of the kernel time: {}, typically {} each.",
+        "{} takes {}{} of the kernel time: {} of {} on average.",
         top.name.short_name,
         if report.disturbance.sampled {
             "about "
@@ -78,7 +78,7 @@ fn top_kernel(report: &Report) -> Option<String> {
         },
         percent(top.likely_total_ns(), totals.fold(0, u64::saturating_add)),
         count(top.calls, "call"),
-        duration(top.times.p50_ns)
+        duration(top.times.mean_ns)
     ))
 }
 

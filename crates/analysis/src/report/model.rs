@@ -325,7 +325,7 @@ pub struct Steps {
     pub anchor: Vec<String>,
     /// How many kernels of a step start before the anchor's last.
     pub anchor_position: u64,
-    /// From a step's first start to the next step's.
+    /// From a step's first start to the next step's, which leaves the last step out.
     #[serde(flatten)]
     pub times: Times,
     /// The first steps, in order.

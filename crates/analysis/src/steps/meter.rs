@@ -148,6 +148,8 @@ impl Meter {
     }
 
     pub fn finish(mut self, scope: &Scope, pid: u32, gpu: u32) -> Steps {
+        // The last step lacks the gap before a next one, so it would pass for the fastest.
+        let times = self.durations.times();
         self.close_last();
         let anchor = self.pattern.anchor.iter();
         Steps {
@@ -157,7 +159,7 @@ impl Meter {
             kernels_per_step: self.pattern.length as u64,
             anchor: anchor.map(|&name| scope.name(name).to_owned()).collect(),
             anchor_position: self.pattern.lead as u64,
-            times: self.durations.times(),
+            times,
             positions: self.usual_positions(scope),
             each: self.each,
             slowest: self.slowest,

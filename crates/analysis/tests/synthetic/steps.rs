@@ -56,7 +56,7 @@ fn the_slowest_step_is_named_and_warm_up_and_tear_down_are_in_none() {
     let steps = report(&graph()).steps.unwrap();
     assert_eq!(
         (steps.count, steps.times.p50_ns, steps.times.total_ns),
-        (20, 840, 20 * 840 + 5_000)
+        (20, 840, 19 * 840 + 5_000)
     );
     assert_eq!(
         (steps.slowest[0].number, steps.slowest[0].duration_ns),

@@ -36,7 +36,7 @@ pub fn by_name(report: &Report, page: &mut Page) -> io::Result<()> {
             time(row.times.p50_ns),
             time(row.times.p99_ns),
             if row.runtime {
-                format!("{name} (runtime)")
+                format!("runtime: {}", name.trim_start_matches("__amd_rocclr_"))
             } else {
                 name.clone()
             },

@@ -46,7 +46,7 @@ pub fn disturbance(report: &Report, page: &mut Page) -> io::Result<()> {
         items.push("This run was imported. Its file does not tell submission times, dependencies, copies or what its profiler disturbed.".into());
     } else {
         items.push(format!(
-            "Added packets: {} markers and {} barriers. The GPU idled {} for them.",
+            "Added markers: {}; added barriers: {}; idle time spent waiting for them: {}.",
             count(report.injected.markers),
             count(report.injected.barriers),
             duration(seen.idle_ns)
