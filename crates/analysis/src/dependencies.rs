@@ -91,12 +91,16 @@ impl<T: Copy> Dependencies<T> {
 
     #[inline]
     pub fn release(&self, work: &Work) -> Release<T> {
-        if work.packet.waits.signals().next().is_none() {
+        if matches!(work.packet.waits, Waits::Nothing) {
             return Release {
                 producer: None,
                 by_host: false,
             };
         }
+        self.release_by_signals(work)
+    }
+
+    fn release_by_signals(&self, work: &Work) -> Release<T> {
         let in_queue = self
             .in_queue(work)
             .into_iter()

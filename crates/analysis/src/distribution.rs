@@ -1,10 +1,11 @@
 //! Durations summarised in bounded memory.
 
-use hdrhistogram::Histogram;
 use serde::Serialize;
 
 /// Up to this many values are kept as they are.
-const EXACT_VALUES: usize = 512;
+const EXACT_VALUES: u64 = 512;
+/// Beyond that they are counted in bins, of which each doubling has 2 to this power.
+const BIN_BITS: u32 = 7;
 /// The half width of the median's interval, in standard errors.
 const MEDIAN_CONFIDENCE: f64 = 3.0;
 
@@ -16,7 +17,8 @@ pub struct Distribution {
     min: u64,
     max: u64,
     exact: Vec<u64>,
-    binned: Option<Box<Histogram<u32>>>,
+    /// Empty while `exact` is in use. A kernel feeds four of these, so this has to be quick.
+    bins: Vec<u32>,
 }
 
 /// What is reported of a set of durations.
@@ -45,23 +47,20 @@ impl Distribution {
         self.max = self.max.max(ns);
         self.count += 1;
         self.total = self.total.saturating_add(ns);
-        match &mut self.binned {
-            Some(bins) => record(bins, ns),
-            None => {
-                self.exact.push(ns);
-                if self.exact.len() > EXACT_VALUES {
-                    self.start_binning();
-                }
-            }
+        match self.bins.get_mut(bin_of(ns)) {
+            Some(count) => *count = count.saturating_add(1),
+            None => self.add_outside_bins(ns),
         }
     }
 
-    fn start_binning(&mut self) {
-        let mut bins = Histogram::new(2).expect("two significant digits are supported");
-        for ns in std::mem::take(&mut self.exact) {
-            record(&mut bins, ns);
+    fn add_outside_bins(&mut self, ns: u64) {
+        self.exact.push(ns);
+        if self.count > EXACT_VALUES {
+            self.bins.resize(bin_of(self.max) + 1, 0);
+            for ns in std::mem::take(&mut self.exact) {
+                self.bins[bin_of(ns)] += 1;
+            }
         }
-        self.binned = Some(Box::new(bins));
     }
 
     pub fn count(&self) -> u64 {
@@ -75,14 +74,10 @@ impl Distribution {
         }
         let mut sorted = self.exact.clone();
         sorted.sort_unstable();
-        let at = |share: f64| match &self.binned {
-            Some(bins) => bins
-                .median_equivalent(bins.value_at_quantile(share.clamp(0.0, 1.0)))
-                .clamp(self.min, self.max),
-            None => {
-                let rank = (share * sorted.len() as f64).ceil() as usize;
-                sorted[rank.clamp(1, sorted.len()) - 1]
-            }
+        let at = |share: f64| {
+            let rank = ((share * self.count as f64).ceil() as u64).clamp(1, self.count);
+            let exact = sorted.get(rank as usize - 1).copied();
+            exact.unwrap_or_else(|| self.binned_value(rank))
         };
         let margin = MEDIAN_CONFIDENCE * 0.5 / (self.count as f64).sqrt();
         Times {
@@ -97,14 +92,29 @@ impl Distribution {
             p50_high_ns: at(0.5 + margin),
         }
     }
+
+    /// The middle of the bin that holds the value of this rank, counted from 1.
+    fn binned_value(&self, rank: u64) -> u64 {
+        let mut seen = 0;
+        let bin = self.bins.iter().position(|&count| {
+            seen += u64::from(count);
+            seen >= rank
+        });
+        bin.map_or(self.max, middle_of).clamp(self.min, self.max)
+    }
 }
 
+/// Bins are numbered like floating-point numbers: an exponent, then the leading bits.
 #[inline]
-fn record(bins: &mut Histogram<u32>, ns: u64) {
-    // Recording grows the histogram, and fails only for a value that it cannot grow to.
-    if bins.record(ns).is_err() {
-        bins.saturating_record(ns);
-    }
+fn bin_of(ns: u64) -> usize {
+    let dropped_bits = (ns | 1 << BIN_BITS).ilog2() - BIN_BITS;
+    ((dropped_bits as usize) << BIN_BITS) + (ns >> dropped_bits) as usize
+}
+
+fn middle_of(bin: usize) -> u64 {
+    let dropped_bits = (bin >> BIN_BITS).saturating_sub(1);
+    let leading = (bin - (dropped_bits << BIN_BITS)) as u64;
+    (leading << dropped_bits) + (1 << dropped_bits) / 2
 }
 
 impl FromIterator<u64> for Distribution {
@@ -124,6 +134,16 @@ mod tests {
         let times = (1..=100).rev().collect::<Distribution>().times();
         assert_eq!((times.p10_ns, times.p50_ns, times.p99_ns), (10, 50, 99));
         assert_eq!((times.min_ns, times.max_ns, times.total_ns), (1, 100, 5050));
+    }
+
+    #[test]
+    fn every_value_is_close_to_the_middle_of_its_bin() {
+        for ns in (0..64)
+            .flat_map(|bits| [u64::MAX >> bits, 1 << bits])
+            .chain(0..2_000)
+        {
+            assert!(middle_of(bin_of(ns)).abs_diff(ns) <= ns / 256, "{ns}");
+        }
     }
 
     #[test]

@@ -181,6 +181,21 @@ impl<'a> Timeline<'a> {
         self.sources.push(source);
     }
 
+    /// Takes the next work without copying it.
+    #[inline]
+    pub fn with_next<T>(&mut self, take: impl FnOnce(&Work) -> T) -> Option<T> {
+        let mut head = self.heads.peek_mut()?;
+        let lane = head.0.2;
+        let source = &mut self.sources[lane];
+        let taken = source.ahead.front().map(take);
+        source.ahead.pop_front();
+        match source.refill(lane) {
+            Some(next) => *head = next,
+            None => drop(PeekMut::pop(head)),
+        }
+        taken
+    }
+
     /// A time, on the run's common clock, before which nothing that is still to come starts.
     #[inline]
     pub fn horizon(&self) -> Option<u64> {
@@ -193,15 +208,7 @@ impl Iterator for Timeline<'_> {
 
     #[inline]
     fn next(&mut self) -> Option<Work> {
-        let mut head = self.heads.peek_mut()?;
-        let lane = head.0.2;
-        let source = &mut self.sources[lane];
-        let work = source.ahead.pop_front();
-        match source.refill(lane) {
-            Some(next) => *head = next,
-            None => drop(PeekMut::pop(head)),
-        }
-        work
+        self.with_next(|work| *work)
     }
 }
 

@@ -46,6 +46,7 @@ pub(super) struct Matcher<'a> {
     scope: &'a Scope<'a>,
     /// Across hosts starts cannot be compared, but a collective ends at once on all ranks.
     by_duration: bool,
+    is_needed: bool,
     ranks: Vec<Rank>,
     /// For each lane of the current sweep, a place in `ranks`.
     rank_of_lane: Vec<usize>,
@@ -54,13 +55,28 @@ pub(super) struct Matcher<'a> {
 
 impl<'a> Matcher<'a> {
     pub fn new(scope: &'a Scope<'a>, several_hosts: bool) -> Self {
+        let mut kernels = scope
+            .processes
+            .iter()
+            .flat_map(|view| view.trace.kernels.values());
+        let views = scope.processes.iter().enumerate();
+        let mut gpus = views.flat_map(|(at, view)| view.queues().map(move |(_, gpu)| (at, gpu)));
+        let first = gpus.next();
         Self {
             scope,
             by_duration: several_hosts,
+            is_needed: gpus.any(|gpu| Some(gpu) != first)
+                && kernels.any(|kernel| kernel.is_collective),
             ranks: Vec::new(),
             rank_of_lane: Vec::new(),
             meetings: Vec::new(),
         }
+    }
+
+    /// Whether the run has a collective kernel and more than one GPU to run it.
+    #[inline]
+    pub fn is_needed(&self) -> bool {
+        self.is_needed
     }
 
     pub fn begin_sweep(&mut self, lanes: &[Lane]) {

@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
-use hsatap_trace::Mode;
+use hsatap_trace::{Kind, Mode, Waits};
 
 use super::{Cause, Gap, GapRow, GpuRow, Idle, IdleWatcher, NotAlone, QueueRef, Report};
 use crate::Scope;
@@ -122,6 +122,8 @@ impl<'a> Gaps<'a> {
             self.queues[work.lane]
                 .unseen_since
                 .get_or_insert(work.packet.submit_ns);
+        } else if !work.is_timed() && !can_block(work) {
+            // Without an end it would take all the time of the barriers behind it.
         } else if work.is_ours() {
             self.hold(work.lane, end, (Cause::Hsatap, None));
         } else {
@@ -205,24 +207,26 @@ impl<'a> Gaps<'a> {
                     });
                 }
                 cursor += ns;
-                largest = largest.max((ns, blame));
+                if ns > largest.0 {
+                    largest = (ns, blame);
+                }
                 add_to(&mut gpu.causes, blame, 1, ns);
             }
         };
         if queue.explains {
-            charge(
-                queue.unseen_since.unwrap_or(work.packet.submit_ns),
-                (Cause::HostLate, None),
-            );
+            let submitted = queue.unseen_since.unwrap_or(work.packet.submit_ns);
+            if submitted > from {
+                charge(submitted, (Cause::HostLate, None));
+            }
         }
         if queue.explains && queue.unseen_since.is_none() {
-            queue
-                .holds
-                .iter()
-                .for_each(|&(until, blame)| charge(until, blame));
+            for &(until, blame) in &queue.holds {
+                charge(until, blame);
+            }
             charge(to, (Cause::Dispatch, None));
+        } else {
+            charge(to, (Cause::Unknown, None));
         }
-        charge(to, (Cause::Unknown, None));
         if self
             .longest
             .get(LONGEST_GAPS - 1)
@@ -296,6 +300,11 @@ impl Queue {
             self.next_index = work.packet.index.saturating_add(1);
         }
     }
+}
+
+fn can_block(work: &Work) -> bool {
+    let is_gate = matches!(work.packet.kind, Kind::Gate | Kind::Delay | Kind::Drain);
+    is_gate || work.packet.waits != Waits::Nothing
 }
 
 fn describe(trace: &hsatap_trace::Trace, number: u32) -> GpuRow {

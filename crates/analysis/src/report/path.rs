@@ -7,8 +7,6 @@
 
 use std::cmp::Reverse;
 
-use rustc_hash::FxHashMap;
-
 use super::{CriticalPath, PartKind, PathPart};
 use crate::Scope;
 use crate::dependencies::{Earlier, Release};
@@ -17,8 +15,14 @@ use crate::timeline::Work;
 /// When this many nodes are held, the path up to now is settled and they are dropped.
 const MAX_NODES: usize = 1 << 20;
 /// How many recent nodes are searched for the one that the host waited for.
-const RECENT_NODES: usize = 16;
+const RECENT_NODES: usize = 8;
 const ENDING_LENGTH: usize = 32;
+const OTHER_KINDS: [PartKind; 4] = [
+    PartKind::Dispatch,
+    PartKind::Host,
+    PartKind::Copy,
+    PartKind::Hsatap,
+];
 
 /// The number of a node, counted from 1; 0 means none.
 pub(super) type NodeId = u64;
@@ -42,8 +46,8 @@ pub(super) struct PathFinder {
     last: (u64, NodeId),
     /// The time up to which `parts` covers the path.
     settled: Option<u64>,
-    /// The count and the time of each kind and kernel name.
-    parts: FxHashMap<(PartKind, u32), (u64, u64)>,
+    /// The count and the time of each of [`OTHER_KINDS`], and then of each kernel name.
+    parts: Vec<(u64, u64)>,
     ending: Vec<(PartKind, u32)>,
 }
 
@@ -58,10 +62,10 @@ impl PathFinder {
         release: &Release<NodeId>,
     ) -> NodeId {
         let packet = &work.packet;
-        let mut blocker = (0, 0);
-        for earlier in in_queue.iter().chain([&release.producer]).flatten() {
-            blocker = blocker.max((earlier.end, earlier.note));
-        }
+        let key = |earlier: Option<Earlier<NodeId>>| earlier.map_or((0, 0), |it| (it.end, it.note));
+        let mut blocker = key(in_queue[0])
+            .max(key(in_queue[1]))
+            .max(key(release.producer));
         if !work.is_timed() {
             return blocker.1;
         }
@@ -100,16 +104,38 @@ impl PathFinder {
         if self.last.0 <= time {
             return self.last;
         }
-        let recent = self.nodes.iter().enumerate().rev().take(RECENT_NODES);
-        let ended = recent.filter(|(_, node)| node.end <= time);
-        let ends = ended.map(|(place, node)| (node.end, self.dropped + place as u64 + 1));
-        ends.max().unwrap_or_default()
+        let first = self.nodes.len().saturating_sub(RECENT_NODES);
+        let mut latest = (0, 0);
+        for (node, id) in self.nodes[first..]
+            .iter()
+            .zip(self.dropped + first as u64 + 1..)
+        {
+            if node.end <= time && node.end >= latest.0 {
+                latest = (node.end, id);
+            }
+        }
+        latest
     }
 
     fn node(&self, id: NodeId) -> Option<Node> {
         self.nodes
             .get(id.checked_sub(self.dropped + 1)? as usize)
             .copied()
+    }
+
+    /// Gives the time between two instants to a part, and returns the earlier of them.
+    #[inline]
+    fn charge(&mut self, kind: PartKind, name: u32, from: u64, to: u64) -> u64 {
+        if from < to {
+            let other = OTHER_KINDS.iter().position(|&other| other == kind);
+            let place = other.unwrap_or(OTHER_KINDS.len() + name as usize);
+            if place >= self.parts.len() {
+                self.parts.resize(place + 1, (0, 0));
+            }
+            let (count, total) = &mut self.parts[place];
+            (*count, *total) = (*count + 1, *total + (to - from));
+        }
+        from.min(to)
     }
 
     /// Walks back from the last end to the settled time, and drops the nodes.
@@ -131,19 +157,9 @@ impl PathFinder {
             if node.start != 0 && ending.len() < ENDING_LENGTH {
                 ending.push((node.kind, node.name));
             }
-            let stages = [
-                (own_start, (node.kind, node.name)),
-                (node.submit, (PartKind::Dispatch, 0)),
-                (floor, (PartKind::Host, 0)),
-            ];
-            for (since, part) in stages {
-                let ns = cursor.saturating_sub(since.max(floor));
-                if ns > 0 {
-                    cursor -= ns;
-                    let (count, total) = self.parts.entry(part).or_default();
-                    (*count, *total) = (*count + 1, *total + ns);
-                }
-            }
+            cursor = self.charge(node.kind, node.name, own_start.max(floor), cursor);
+            cursor = self.charge(PartKind::Dispatch, 0, node.submit.max(floor), cursor);
+            cursor = self.charge(PartKind::Host, 0, floor, cursor);
         }
         ending.extend(&self.ending);
         ending.truncate(ENDING_LENGTH);
@@ -158,7 +174,9 @@ impl PathFinder {
         self.settle();
         let kernel =
             |kind, name| (kind == PartKind::Kernel).then(|| scope.short_name(name).to_owned());
-        let mut parts: Vec<_> = self.parts.into_iter().collect();
+        let others = OTHER_KINDS.into_iter().map(|kind| (kind, 0));
+        let kinds = others.chain((0..).map(|name| (PartKind::Kernel, name)));
+        let mut parts: Vec<_> = kinds.zip(self.parts).filter(|(_, sum)| sum.0 > 0).collect();
         parts.sort_by_key(|&(part, (_, ns))| (Reverse(ns), part));
         let part = |((kind, name), (count, total_ns))| PathPart {
             kind,

@@ -143,7 +143,7 @@ pub(super) fn run<'a>(
 
 impl<'a> Sweep<'a> {
     fn sweep_group(&mut self, processes: &[usize]) {
-        let timeline = Timeline::new(self.scope, processes.iter().copied());
+        let mut timeline = Timeline::new(self.scope, processes.iter().copied());
         let lanes = timeline.lanes.clone();
         let totals = |lane: &Lane| QueueTotals {
             chosen_gpu: lane.queue == 0 || self.scope.filter.gpus.contains(lane.gpu),
@@ -158,13 +158,14 @@ impl<'a> Sweep<'a> {
         self.ranges.begin_sweep(processes);
         self.matcher.begin_sweep(&group.lanes);
         let mut latest_start = 0;
-        for work in timeline {
+        let mut add = |work: &Work| {
             if work.packet.is_kernel() && work.is_timed() {
                 self.out_of_order += u64::from(work.packet.start_ns < latest_start);
                 latest_start = latest_start.max(work.packet.start_ns);
             }
-            self.add(&mut group, &work);
-        }
+            self.add(&mut group, work);
+        };
+        while timeline.with_next(&mut add).is_some() {}
         self.ranges.end_sweep();
         self.list_queues(&group);
         group.gaps.finish(self.report);
@@ -202,7 +203,7 @@ impl<'a> Sweep<'a> {
         } else if !work.is_copy() {
             group.gaps.add_other(work, &release);
         }
-        if packet.is_kernel() && chosen_gpu {
+        if packet.is_kernel() && chosen_gpu && self.matcher.is_needed() {
             self.matcher.add(work, launch, covered);
         }
         match packet.kind {

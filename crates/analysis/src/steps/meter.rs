@@ -68,6 +68,9 @@ impl Meter {
             self.count(oldest);
         }
         self.held.push_back(launch);
+        if self.pattern.anchor.last() != Some(&launch.name) {
+            return;
+        }
         let anchor = self.pattern.anchor.iter().rev().copied();
         let latest = self.held.iter().rev().map(|launch| launch.name);
         if latest.take(self.pattern.anchor.len()).eq(anchor) {
