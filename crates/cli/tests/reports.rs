@@ -256,3 +256,61 @@ fn hostile_names_stay_text() {
         assert_eq!(first.pointer(key).unwrap(), &*String::from_utf8_lossy(name));
     }
 }
+
+fn keys(value: &Value) -> Vec<&str> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(keys).collect(),
+        Value::Object(fields) => {
+            let own = fields.keys().map(String::as_str);
+            let nested = fields.iter().filter(|(key, _)| *key != "settings");
+            own.chain(nested.flat_map(|(_, value)| keys(value)))
+                .collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+#[test]
+fn the_manual_names_the_keys_of_the_report() {
+    let manual = include_str!("../../../docs/finding-slowness.md");
+    let json = capture(["report", training(800).path(), "--json"]).stdout;
+    for key in keys(&serde_json::from_str(&json).unwrap()) {
+        let forms = [format!("`{key}`"), format!("`{key}[]`")];
+        assert!(forms.iter().any(|form| manual.contains(form)), "{key}");
+    }
+}
+
+/// One rank of a 50-step PyTorch job on an MI350X. The file is not ours to distribute.
+#[test]
+fn a_real_training_run_gives_its_known_figures_and_steps() {
+    let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/samples");
+    let sample = samples.join("mi350x-training-kernel_trace.csv.gz");
+    if !sample.exists() {
+        // Past the test harness, which would swallow it.
+        let note = format!("not checked: {} is absent\n", sample.display());
+        return std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+    }
+    let output = capture(["report", sample.to_str().unwrap(), "--json"]);
+    assert_eq!(output.status, 0, "{}", output.stderr);
+    let report: Value = serde_json::from_str(&output.stdout).unwrap();
+    let expected: [(&str, u64); 7] = [
+        ("/kernels/timed", 43_915),
+        ("/kernel_ns", 4_441_741_378),
+        ("/busy_ns", 4_233_112_334),
+        ("/span_ns", 15_122_023_494),
+        ("/top/0/calls", 1_310),
+        ("/top/0/total_ns", 4_158_756_678),
+        ("/steps/count", 50),
+    ];
+    for (key, value) in expected {
+        assert_eq!(report.pointer(key), Some(&value.into()), "{key}");
+    }
+    let length = |key: &str| report[key].as_array().unwrap().len();
+    assert_eq!(
+        (length("top"), length("queues"), length("gaps")),
+        (80, 5, 1)
+    );
+    assert_eq!(report["top"][0]["short_name"], "ncclDevKernel_Generic_1");
+    assert_eq!(report["gaps"][0]["cause"], "unknown");
+    assert!(report["queues"][0]["latency"].is_null() && report["critical_path"].is_null());
+}
