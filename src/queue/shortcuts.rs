@@ -56,6 +56,7 @@ impl Submitter {
         // Skipped indices need position records, which only the general path writes.
         let filters = settings().include.is_some() || settings().exclude.is_some();
         let action = match self.recording {
+            false if self.follows_all => Action::None,
             false => Action::Count,
             true if injects => Action::None,
             true if filters => Action::Filter,

@@ -63,6 +63,8 @@ pub struct Submitter {
     stride: u64,
     code_revision: u64,
     pub(super) recording: bool,
+    /// Even unrecorded kernels must be seen to end, for the drain when serialising resumes.
+    pub(super) follows_all: bool,
     pub(super) serialize: Serialize,
     /// Serialising may have changed, so a drain barrier may be waiting for this queue.
     pub(super) may_drain: bool,
@@ -88,6 +90,7 @@ impl Submitter {
             stride: 1,
             code_revision: 0,
             recording: false,
+            follows_all: false,
             serialize: Serialize::None,
             may_drain: false,
             markers: Schedule::new(None, None, 0),
@@ -148,6 +151,7 @@ impl Submitter {
         }
         (self.code_revision, self.serialize, self.may_drain) = (code_revision, serialize, true);
         self.recording = lane.gpu.is_in(control::recorded_gpus());
+        self.follows_all = control::wants_serializing();
         self.shortcuts = Shortcuts::default();
     }
 
@@ -206,11 +210,12 @@ impl Submitter {
         if !self.recording {
             self.count(queue::FILTERED, 1);
             // A signal on a kernel shows the ring's progress without an added packet.
-            let timed = self
+            let shows_progress = self
                 .checkpoints
                 .as_ref()
                 .is_some_and(Checkpoints::is_due_next)
                 && self.sampling.is_none();
+            let timed = shows_progress || self.follows_all;
             self.begin(from, timed);
             self.forward(from, None, timed);
             return self.show_progress(from);
@@ -329,7 +334,7 @@ impl Submitter {
         }
         .pack();
         if let Some(turn) = signal.watch.arm(subject, lane.session, |_| ())
-            && self.recording
+            && (self.recording || self.follows_all)
         {
             // Without a slot it is still timed, when the signal is next used or destroyed.
             self.tracker.track(

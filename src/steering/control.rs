@@ -9,8 +9,8 @@ use hsatap_settings::{Serialize, Start};
 use hsatap_trace::format::record::Kind;
 use once_cell::sync::Lazy;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 /// A mask that stands for all GPUs, however many there are.
 const ALL_GPUS: u64 = u64::MAX;
@@ -44,6 +44,13 @@ static CHOICES: Lazy<Mutex<Choices>> = Lazy::new(|| {
 
 /// The recorded GPUs of the running runtime, for those who must not take a lock.
 static RECORDED: AtomicU64 = AtomicU64::new(0);
+
+/// Whether serialising has been chosen, even if it rests while recording does.
+static WANTS_SERIALIZING: AtomicBool = AtomicBool::new(false);
+
+pub fn wants_serializing() -> bool {
+    WANTS_SERIALIZING.load(Acquire)
+}
 
 pub fn recorded_gpus() -> u64 {
     RECORDED.load(Acquire)
@@ -143,6 +150,7 @@ fn change(edit: impl FnOnce(&mut Choices) -> Result<(), String>) -> Result<(), S
 fn apply(session: &Session, choices: &Choices) {
     let recorded = choices.recorded & existing_gpus(session);
     RECORDED.store(recorded, Release);
+    WANTS_SERIALIZING.store(choices.serialize != Serialize::None, Release);
     for gpu in &session.gpus {
         // Nothing is injected on a GPU that is not recorded.
         let serialize = if gpu.is_in(recorded) {
@@ -154,7 +162,7 @@ fn apply(session: &Session, choices: &Choices) {
     }
     crate::queue::revise_plans();
     crate::record::thread::revise_contexts();
-    let is_serializing = recorded != 0 && choices.serialize != Serialize::None;
+    let is_serializing = recorded != 0 && wants_serializing();
     session.recorder.event(
         0,
         Kind::Recording,

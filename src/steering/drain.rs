@@ -12,7 +12,7 @@ type InFlight = Vec<(u32, Vec<Ticket<AmdSignal>>)>;
 pub struct Drain {
     barrier: CrossQueueBarrier<AmdSignal>,
     signal: &'static AmdSignal,
-    /// When it was set, or an awaited packet last ended.
+    /// When it began to hold a queue, or an awaited packet last ended.
     progress_ns: u64,
     /// The awaited packets of each queue, newest first.
     awaited: InFlight,
@@ -67,21 +67,28 @@ impl Drain {
                 progressed |= self.barrier.packet_completed(*queue);
             }
         }
-        if progressed {
+        if progressed || self.blocking.is_empty() {
             self.progress_ns = now_ns;
         }
         progressed
     }
 
     /// Gives up after `timeout_ns` without progress, since awaited work may depend on what is held
-    /// back. Says whether it has just done so with a queue held.
+    /// back. Says whether it has just done so.
     pub fn time_out(&mut self, now_ns: u64, timeout_ns: u64) -> bool {
         let is_overdue =
             !self.is_complete() && now_ns.saturating_sub(self.progress_ns) >= timeout_ns;
         if is_overdue {
             self.barrier.lift();
         }
-        is_overdue && !self.blocking.is_empty()
+        is_overdue
+    }
+
+    /// A later drain takes over, so no further queue will join this one.
+    pub fn supersede(&self) {
+        if self.blocking.is_empty() {
+            self.barrier.lift();
+        }
     }
 
     pub fn remove_queue(&mut self, queue: u32) {

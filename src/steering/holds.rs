@@ -93,6 +93,7 @@ impl Holds {
         // From here on submitters wait for our lock, so none gets past the count below unseen.
         crate::queue::revise_plans();
         if switches && let Some(signal) = self.take_signal(session.runtime) {
+            self.drains.last().inspect(|drain| drain.supersede());
             self.drains
                 .push(Drain::set(session, gpu, signal, clock::boot_ns()));
             session.collector.wake();
