@@ -12,3 +12,4 @@ mod packets;
 mod records;
 mod rings;
 mod signals;
+mod steering;

@@ -1,0 +1,97 @@
+//! What programs compile and link against: `hsatap.h` and the roctx functions.
+
+use shim_tests::{Process, Scenario, Stack};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+use tempfile::TempDir;
+
+/// Compiles a file of `programs/standalone` into `folder`, with no warning allowed.
+fn compile(
+    folder: &TempDir,
+    command: &str,
+    source: &str,
+    result: &str,
+    libraries: &[&Path],
+) -> PathBuf {
+    let tests = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let (mut words, result) = (command.split(' '), folder.path().join(result));
+    let mut compiler = Command::new(words.next().expect("a compiler"));
+    compiler
+        .args(words)
+        .args(["-Wall", "-Wextra", "-pedantic", "-Werror", "-I"]);
+    compiler
+        .arg(tests.join("../include"))
+        .arg(tests.join("programs/standalone").join(source));
+    compiler.args(libraries).args(["-ldl", "-o"]).arg(&result);
+    Process::start(&mut compiler, Duration::from_secs(600))
+        .wait()
+        .assert_success();
+    result
+}
+
+#[test]
+fn the_header_serves_c_and_cpp_with_and_without_the_shim() {
+    let folder = TempDir::new().expect("a folder");
+    for compiler in ["gcc -std=c99", "g++ -O2 -std=c++11 -x c++"] {
+        let program = compile(&folder, compiler, "header.c", "program", &[]);
+        let scenario = Scenario::command(Stack::System, program);
+        assert_eq!(
+            scenario.clone().untraced().run().output.stdout,
+            "start 0\nagain 0\nstop 0\ntag -1\ntime -1\nthe program is not running under hsatap\n"
+        );
+        let traced = scenario.run().output;
+        let expected = "start 0\nagain -1\nstop 0\ntag -1\ntime -1\nno HSA runtime is being traced";
+        assert!(traced.stdout.starts_with(expected), "{traced}");
+    }
+}
+
+const LIBRARY: &str = "gcc -shared -fPIC";
+
+#[test]
+fn every_roctx_call_is_recorded_and_reaches_the_real_library() {
+    let folder = TempDir::new().expect("a folder");
+    for name in ["libroctx64.so.4", "librocprofiler-sdk-roctx.so.1"] {
+        let real = compile(&folder, LIBRARY, "roctx.c", name, &[]);
+        let user = compile(&folder, LIBRARY, "roctx_user.c", "user.so", &[&real]);
+        let scenario = Scenario::new(Stack::System, "hsa", "private_library").arg(user.display());
+        // The library prints each call and its caller each result, so equal output is the proof.
+        let run = scenario.check();
+        assert_eq!(
+            run.output.stdout.matches("roctx").count(),
+            14,
+            "{}",
+            run.output
+        );
+        let trace = run.read_trace();
+        let mut labels = Vec::from_iter(
+            trace
+                .ranges
+                .values()
+                .iter()
+                .map(|range| range.label.to_string()),
+        );
+        labels.extend(trace.marks().map(|mark| trace.text(mark.text).into_owned()));
+        assert_eq!(labels, ["pushed", "started", "marked"]);
+        let masks = trace
+            .recording_changes
+            .iter()
+            .map(|change| change.gpu_mask != 0);
+        assert_eq!(Vec::from_iter(masks), [true, false, true]);
+    }
+}
+
+#[test]
+fn roctx_calls_succeed_without_a_real_library() {
+    let folder = TempDir::new().expect("a folder");
+    let user = compile(&folder, LIBRARY, "roctx_user.c", "user.so", &[]);
+    let scenario = Scenario::new(Stack::System, "hsa", "private_library").arg(user.display());
+    for mode in ["full", "off"] {
+        let output = scenario.clone().env("HSATAP_MODE", mode).run().output;
+        let results = output
+            .stdout
+            .lines()
+            .filter_map(|line| line.strip_prefix("= "));
+        assert_eq!(Vec::from_iter(results).join(" "), "0 0 1 0 0 0 0 0 0 0 4 1");
+    }
+}

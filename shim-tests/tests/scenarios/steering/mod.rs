@@ -1,0 +1,60 @@
+//! Serialising, shuffling, tags, ranges, and choosing what is recorded.
+
+mod choosing;
+mod interface;
+mod ranges;
+mod runtime_settings;
+mod serialising;
+mod shuffling;
+mod switching;
+mod tags;
+
+use serde_json::Value;
+use shim_tests::log::Packet;
+use shim_tests::{Folder, Running, Scenario, tool};
+
+/// Serialises with a timeout beyond the test's own, so that no stall can go unnoticed.
+fn serialised(scenario: Scenario, kernels: &str) -> Scenario {
+    scenario
+        .env("HSATAP_SERIALIZE", kernels)
+        .env("HSATAP_SERIALIZE_TIMEOUT", "1h")
+}
+
+/// All of `hsatap report --json`.
+#[track_caller]
+fn full_report(run: &Folder) -> Value {
+    let output = run.tool("report", &["--json"]);
+    output.assert_success();
+    tool::parse(&output.stdout)
+}
+
+#[track_caller]
+fn rows(list: &Value) -> &[Value] {
+    list.as_array().expect("a list")
+}
+
+#[track_caller]
+fn number(value: &Value) -> u64 {
+    value.as_u64().expect("a number")
+}
+
+fn is_called(kernel: &Packet, name: &str) -> bool {
+    kernel.name.as_ref().is_some_and(|own| own.contains(name))
+}
+
+/// The first kernel of this name that the GPU ran.
+#[track_caller]
+fn ran(run: &Folder, name: &str) -> Packet {
+    let mut packets = run.log().packets.into_iter();
+    packets.find(|kernel| is_called(kernel, name)).expect(name)
+}
+
+/// Lets a program go on that waits for a file of this name.
+fn tell(job: &Running, name: &str) {
+    std::fs::write(job.path().join(name), "").expect("a file for the program");
+}
+
+#[track_caller]
+fn ctl(job: &Running, words: &[&str]) {
+    job.tool("ctl", words).assert_success();
+}

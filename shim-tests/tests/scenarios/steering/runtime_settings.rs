@@ -1,0 +1,131 @@
+//! The runtimes behave as they do untraced, however they and their queues are set up.
+
+use super::{full_report, rows, serialised};
+use shim_tests::{Run, Scenario, Stack, on_each_stack, scaled};
+
+on_each_stack!(
+    streams_keep_their_priority_flags_and_mask,
+    an_error_callback_gets_the_programs_queue_and_data,
+    hip_is_right_under_each_setting,
+    a_stream_may_wait_for_a_value,
+);
+
+/// Settings that change what the runtimes submit, in groups that can be set together.
+const SETTINGS: [&[(&str, &str)]; 3] = [
+    &[
+        ("ROC_CPU_WAIT_FOR_SIGNAL", "1"),
+        ("HIP_FORCE_DEV_KERNARG", "1"),
+        ("GPU_FORCE_BLIT_COPY_SIZE", "1024"),
+        ("GPU_MAX_HW_QUEUES", "1"),
+        ("AMD_OPT_FLUSH", "0"),
+    ],
+    &[
+        ("AMD_DIRECT_DISPATCH", "0"),
+        ("ROC_USE_FGS_KERNARG", "1"),
+        ("HSA_ENABLE_SDMA", "0"),
+        ("HSA_ENABLE_INTERRUPT", "0"),
+        ("DEBUG_CLR_LIMIT_BLIT_WG", "1"),
+    ],
+    &[
+        ("ROC_SYSTEM_SCOPE_SIGNAL", "0"),
+        ("ROC_CPU_WAIT_FOR_SIGNAL", "0"),
+        ("HSA_KERNARG_POOL_SIZE", "16384"),
+        ("GPU_STREAMOPS_CP_WAIT", "1"),
+        ("GPU_MAX_HW_QUEUES", "8"),
+        ("GPU_PINNED_MIN_XFER_SIZE", "0"),
+        ("GPU_PINNED_XFER_SIZE", "1"),
+        ("GPU_STAGING_BUFFER_SIZE", "1"),
+        ("ROC_P2P_SDMA_SIZE", "0"),
+    ],
+];
+
+/// Runs under each group, and in a full run under each setting alone.
+fn assert_right_under_each_setting(scenario: &Scenario, names: &[&str]) {
+    let alone = SETTINGS.iter().flat_map(|group| group.chunks(1));
+    for settings in SETTINGS
+        .into_iter()
+        .chain(alone)
+        .take(scaled(3, u64::MAX) as usize)
+    {
+        println!("under {settings:?}");
+        let set = |scenario: Scenario, &(name, value): &(&str, &str)| scenario.env(name, value);
+        let run = settings.iter().fold(scenario.clone(), set).run();
+        run.assert_complete();
+        assert_eq!(run.names(), names);
+        let (report, text) = (full_report(&run), run.tool("report", &[]).stdout);
+        for &(name, value) in settings {
+            assert_eq!(rows(&report["settings"][name]), [value]);
+            assert!(text.contains(&format!("{name}={value}")), "{text}");
+        }
+        assert!(!text.contains("HIP_LAUNCH_BLOCKING"), "{text}");
+    }
+}
+
+fn hip_is_right_under_each_setting(stack: Stack) {
+    assert_right_under_each_setting(&Scenario::new(stack, "hip", "relay"), &["vector_add"; 3]);
+}
+
+#[test]
+fn rocm_6_1_opencl_is_right_under_each_setting() {
+    let scenario = Scenario::new(Stack::Rocm61, "opencl", "late_user_event");
+    assert_right_under_each_setting(&scenario, &["add", "twice"]);
+}
+
+fn a_stream_may_wait_for_a_value(stack: Stack) {
+    let scenario = Scenario::new(stack, "hip", "wait_value").software_gpu();
+    assert_eq!(scenario.check().names(), ["stage_a", "stage_b"]);
+    let with_packets = scenario.env("GPU_STREAMOPS_CP_WAIT", "1");
+    for kernels in ["none", "all"] {
+        let run = serialised(with_packets.clone(), kernels).check();
+        assert_eq!(run.names(), ["stage_a", "stage_b"]);
+        assert!(
+            run.log()
+                .packets
+                .iter()
+                .any(|packet| packet.kind.as_deref() == Some("value"))
+        );
+    }
+}
+
+/// The priority and the compute-unit mask that the driver had for each stage_a's queue.
+fn driver_view(run: &Run) -> Vec<String> {
+    let log = run.log();
+    let view = |queue: u64| {
+        let last = |kind| {
+            log.events(kind)
+                .into_iter()
+                .rfind(|event| event["queue"] == queue)
+        };
+        let mut updates = log.events("update").into_iter();
+        let priority = updates
+            .rfind(|event| event["queue"] == queue)
+            .or(last("queue"));
+        format!(
+            "{:?} {:?}",
+            priority.map(|event| &event["priority"]),
+            last("cu_mask").map(|event| &event["mask"])
+        )
+    };
+    let stages = log
+        .kernels()
+        .into_iter()
+        .filter(|kernel| super::is_called(kernel, "stage_a"));
+    stages.map(|kernel| view(kernel.queue)).collect()
+}
+
+fn streams_keep_their_priority_flags_and_mask(stack: Stack) {
+    let (untraced, traced) = Scenario::new(stack, "hip", "stream_properties")
+        .software_gpu()
+        .run_both();
+    let mut views = driver_view(&traced);
+    assert_eq!(views, driver_view(&untraced));
+    views.dedup();
+    assert_eq!(views.len(), 4, "three priorities and a mask: {views:?}");
+}
+
+fn an_error_callback_gets_the_programs_queue_and_data(stack: Stack) {
+    let (_, traced) = Scenario::new(stack, "hsa", "error_callback")
+        .software_gpu()
+        .run_both();
+    assert_eq!(traced.read_trace().faults.len(), 2);
+}

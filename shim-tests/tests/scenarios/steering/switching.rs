@@ -1,0 +1,111 @@
+//! Switching recording and serialising while the GPU is busy.
+
+use super::{ctl, full_report, ran, rows, serialised, tell};
+use hsatap_trace::control;
+use shim_tests::{Run, Scenario, Stack, on_each_stack, scaled};
+use std::time::Duration;
+
+on_each_stack!(
+    all_that_is_submitted_while_recording_is_timed,
+    switching_serialising_under_load_never_hangs,
+    switching_from_outside_under_load_never_hangs,
+    the_gpu_drains_on_the_way_in,
+    the_gpu_drains_on_the_way_out,
+    a_drain_that_cannot_end_is_given_up,
+);
+
+/// The program starts paused, and first resumes when its queues are busy.
+fn toggle(stack: Stack, kernels: &str, count: u64) -> Run {
+    let toggling = Scenario::new(stack, "hsa", "toggling").arg(count);
+    let run = serialised(toggling, kernels)
+        .env("HSATAP_START", "paused")
+        .run();
+    assert_eq!(run.output.stderr, "");
+    let report = run.report();
+    assert_eq!(
+        [report.calls("stage_a"), report.calls("stage_b")],
+        [count, 0]
+    );
+    let kernels = report.kernels;
+    assert_eq!(kernels.timed + kernels.filtered, kernels.submitted);
+    assert_eq!(
+        kernels.submitted,
+        2 * count + 12 * run.measurements("queues")[0]
+    );
+    run
+}
+
+fn all_that_is_submitted_while_recording_is_timed(stack: Stack) {
+    toggle(stack, "none", scaled(500, 10_000));
+}
+
+fn switching_serialising_under_load_never_hangs(stack: Stack) {
+    let count = scaled(200, 1000);
+    let run = toggle(stack, "all", count);
+    let changes = run.read_trace().recording_changes;
+    let switched_on = changes.iter().filter(|change| change.serializing);
+    assert_eq!(switched_on.count() as u64, count);
+}
+
+fn switching_from_outside_under_load_never_hangs(stack: Stack) {
+    let job = serialised(Scenario::new(stack, "hsa", "under_load"), "none").spawn();
+    job.process.wait_for_text("loaded");
+    let file = &job.trace_files()[0];
+    for _ in 0..scaled(20, 1000) {
+        for command in ["serialize all", "serialize none"] {
+            control::send(file, command, Duration::from_secs(60)).expect(command);
+        }
+    }
+    tell(&job, "loaded");
+    let run = job.wait();
+    run.output.assert_success();
+    run.assert_complete();
+}
+
+fn switch_on_while_running(scenario: Scenario, command: &[&str]) -> Run {
+    let job = scenario.software_gpu().spawn();
+    job.process.wait_for_text("running");
+    ctl(&job, command);
+    tell(&job, "running");
+    let run = job.wait();
+    run.output.assert_success();
+    run
+}
+
+fn the_gpu_drains_on_the_way_in(stack: Stack) {
+    let scenario = Scenario::new(stack, "hsa", "switched_while_running");
+    let paused = serialised(scenario.clone(), "all").env("HSATAP_START", "paused");
+    for run in [
+        switch_on_while_running(serialised(scenario, "none"), &["serialize", "all"]),
+        switch_on_while_running(paused, &["resume"]),
+    ] {
+        assert!(ran(&run, "rendezvous").end_tick <= ran(&run, "post").start_tick);
+        assert_eq!(full_report(&run)["disturbance"]["serialized"], 1);
+    }
+}
+
+fn the_gpu_drains_on_the_way_out(stack: Stack) {
+    let scenario = Scenario::new(stack, "hsa", "pause_at_a_gate").software_gpu();
+    let run = serialised(scenario, "all").run();
+    let [first, gated, later] = ["rendezvous", "stage_a", "stage_b"].map(|name| ran(&run, name));
+    assert!(first.end_tick <= gated.start_tick && gated.end_tick <= later.start_tick);
+    assert_eq!(run.names(), ["rendezvous", "stage_a"]);
+}
+
+fn a_drain_that_cannot_end_is_given_up(stack: Stack) {
+    let scenario = Scenario::new(stack, "hsa", "switched_while_running").arg(1);
+    let run = switch_on_while_running(
+        scenario.env("HSATAP_SERIALIZE_TIMEOUT", "300ms"),
+        &["serialize", "all"],
+    );
+    assert!(
+        run.output.stderr.contains("did not drain"),
+        "{}",
+        run.output
+    );
+    let report = full_report(&run);
+    assert_eq!(
+        rows(&report["disturbance"]["not_alone"])[0]["kernel"],
+        "post"
+    );
+}
