@@ -138,11 +138,12 @@ fn look_up(local: &Local, address: u64) -> Option<Producer> {
             thread::revise_contexts();
         }
         if lane.gpu.is_in(control::recorded_gpus()) {
-            tags::mark_waiting_edges(local, queue);
             producer = Producer {
                 reservations: lane.reservations,
                 context: local.context(session.recorder),
             };
+            // Working out the context may have added edges, of ranges that began unseen.
+            tags::mark_waiting_edges(local, queue);
         }
     }
     local.set_producer(address, revision, producer);
