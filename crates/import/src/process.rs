@@ -7,6 +7,7 @@ use anyhow::{Result, bail, ensure};
 use hsatap_trace::format::names::MAX_TEXT_BYTES;
 use hsatap_trace::format::record::MAX_ID;
 use indexmap::IndexSet;
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MAX_AGENT: u64 = 4095;
@@ -83,7 +84,8 @@ impl Process {
 
     fn launch(&mut self, row: &Row, gpu: u64) -> Result<u32> {
         use Column::*;
-        let name = without_formula_guard(row.text(Name).unwrap_or_default());
+        let name = with_plain_spaces(without_formula_guard(row.required(Name)?));
+        let name = name.as_ref();
         ensure!(
             name.len() <= MAX_TEXT_BYTES,
             "Kernel_Name is longer than {MAX_TEXT_BYTES} bytes; is a quote left open?"
@@ -170,6 +172,14 @@ fn numbers<const N: usize>(row: &Row, columns: [Column; N]) -> Result<[u64; N]> 
 
 /// The first characters that make a spreadsheet take a cell for a formula.
 pub const FORMULA_STARTS: &[u8] = b"=+-@\t\r";
+
+/// A table copied from a web page has no-break spaces, which no compiler puts in a name.
+fn with_plain_spaces(name: &[u8]) -> Cow<'_, [u8]> {
+    match str::from_utf8(name) {
+        Ok(text) if text.contains('\u{A0}') => text.replace('\u{A0}', " ").into_bytes().into(),
+        _ => name.into(),
+    }
+}
 
 /// Drops the apostrophe with which our own CSV export keeps a name from being a formula.
 fn without_formula_guard(name: &[u8]) -> &[u8] {

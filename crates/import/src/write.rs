@@ -55,10 +55,7 @@ fn room_for(process: &Process) -> u64 {
 
 fn define_launches(file: &TraceFile, process: &Process) -> Vec<u32> {
     let define = |kind, words: &[u64]| file.define(kind, words, Priority::Normal);
-    let text = |name: &Vec<u8>| match name.as_slice() {
-        [] => 0,
-        name => file.define_text(name, Priority::Normal).into(),
-    };
+    let text = |name: &Vec<u8>| file.define_text(name, Priority::Normal).into();
     let texts: Vec<u64> = process.names.iter().map(text).collect();
     let mut kernels = Vec::new();
     for symbol in &process.symbols {

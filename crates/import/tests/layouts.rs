@@ -114,10 +114,11 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
     gzip.write_all(clean().as_bytes()).unwrap();
     let with_mark = format!("\u{FEFF}{}", clean());
     let utf16 = with_mark.replace(',', "\t");
-    let variants: [Vec<u8>; 13] = [
+    let variants: [Vec<u8>; 14] = [
         gzip.finish().unwrap(),
         utf16.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         with_mark.into(),
+        clean().replace("void ", "void\u{A0}").into(),
         format!("sep=;\n{}", clean().replace(',', ";")).into(),
         clean().replace('\n', "\r\n").into(),
         clean().replace('\n', "\r").into(),

@@ -211,11 +211,15 @@ impl Partition<'_> {
         #[rustfmt::skip]
         let mut table = self.table("steps", [
             Integer("rank"), Integer("gpu"), Sequence("step"), Sequence("start_ns"),
-            Sequence("duration_ns"), Sequence("busy_ns"), Integer("kernel_count"),
+            Sequence("duration_ns"), Sequence("busy_ns"), Integer("kernel_count"), Integer("whole"),
         ])?;
         let (source, rank) = (self.source, self.source.trace.process.rank);
         for steps in listing::steps(source.scope, source.number as usize, options) {
+            let mut elapsed = 0u64;
             for it in steps.each {
+                // The statistics leave out a last step that no other one ends.
+                elapsed = elapsed.saturating_add(it.duration_ns);
+                let whole = u32::from(elapsed <= steps.times.total_ns);
                 table.add(row![
                     rank,
                     steps.gpu,
@@ -223,7 +227,8 @@ impl Partition<'_> {
                     it.start_ns,
                     it.duration_ns,
                     it.busy_ns,
-                    it.kernels
+                    it.kernels,
+                    whole
                 ])?;
             }
         }

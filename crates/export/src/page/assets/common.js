@@ -103,7 +103,7 @@ const textColumn = (title, key, cell = (row) => name(key(row))) => ({ title, key
 const numberColumn = (title, field, format = integer) =>
   ({ title, key: (row) => row[field] ?? -1, cell: (row) => format(row[field]), className: "" });
 const timeColumn = (title, field) => numberColumn(title, field, duration);
-const shareColumn = (whole) => numberColumn("Share", "total_ns", (ns) => share(ns, whole));
+const shareColumn = (whole) => numberColumn("Share", "total_ns", (ns) => (ns === null ? "" : share(ns, whole)));
 
 // A table that sorts by any column. `decorate` gets each row's element and data.
 function table(columns, rows, decorate = () => {}) {

@@ -9,7 +9,7 @@ function showFigures() {
   const figures = [
     ["Kernels", integer(kernels.submitted), others || "all timed"],
     ["Span", duration(report.span_ns), "first start to last end"],
-    ["GPU busy", duration(busy), `${percent(busy, busy + idle)} of busy and idle time`],
+    ["GPU busy", duration(busy), `${percent(busy, busy + idle)} of the GPU time`],
     ["GPU idle", duration(idle), `on ${counted(data.gpus, "GPU")}`],
     steps && ["Median step", duration(steps.p50_ns), `${counted(steps.count, "step")}, p99 ${duration(steps.p99_ns)}`],
   ];
@@ -36,7 +36,7 @@ function showSteps({ each, count, p50_ns: median, kernels_per_step: length }) {
   const [left, top, height] = [58, 8, 112];
   const canvas = element("canvas");
   const coverage = each.length < count ? ` Only the first ${integer(each.length)} are drawn.` : "";
-  const legend = `${counted(length, "kernel")} a step. Dark is busy, light is idle, the line is the median.`;
+  const legend = `${counted(length, "kernel")} a step. Dark is busy, light idle, red off the scale; the line is the median.`;
   show("steps", canvas, hint(`${legend} Click a step to see it.${coverage}`));
   let bars, pitch;
   const draw = () => {
@@ -78,7 +78,8 @@ const SPREAD = [timeColumn("Mean", "mean_ns"), timeColumn("p50", "p50_ns"), time
 const TOTALS = [numberColumn("Calls", "calls"), timeColumn("Total", "total_ns")];
 
 function showKernels() {
-  const rows = report.top.map((row, index) => ({ ...row, index }));
+  const unknown = { total_ns: null, mean_ns: null, p50_ns: null, p99_ns: null, max_ns: null };
+  const rows = report.top.map((row, index) => ({ ...row, ...(row.timed ? {} : unknown), index }));
   const title = (row) =>
     element("span", "", swatch(kernelColour(row.index)), name(row.short_name), row.runtime ? element("span", "hint", " (runtime)") : "");
   const columns = [
@@ -102,12 +103,13 @@ function showKernels() {
     rows.forEach((row) => (row.line.hidden = !row.name.toLowerCase().includes(wanted)));
   };
   show("kernels", view, wholeName);
+  if (report.disturbance.sampled) show("kernels", hint("Light mode timed only a sample. Times cover that sample, and calls all."));
 }
 
 function showDetails({ steps, critical_path: path, ranges, copies, collectives }) {
   const showTable = (id, columns, rows) => rows?.length && show(id, table(columns, rows));
   const kernel = textColumn("Kernel", (row) => row.kernel);
-  showTable("positions", [numberColumn("#", "position"), kernel, TOTALS[1], ...SPREAD.slice(1)], steps?.positions);
+  showTable("positions", [numberColumn("#", "position"), kernel, ...SPREAD.slice(1)], steps?.positions);
   const kinds = { copy: "copies", host: "the host", hsatap: "packets that hsatap added", dispatch: "dispatch latency" };
   const part = textColumn("Spent on", (it) => it.kernel ?? kinds[it.kind], (it) => (it.kernel ? name(it.kernel) : kinds[it.kind]));
   showTable("path", [part, numberColumn("Times", "count"), TOTALS[1], shareColumn(path?.total_ns)], path?.parts);

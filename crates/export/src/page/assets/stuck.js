@@ -1,6 +1,6 @@
 // Why a job is stuck: the explanation, and the wait-for graph from left to right.
 
-const NODE = { width: 236, height: 62, columnPitch: 284, rowPitch: 88 };
+const NODE = { width: 162, height: 66, columnPitch: 202, rowPitch: 94 };
 
 function svgElement(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -63,17 +63,19 @@ function waitGraph({ nodes, edges }) {
   });
   const width = Math.max(...places.map(({ x }) => x)) + NODE.width + 2;
   const height = Math.max(...places.map(({ y }) => y)) + NODE.rowPitch;
-  const graph = svgElement("svg", { width, height, role: "img", "aria-label": "Wait-for graph" }, arrow, ...lines, ...boxes);
+  const graph = svgElement("svg", { viewBox: `0 0 ${width} ${height}`, "aria-label": "Wait-for graph" }, arrow, ...lines, ...boxes);
+  // It shrinks a little to fit, and scrolls beyond that.
+  styled(graph, { maxWidth: `${width}px`, minWidth: `${width * 0.75}px` });
   return element("div", "scroll", graph);
 }
 
 function showStuck(stuck) {
   byId("stuck").firstElementChild.textContent = printable(stuck.headline);
-  for (const { summary, details } of stuck.findings) {
-    if (summary !== stuck.headline) show("stuck", element("p", "", summary));
-    show("stuck", list(details));
-  }
-  if (!stuck.nodes.length) return show("stuck");
   const hidden = stuck.hidden_nodes ? ` ${counted(stuck.hidden_nodes, "node")} more are left out; see hsatap explain.` : "";
-  show("stuck", waitGraph(stuck), hint(`An arrow leads from what waits to what it waits for. Red is the cause.${hidden}`));
+  const legend = hint(`An arrow leads from what waits to what it waits for. Red is the cause.${hidden}`);
+  show("stuck", ...(stuck.nodes.length ? [waitGraph(stuck), legend] : []));
+  for (const { summary, details } of stuck.findings) {
+    if (summary !== stuck.headline) show("stuck", element("p", "", element("b", "", summary)));
+    show("stuck", element("p", "evidence", ...details.map((line) => element("span", "", line))));
+  }
 }

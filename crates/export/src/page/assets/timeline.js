@@ -1,6 +1,6 @@
 // The zoomable timeline. Times count nanoseconds from the run's start, as `--from` does.
 
-const GUTTER = 150;
+const GUTTER = 116;
 const ROW_HEIGHTS = { heading: 22, kernels: 24, copies: 18, idle: 14, steps: 16 };
 const AXIS_HEIGHT = 20;
 const NARROWEST_VIEW_NS = 50;
