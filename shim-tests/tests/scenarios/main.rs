@@ -9,6 +9,7 @@ mod markers;
 mod opencl;
 mod own_times;
 mod packets;
+mod ranks;
 mod records;
 mod rings;
 mod signals;

@@ -1,0 +1,72 @@
+//! Eight ranks under Open MPI, on this machine only.
+
+use serde_json::Value;
+use shim_tests::{Scenario, Stack, shim_path, tool, tool_path, wait_until};
+
+const RANKS: usize = 8;
+const STEPS: u64 = 4;
+const NO_RANK: usize = RANKS;
+
+/// Starts every rank through `wrapper`; `mpirun` itself is not traced.
+fn job(wrapper: &[&str], slow_rank: usize, skipping_rank: usize) -> Scenario {
+    let stack = Stack::System;
+    let launch = format!(
+        "--allow-run-as-root --oversubscribe --bind-to none -n {RANKS} \
+         --mca plm isolated --mca oob_tcp_if_include lo"
+    );
+    let mpirun = Scenario::command(stack, "mpirun").software_gpu().untraced();
+    let words = launch.split_whitespace().chain(wrapper.iter().copied());
+    words
+        .fold(mpirun, Scenario::arg)
+        .arg(stack.program("hsa").display())
+        .arg("training_rank")
+        .arg(STEPS)
+        .arg(slow_rank)
+        .arg(skipping_rank)
+}
+
+fn through_tool(flags: &[&str], slow_rank: usize, skipping_rank: usize) -> Scenario {
+    let tool = tool_path().display().to_string();
+    job(&[&[tool.as_str(), "run"], flags, &["--"]].concat(), slow_rank, skipping_rank)
+}
+
+fn ranks_of(report: &Value) -> Vec<u64> {
+    let processes = report["processes"].as_array().expect("a list");
+    let mut ranks: Vec<_> = processes.iter().filter_map(|process| process["rank"].as_u64()).collect();
+    ranks.sort_unstable();
+    ranks
+}
+
+#[test]
+fn the_late_rank_is_named_with_what_it_ran_before() {
+    let run = through_tool(&[], 5, NO_RANK).run();
+    let report: Value = tool::parse(&run.tool("report", &["--json"]).stdout);
+    assert_eq!(ranks_of(&report), Vec::from_iter(0..RANKS as u64));
+    assert_eq!(report["collectives"]["matched"], STEPS);
+    let latest = &report["collectives"]["stragglers"][0];
+    assert_eq!(latest["rank"], 5);
+    assert_eq!(latest["ran_before"], "stage_b(unsigned long)");
+    assert!(run.tool("report", &[]).stdout.to_lowercase().contains("rank 5"));
+}
+
+#[test]
+fn the_rank_that_skips_a_collective_is_named() {
+    let job = through_tool(&[], NO_RANK, 3).spawn();
+    wait_until("rank 3 is named", || {
+        let explanation = job.tool("explain", &["--stuck-after", "2s"]).stdout;
+        explanation.to_lowercase().contains("rank 3 never reached the collective all_reduce")
+            && explanation.contains("0-2, 4-7")
+    });
+    // Open MPI gives each rank a process group of its own, so only it can end them.
+    job.process.signal(shim_tests::Signal::TERM);
+    job.wait();
+}
+
+#[test]
+fn preloaded_ranks_form_one_run_and_can_be_selected() {
+    let preload = format!("LD_PRELOAD={}:$LD_PRELOAD exec \"$@\"", shim_path().display());
+    let job = job(&["sh", "-c", &preload, "sh"], NO_RANK, NO_RANK);
+    let run = job.env("HSATAP_RANKS", "0, 2-3").run();
+    assert_eq!(run.trace_files().len(), 3);
+    assert_eq!(ranks_of(&tool::parse(&run.tool("report", &["--json"]).stdout)), [0, 2, 3]);
+}
