@@ -35,6 +35,8 @@ SCENARIO(training_rank) {
     const uint32_t rank = atoi(getenv("OMPI_COMM_WORLD_RANK")), ranks = atoi(getenv("OMPI_COMM_WORLD_SIZE"));
     const uint32_t steps = number(0, 1);
     const bool is_slow = rank == number(1, ranks), skips = rank == number(2, ranks);
+    // A failed test cannot reach us: Open MPI gives each rank a process group of its own.
+    alarm(180);
     Gpu gpu;
     Module kernels(gpu, with_collective(kernels_image(gpu.architecture())));
     Queue queue(gpu);

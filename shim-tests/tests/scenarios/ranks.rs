@@ -27,12 +27,19 @@ fn job(wrapper: &[&str], slow_rank: usize, skipping_rank: usize) -> Scenario {
 
 fn through_tool(flags: &[&str], slow_rank: usize, skipping_rank: usize) -> Scenario {
     let tool = tool_path().display().to_string();
-    job(&[&[tool.as_str(), "run"], flags, &["--"]].concat(), slow_rank, skipping_rank)
+    job(
+        &[&[tool.as_str(), "run"], flags, &["--"]].concat(),
+        slow_rank,
+        skipping_rank,
+    )
 }
 
 fn ranks_of(report: &Value) -> Vec<u64> {
     let processes = report["processes"].as_array().expect("a list");
-    let mut ranks: Vec<_> = processes.iter().filter_map(|process| process["rank"].as_u64()).collect();
+    let mut ranks: Vec<_> = processes
+        .iter()
+        .filter_map(|process| process["rank"].as_u64())
+        .collect();
     ranks.sort_unstable();
     ranks
 }
@@ -45,8 +52,13 @@ fn the_late_rank_is_named_with_what_it_ran_before() {
     assert_eq!(report["collectives"]["matched"], STEPS);
     let latest = &report["collectives"]["stragglers"][0];
     assert_eq!(latest["rank"], 5);
-    assert_eq!(latest["ran_before"], "stage_b(unsigned long)");
-    assert!(run.tool("report", &[]).stdout.to_lowercase().contains("rank 5"));
+    assert_eq!(latest["ran_before"], "stage_b");
+    assert!(
+        run.tool("report", &[])
+            .stdout
+            .to_lowercase()
+            .contains("rank 5")
+    );
 }
 
 #[test]
@@ -54,19 +66,26 @@ fn the_rank_that_skips_a_collective_is_named() {
     let job = through_tool(&[], NO_RANK, 3).spawn();
     wait_until("rank 3 is named", || {
         let explanation = job.tool("explain", &["--stuck-after", "2s"]).stdout;
-        explanation.to_lowercase().contains("rank 3 never reached the collective all_reduce")
-            && explanation.contains("0-2, 4-7")
+        explanation
+            .to_lowercase()
+            .contains("rank 3 never reached the collective all_reduce")
+            && explanation.contains("ranks 0-2 and 4-7")
     });
-    // Open MPI gives each rank a process group of its own, so only it can end them.
     job.process.signal(shim_tests::Signal::TERM);
     job.wait();
 }
 
 #[test]
 fn preloaded_ranks_form_one_run_and_can_be_selected() {
-    let preload = format!("LD_PRELOAD={}:$LD_PRELOAD exec \"$@\"", shim_path().display());
+    let preload = format!(
+        "LD_PRELOAD={}:$LD_PRELOAD exec \"$@\"",
+        shim_path().display()
+    );
     let job = job(&["sh", "-c", &preload, "sh"], NO_RANK, NO_RANK);
     let run = job.env("HSATAP_RANKS", "0, 2-3").run();
     assert_eq!(run.trace_files().len(), 3);
-    assert_eq!(ranks_of(&tool::parse(&run.tool("report", &["--json"]).stdout)), [0, 2, 3]);
+    assert_eq!(
+        ranks_of(&tool::parse(&run.tool("report", &["--json"]).stdout)),
+        [0, 2, 3]
+    );
 }
