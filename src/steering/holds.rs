@@ -199,7 +199,8 @@ impl Holds {
             {
                 arrived = true;
                 match until {
-                    Until::Delayed { ns } => self.delayed.push((now_ns + ns, gate)),
+                    // `now_ns` may be from before the arrival, which would shorten the delay.
+                    Until::Delayed { ns } => self.delayed.push((clock::boot_ns() + ns, gate)),
                     Until::Admitted { kernel, alone, end } => {
                         let token = Admission {
                             queue,
