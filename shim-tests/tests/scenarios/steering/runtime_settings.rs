@@ -1,7 +1,7 @@
 //! The runtimes behave as they do untraced, however they and their queues are set up.
 
 use super::{full_report, rows, serialised};
-use shim_tests::{Run, Scenario, Stack, on_each_stack, scaled};
+use shim_tests::{Run, Scenario, Signal, Stack, on_each_stack, scaled, wait_until};
 
 on_each_stack!(
     streams_keep_their_priority_flags_and_mask,
@@ -9,6 +9,8 @@ on_each_stack!(
     hip_is_right_under_each_setting,
     a_stream_may_wait_for_a_value,
 );
+
+const NO_INTERRUPTS: (&str, &str) = ("ROC_SYSTEM_SCOPE_SIGNAL", "0");
 
 /// Settings that change what the runtimes submit, in groups that can be set together.
 const SETTINGS: [&[(&str, &str)]; 3] = [
@@ -27,7 +29,7 @@ const SETTINGS: [&[(&str, &str)]; 3] = [
         ("DEBUG_CLR_LIMIT_BLIT_WG", "1"),
     ],
     &[
-        ("ROC_SYSTEM_SCOPE_SIGNAL", "0"),
+        NO_INTERRUPTS,
         ("ROC_CPU_WAIT_FOR_SIGNAL", "0"),
         ("HSA_KERNARG_POOL_SIZE", "16384"),
         ("GPU_STREAMOPS_CP_WAIT", "1"),
@@ -39,8 +41,21 @@ const SETTINGS: [&[(&str, &str)]; 3] = [
     ],
 ];
 
+/// Without interrupts HIP 6.3 hangs in its exit handlers on the software GPU, untraced too.
+fn run_without_exit(scenario: &Scenario) -> Run {
+    let job = scenario.spawn();
+    job.process.wait_for_text(": done");
+    wait_until("all kernels are timed", || {
+        job.read_trace().accounting.unfinished == 0
+    });
+    job.process.signal(Signal::KILL);
+    let run = job.wait();
+    run.assert_matches_log();
+    run
+}
+
 /// Runs under each group, and in a full run under each setting alone.
-fn assert_right_under_each_setting(scenario: &Scenario, names: &[&str]) {
+fn assert_right_under_each_setting(stack: Stack, scenario: &Scenario, names: &[&str]) {
     let alone = SETTINGS.iter().flat_map(|group| group.chunks(1));
     for settings in SETTINGS
         .into_iter()
@@ -49,8 +64,14 @@ fn assert_right_under_each_setting(scenario: &Scenario, names: &[&str]) {
     {
         println!("under {settings:?}");
         let set = |scenario: Scenario, &(name, value): &(&str, &str)| scenario.env(name, value);
-        let run = settings.iter().fold(scenario.clone(), set).run();
-        run.assert_complete();
+        let scenario = settings.iter().fold(scenario.clone(), set);
+        let run = if stack == Stack::Rocm63 && settings.contains(&NO_INTERRUPTS) {
+            run_without_exit(&scenario)
+        } else {
+            let run = scenario.run();
+            run.assert_complete();
+            run
+        };
         assert_eq!(run.names(), names);
         let (report, text) = (full_report(&run), run.tool("report", &[]).stdout);
         for &(name, value) in settings {
@@ -62,13 +83,17 @@ fn assert_right_under_each_setting(scenario: &Scenario, names: &[&str]) {
 }
 
 fn hip_is_right_under_each_setting(stack: Stack) {
-    assert_right_under_each_setting(&Scenario::new(stack, "hip", "relay"), &["vector_add"; 3]);
+    assert_right_under_each_setting(
+        stack,
+        &Scenario::new(stack, "hip", "relay"),
+        &["vector_add"; 3],
+    );
 }
 
 #[test]
 fn rocm_6_1_opencl_is_right_under_each_setting() {
     let scenario = Scenario::new(Stack::Rocm61, "opencl", "late_user_event");
-    assert_right_under_each_setting(&scenario, &["add", "twice"]);
+    assert_right_under_each_setting(Stack::Rocm61, &scenario, &["add", "twice"]);
 }
 
 fn a_stream_may_wait_for_a_value(stack: Stack) {
