@@ -31,6 +31,20 @@ impl Filter {
         self.pids.contains(process.pid) && (self.ranks.is_all() || in_ranks)
     }
 
+    /// Whether it chooses among a queue's work, and not only among processes and GPUs.
+    pub fn chooses_work(&self) -> bool {
+        let Self {
+            gpus, pids, ranks, ..
+        } = self.clone();
+        *self
+            != Self {
+                gpus,
+                pids,
+                ranks,
+                ..Self::default()
+            }
+    }
+
     /// Whether the kernel is chosen by its name.
     pub fn keeps_kernel(&self, kernel: &hsatap_trace::Kernel) -> bool {
         let matches = |pattern: &Pattern| {

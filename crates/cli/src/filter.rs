@@ -6,7 +6,7 @@ use hsatap_analysis::Filter;
 use hsatap_analysis::report::Options;
 use hsatap_settings::{Pattern, Selection, parse_duration};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(about = None, long_about = None, next_help_heading = "Filters")]
 pub struct FilterArgs {
     /// Leave out work that starts earlier than this after the run's start, such as 1.5s

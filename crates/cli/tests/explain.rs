@@ -93,6 +93,21 @@ fn filters_choose_processes_and_refuse_to_choose_nothing() {
 }
 
 #[test]
+fn a_name_filter_keeps_the_queues_in_which_that_kernel_is_unfinished() {
+    let folder = tempfile::tempdir().unwrap();
+    let _jobs = [("0", "spin"), ("1", "gemm")]
+        .map(|(number, name)| rank(folder.path(), number, Some(name)));
+    let chosen = explain(folder.path(), &["--name", "gemm"]);
+    assert_eq!(chosen.status, 1);
+    assert!(chosen.stdout.starts_with("Kernel gemm") && !chosen.stdout.contains("spin"));
+    for finished_or_later in [["--name", "warm_up"], ["--from", "30s"]] {
+        let nothing = explain(folder.path(), &finished_or_later);
+        assert_eq!(nothing.status, 2);
+        assert!(nothing.stderr.contains("no unfinished kernel matches"));
+    }
+}
+
+#[test]
 fn what_is_not_a_trace_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let empty = explain(folder.path(), &[]);

@@ -29,6 +29,8 @@ pub struct Options<'a> {
     pub stuck_after: Duration,
     /// Which GPU numbers to show. A cause on another GPU is shown if it holds these up.
     pub gpus: &'a dyn Fn(u32) -> bool,
+    /// Which of those GPUs' queues to show, by trace and queue id. The same goes for causes.
+    pub queues: &'a dyn Fn(&Trace, u32) -> bool,
     /// Whether the traces are all that the run left. Only then can a rank be called missing.
     pub whole_run: bool,
     /// Puts launch sites in words.
@@ -40,6 +42,7 @@ impl Default for Options<'_> {
         Self {
             stuck_after: Duration::from_secs(10),
             gpus: &|_| true,
+            queues: &|_, _| true,
             whole_run: true,
             locate: &|_, _| Some("a recorded site, which `hsatap explain` shows".into()),
         }
@@ -47,6 +50,13 @@ impl Default for Options<'_> {
 }
 
 impl Options<'_> {
+    /// Whether a node is chosen, if it is work on a GPU.
+    fn chooses(&self, process: &waits::Process, node: usize) -> Option<bool> {
+        let queue = process.queue_of(node);
+        let in_chosen_queue = queue.is_none_or(|queue| (self.queues)(process.trace, queue.id));
+        Some((self.gpus)(process.gpu_of(node)?) && in_chosen_queue)
+    }
+
     fn stuck_after_ns(&self) -> u64 {
         self.stuck_after.as_nanos().try_into().unwrap_or(u64::MAX)
     }

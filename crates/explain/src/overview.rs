@@ -51,7 +51,9 @@ pub fn assemble(processes: &[Process], causes: Vec<Cause>, options: &Options) ->
         add_to_graph(&mut graph, position, process, &blamed[position]);
         queues.extend(queue_statuses(position, process, &blamed[position]));
     }
-    queues.retain(|queue| (options.gpus)(queue.gpu));
+    queues.retain(|queue| {
+        (options.gpus)(queue.gpu) && (options.queues)(processes[queue.process].trace, queue.queue)
+    });
     Explanation {
         verdict,
         headline,
@@ -69,9 +71,9 @@ pub fn assemble(processes: &[Process], causes: Vec<Cause>, options: &Options) ->
     }
 }
 
-/// The nodes that are work on the chosen GPUs.
+/// The nodes that are chosen work.
 fn pending<'a>(process: &'a Process, options: &'a Options) -> impl Iterator<Item = usize> + 'a {
-    (0..process.nodes.len()).filter(|&node| process.gpu_of(node).is_some_and(options.gpus))
+    (0..process.nodes.len()).filter(|&node| options.chooses(process, node) == Some(true))
 }
 
 fn healthy_verdict(process: &Process, options: &Options) -> Verdict {

@@ -99,7 +99,7 @@ impl Case<'_> {
         if causes.is_empty() {
             causes.extend(self.roots(Self::unexplained_stall));
         }
-        causes.retain(|cause| self.concerns_chosen_gpus(cause));
+        causes.retain(|cause| self.concerns_chosen_work(cause));
         causes
     }
 
@@ -121,15 +121,15 @@ impl Case<'_> {
         age_ns >= self.options.stuck_after_ns()
     }
 
-    fn concerns_chosen_gpus(&self, cause: &Cause) -> bool {
+    fn concerns_chosen_work(&self, cause: &Cause) -> bool {
         let own: Vec<usize> = cause.nodes.iter().map(|&(_, node)| node).collect();
         let behind = self.process.behind(&own);
-        let mut gpus = own
+        let mut chosen = own
             .iter()
             .chain(&behind)
-            .filter_map(|&node| self.process.gpu_of(node))
+            .filter_map(|&node| self.options.chooses(self.process, node))
             .peekable();
-        gpus.peek().is_none() || gpus.any(self.options.gpus)
+        chosen.peek().is_none() || chosen.any(|is_chosen| is_chosen)
     }
 
     /// Completes a cause with what waits behind it. `summary` is a sentence without its full stop.

@@ -4,21 +4,26 @@ mod json;
 mod watch;
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use hsatap_analysis::sites::Symbolizer;
+use hsatap_analysis::{Filter, Scope};
 use hsatap_explain::{Explanation, Options, explain};
-use hsatap_settings::{Selection, parse_duration};
-use hsatap_trace::{Run, Trace};
+use hsatap_settings::parse_duration;
+use hsatap_trace::{Packet, Run, Trace};
 
+use crate::filter::FilterArgs;
 use crate::{Context, input};
 
 /// Say why a job, live or dead, is stuck
 ///
 /// The status is 1 for a stuck kernel, a wait for the host, a deadlock or a fault, and 0 for a job
 /// that has finished, is progressing, is idle or was cut short while healthy.
+///
+/// Filters keep the queues that have such a kernel unfinished, and whatever holds those up.
 #[derive(clap::Args)]
 pub struct Args {
     /// The job's trace: a folder, or one process's file
@@ -35,15 +40,8 @@ pub struct Args {
     /// How long work must have stood still to count as stuck
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
     stuck_after: Duration,
-    /// Keep these GPUs, such as 0,2-3, and whatever holds them up
-    #[arg(long, value_name = "LIST", aliases = ["gpus", "devices"], help_heading = "Filters")]
-    gpu: Option<Selection>,
-    /// Keep the processes with these ids
-    #[arg(long, value_name = "LIST", alias = "process", help_heading = "Filters")]
-    pid: Option<Selection>,
-    /// Keep these ranks
-    #[arg(long, value_name = "LIST", alias = "ranks", help_heading = "Filters")]
-    rank: Option<Selection>,
+    #[command(flatten)]
+    filter: FilterArgs,
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<u8> {
@@ -64,12 +62,17 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
 
 impl Args {
     fn explain(&self, run: Run, symbolizer: &RefCell<Symbolizer>) -> Result<Explanation> {
-        let (mut traces, gpus) = (run.traces, self.gpu.clone().unwrap_or_default());
+        let filter = self.filter.clone().into_filter()?;
+        let queues = filter
+            .chooses_work()
+            .then(|| queues_with_chosen_work(&run, &filter));
+        ensure!(
+            queues.as_ref().is_none_or(|queues| !queues.is_empty()),
+            "no unfinished kernel matches the filters; leave them out to see all queues"
+        );
+        let (mut traces, gpus) = (run.traces, &filter.gpus);
         let all = traces.len();
-        traces.retain(|trace| {
-            is_chosen(&self.pid, Some(trace.process.pid))
-                && is_chosen(&self.rank, trace.process.rank)
-        });
+        traces.retain(|trace| filter.keeps_process(&trace.process));
         ensure!(
             !traces.is_empty(),
             "no process of this run matches --pid and --rank; `hsatap explain --json` without them lists the processes"
@@ -87,6 +90,11 @@ impl Args {
         let options = Options {
             stuck_after: self.stuck_after,
             gpus: &|gpu| gpus.contains(gpu),
+            queues: &|trace, queue| {
+                queues
+                    .as_ref()
+                    .is_none_or(|queues| queues.contains(&(trace.path.clone(), queue)))
+            },
             whole_run: traces.len() == all,
             locate: &locate,
         };
@@ -94,9 +102,17 @@ impl Args {
     }
 }
 
-fn is_chosen(selection: &Option<Selection>, number: Option<u32>) -> bool {
-    let contains = |selection: &Selection| {
-        number.map_or(selection.is_all(), |number| selection.contains(number))
-    };
-    selection.as_ref().is_none_or(contains)
+/// The queues, by trace and id, in which a kernel that the filter keeps is not known to have finished.
+fn queues_with_chosen_work(run: &Run, filter: &Filter) -> HashSet<(PathBuf, u32)> {
+    let mut found = HashSet::new();
+    for view in &Scope::new(run, filter).processes {
+        let is_chosen = |packet: Packet| {
+            packet.is_kernel() && !packet.state.is_finished() && view.keeps(&packet)
+        };
+        let queues = view
+            .queues()
+            .filter(|&(queue, _)| view.trace.tail(queue).any(is_chosen));
+        found.extend(queues.map(|(queue, _)| (view.trace.path.clone(), queue)));
+    }
+    found
 }
