@@ -11,13 +11,19 @@ mod tags;
 
 use serde_json::Value;
 use shim_tests::log::Packet;
-use shim_tests::{Folder, Running, Scenario, tool};
+use shim_tests::{Folder, Running, Scenario, scaled, tool};
+use std::time::Duration;
 
 /// Serialises with a timeout beyond the test's own, so that no stall can go unnoticed.
 fn serialised(scenario: Scenario, kernels: &str) -> Scenario {
     scenario
         .env("HSATAP_SERIALIZE", kernels)
         .env("HSATAP_SERIALIZE_TIMEOUT", "1h")
+}
+
+/// Gives a scenario whose count is scaled the time for its full count on a busy machine.
+fn lengthy(scenario: Scenario) -> Scenario {
+    scenario.time_limit(Duration::from_secs(scaled(120, 1200)))
 }
 
 /// All of `hsatap report --json`.

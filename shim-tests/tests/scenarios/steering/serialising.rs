@@ -1,6 +1,6 @@
 //! Kernels that run alone, and programs that must not hang on that account.
 
-use super::{full_report, is_called, number, rows, serialised};
+use super::{full_report, is_called, lengthy, number, rows, serialised};
 use shim_tests::log::Packet;
 use shim_tests::{Run, Scenario, Stack, on_each_stack, scaled};
 
@@ -34,7 +34,7 @@ fn overlaps(run: &Run) -> Vec<[Packet; 2]> {
 
 fn no_two_kernels_overlap(stack: Stack) {
     let count = scaled(400, 10_000);
-    let crowd = Scenario::new(stack, "hsa", "crowd").arg(count);
+    let crowd = lengthy(Scenario::new(stack, "hsa", "crowd")).arg(count);
     let (untraced, run) = serialised(crowd.software_gpu(), "all").run_both();
     assert!(!overlaps(&untraced).is_empty());
     assert!(overlaps(&run).is_empty(), "{:?}", overlaps(&run)[0]);

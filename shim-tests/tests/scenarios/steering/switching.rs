@@ -1,6 +1,6 @@
 //! Switching recording and serialising while the GPU is busy.
 
-use super::{ctl, full_report, ran, rows, serialised, tell};
+use super::{ctl, full_report, lengthy, ran, rows, serialised, tell};
 use hsatap_trace::control;
 use shim_tests::{Run, Scenario, Stack, on_each_stack, scaled};
 use std::time::Duration;
@@ -16,7 +16,7 @@ on_each_stack!(
 
 /// The program starts paused, and first resumes when its queues are busy.
 fn toggle(stack: Stack, kernels: &str, count: u64) -> Run {
-    let toggling = Scenario::new(stack, "hsa", "toggling").arg(count);
+    let toggling = lengthy(Scenario::new(stack, "hsa", "toggling")).arg(count);
     let run = serialised(toggling, kernels)
         .env("HSATAP_START", "paused")
         .run();
@@ -48,7 +48,7 @@ fn switching_serialising_under_load_never_hangs(stack: Stack) {
 }
 
 fn switching_from_outside_under_load_never_hangs(stack: Stack) {
-    let job = serialised(Scenario::new(stack, "hsa", "under_load"), "none").spawn();
+    let job = serialised(lengthy(Scenario::new(stack, "hsa", "under_load")), "none").spawn();
     job.process.wait_for_text("loaded");
     let file = &job.trace_files()[0];
     for _ in 0..scaled(20, 1000) {

@@ -1,6 +1,6 @@
 //! Profiling tags.
 
-use super::{full_report, number, ran, rows, serialised};
+use super::{full_report, lengthy, number, ran, rows, serialised};
 use shim_tests::{Scenario, Stack, assert_close, on_each_stack, scaled};
 use std::collections::HashSet;
 
@@ -50,7 +50,7 @@ fn wrong_calls_say_why(stack: Stack) {
 /// A signal that was released twice would lose a stamp; one never released would not be used again.
 fn threads_flood_a_small_queue_with_tags(stack: Stack) {
     let count = scaled(500, 17_000);
-    let run = Scenario::new(stack, "hsa", "tag_flood")
+    let run = lengthy(Scenario::new(stack, "hsa", "tag_flood"))
         .arg(count)
         .software_gpu()
         .run();
