@@ -79,6 +79,7 @@ impl Signals {
     #[inline]
     pub fn awaited(&self, handle: SignalHandle, interest: Interest) {
         let signal = self.of(handle);
+        signal.watch.named_by_program();
         signal.interest.fetch_or(interest as u8, Relaxed);
         if !signal.listed.load(Relaxed) && !signal.listed.swap(true, Relaxed) {
             lock(&self.newly_awaited).push(signal);

@@ -84,6 +84,7 @@ impl<S: Signal> Watch<S> {
         reporter: &impl Reporter<S>,
         prepare: impl FnOnce(&S),
     ) -> Option<u64> {
+        self.named_by_program();
         self.settle(reporter);
         let is_free = |state| match state & PHASE {
             IDLE | REPORTING => true,
@@ -180,6 +181,14 @@ impl<S: Signal> Watch<S> {
         let unshared = |state: u64| (state & PHASE == SHARED).then_some(state & !PHASE);
         let _ = self.state.fetch_update(AcqRel, Acquire, unshared);
         self.visitors.fetch_and(!DESTROYED, Release);
+    }
+
+    /// The program uses this handle, so a signal has it, even if we did not see that being created.
+    #[inline]
+    pub fn named_by_program(&self) {
+        if self.visitors.load(Relaxed) & DESTROYED != 0 {
+            self.after_create();
+        }
     }
 
     fn has_new_mark(&self) -> bool {
