@@ -5,7 +5,7 @@
 # in system/ run on every stack. Those in 6.1/ name that stack's loader, which spares them the
 # restart that other programs go through there.
 
-PROGRAMS := hsa hip opencl dynamic demo hot_path
+PROGRAMS := hsa hip opencl dynamic demo hot_path early
 ARCHS ?= gfx906
 ROCM_PATH ?= /opt/rocm
 
@@ -25,6 +25,8 @@ opencl_LIBS := -lOpenCL
 dynamic_NEEDS := $(MAIN)
 hot_path_NEEDS := $(MAIN)
 hot_path_LIBS := -lhsa-runtime64
+early_NEEDS := $(MAIN) libearly.so
+early_LIBS := -Wl,--no-as-needed libearly.so '-Wl,-rpath,$$ORIGIN/..'
 demo_LIBS := -lamdhip64
 
 system: $(PROGRAMS:%=system/%) $(ARCHS:%=kernels-%.co)
@@ -43,6 +45,12 @@ system/%: $$(call objects_of,$$*)
 
 6.1/%: $$(call objects_of,$$*)
 	$(link) "-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath,$(LIBS_6_1),--dynamic-linker,$(LOADER_6_1)"
+
+# Constructors run in this order, so the kernels are registered first.
+libearly.so: objects/common/kernels.o objects/library/constructor.o
+	$(CXX) -shared -o $@ $^ $(LDFLAGS) -lamdhip64
+
+objects/library/constructor.o: CXXFLAGS += -fPIC
 
 objects/%.o: src/%.cpp src/Makefile
 	mkdir -p $(@D) && $(CXX) $(CXXFLAGS) -c -o $@ $<

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -45,6 +45,12 @@ impl Output {
     #[track_caller]
     pub fn assert_success(&self) {
         assert!(self.status.success(), "{self}");
+    }
+
+    /// Fails the test unless this signal ended the process.
+    #[track_caller]
+    pub fn assert_killed_by(&self, signal: Signal) {
+        assert_eq!(self.status.signal(), Some(signal.as_raw()), "{self}");
     }
 }
 

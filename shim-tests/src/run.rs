@@ -5,10 +5,11 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use hsatap_trace::Trace;
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::log::Log;
-use crate::process::{Output, Process};
+use crate::process::{Output, Process, wait_until};
 use crate::tool::{self, OrderRow, Report};
 
 /// The folder that a run works in. A failing test keeps it and prints its path.
@@ -73,6 +74,19 @@ impl Folder {
             .collect()
     }
 
+    /// Lets the program past its `await_cue(name)`.
+    pub fn cue(&self, name: &str) {
+        fs::write(self.path().join(name), "").expect("a cue file");
+    }
+
+    /// Waits until the run's only trace exists and meets a condition.
+    #[track_caller]
+    pub fn wait_for_trace(&self, what: &str, mut condition: impl FnMut(&Trace) -> bool) {
+        wait_until(what, || {
+            hsatap_trace::Run::open(self.trace()).is_ok_and(|run| condition(&run.traces[0]))
+        });
+    }
+
     /// Runs `hsatap COMMAND TRACE FLAGS` in this folder, whatever the status.
     #[track_caller]
     pub fn tool(&self, command: &str, flags: &[&str]) -> Output {
@@ -133,6 +147,15 @@ pub struct Running {
 impl Running {
     pub(crate) fn new(process: Process, folder: Folder) -> Self {
         Running { process, folder }
+    }
+
+    /// Ends it with SIGKILL, and requires that it had not ended by itself.
+    #[track_caller]
+    pub fn kill(self) -> Run {
+        self.process.signal(Signal::KILL);
+        let run = self.wait();
+        run.output.assert_killed_by(Signal::KILL);
+        run
     }
 
     /// Waits for its end, whatever the status.

@@ -70,6 +70,11 @@ impl Scenario {
         self
     }
 
+    /// Runs on the software GPU with its log off, for long runs.
+    pub fn without_log(self) -> Self {
+        self.software_gpu().env("SOFTGPU_LOG", "")
+    }
+
     /// Runs on this many software GPUs.
     pub fn gpus(self, count: u32) -> Self {
         self.software_gpu().env("SOFTGPU_GPUS", count.to_string())

@@ -48,3 +48,6 @@ SCENARIO(no_gpu_work) {
     load(SYSTEM_RUNTIME);
     CHECK(read_file("/proc/self/status").find("\nThreads:\t1\n") != std::string::npos);
 }
+
+// opens_library PATH
+SCENARIO(opens_library) { load(argument(0)); }

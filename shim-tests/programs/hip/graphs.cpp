@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "launch.h"
+#include "process.h"
 
 template <class Argument>
 static hipGraphNode_t add_node(hipGraph_t graph, std::vector<hipGraphNode_t> after, void (*kernel)(Argument), Argument argument) {
@@ -16,16 +17,21 @@ static hipGraphNode_t add_node(hipGraph_t graph, std::vector<hipGraphNode_t> aft
     return node;
 }
 
-static void replay(hipGraph_t graph, uint64_t times) {
+static void replay(hipGraph_t graph, uint64_t times, bool measuring = false) {
     hipGraphExec_t executable;
     hipStream_t stream = new_stream();
     OK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
-    while (times--) OK(hipGraphLaunch(executable, stream));
+    while (times--) {
+        OK(hipGraphLaunch(executable, stream));
+        if (!measuring) continue;
+        OK(hipStreamSynchronize(stream));
+        measure_anonymous_memory();
+    }
     OK(hipStreamSynchronize(stream));
     OK(hipDeviceSynchronize());
 }
 
-// graph_chain NODES REPLAYS
+// graph_chain NODES REPLAYS [MEASURE_MEMORY]
 SCENARIO(graph_chain) {
     const uint64_t nodes = number(0, 64), replays = number(1, 8);
     uint32_t *counter = shared<uint32_t>();
@@ -33,7 +39,7 @@ SCENARIO(graph_chain) {
     OK(hipGraphCreate(&graph, 0));
     std::vector<hipGraphNode_t> last;
     for (uint64_t i = 0; i < nodes; i++) last = {add_node(graph, last, post, counter)};
-    replay(graph, replays);
+    replay(graph, replays, number(2, 0));
     CHECK(*counter == nodes * replays);
 }
 

@@ -1,9 +1,12 @@
 //! The scenario tests, in one binary so that they link once and run side by side.
 
 mod concurrency;
+mod deaths;
 mod hip;
 mod hot_path;
 mod lifecycle;
+mod light_mode;
+mod limits;
 mod loading;
 mod markers;
 mod opencl;
@@ -14,3 +17,5 @@ mod records;
 mod rings;
 mod signals;
 mod steering;
+mod verdicts;
+mod watching;

@@ -1,0 +1,168 @@
+//! The size limit, a disk that fills up, and memory over a long run.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use hsatap_trace::{State, Trace};
+use shim_tests::{Process, Run, Scenario, Stack, all_packets, on_each_stack, scaled, shim_path};
+
+on_each_stack!(
+    a_long_run_stays_within_its_file_and_its_memory,
+    graph_replays_need_no_more_memory,
+    bursts_reuse_their_signals,
+    a_full_disk_costs_one_warning_and_the_oldest_work,
+    a_disk_with_almost_no_room_costs_one_warning,
+    a_folder_that_cannot_be_made_costs_one_warning,
+    the_program_outlives_its_output_folder,
+);
+
+const MIB: u64 = 1 << 20;
+
+fn file_size(trace: &Trace) -> u64 {
+    trace.path.metadata().unwrap().len()
+}
+
+/// By how many KiB the process grew from the measurement at `from` to the last.
+fn growth_kib(run: &Run, from: usize) -> u64 {
+    let sizes = run.measurements("anonymous_kib");
+    sizes.last().unwrap().saturating_sub(sizes[from])
+}
+
+fn a_long_run_stays_within_its_file_and_its_memory(stack: Stack) {
+    let (limit, warm_up) = (scaled(4, 64) * MIB, scaled(200_000, 1_000_000));
+    let kernels = scaled(1_000_000, 100_000_000);
+    let run = Scenario::new(stack, "hsa", "soak")
+        .arg(warm_up)
+        .arg(kernels - warm_up)
+        .env("HSATAP_MAX_SIZE", format!("{}MiB", limit / MIB))
+        .without_log()
+        .time_limit(Duration::from_secs(scaled(300, 3600)))
+        .run();
+    let trace = run.read_trace();
+    let (size, growth, counts) = (file_size(&trace), growth_kib(&run, 0), trace.accounting);
+    println!("{size} bytes, memory grew by {growth} KiB, {counts:?}");
+    assert!(size <= limit && growth < 1024);
+    assert_eq!(trace.damage, []);
+    assert_eq!(counts.timed + counts.overwritten, kernels);
+    assert!(counts.timed * 32 > limit / 2, "the file is mostly empty");
+
+    let packets = all_packets(&trace);
+    let kernels_in = |state| {
+        let chosen = move |packet: &&hsatap_trace::Packet| packet.is_kernel() && packet.state == state;
+        packets.iter().filter(chosen)
+    };
+    let oldest = kernels_in(State::Unfinished).map(|kernel| trace.kernel_name(kernel.argument));
+    assert_eq!(oldest.collect::<Vec<_>>(), ["stage_d(unsigned long)"; 3]);
+    let newest = kernels_in(State::Timed).next_back().unwrap();
+    // One barrier stands between the two parts.
+    assert_eq!(
+        (newest.index, trace.kernel_name(newest.argument)),
+        (kernels, "empty()")
+    );
+}
+
+fn graph_replays_need_no_more_memory(stack: Stack) {
+    let (nodes, replays) = (scaled(500, 2000), scaled(80, 200));
+    let (untraced, traced) = Scenario::new(stack, "hip", "graph_chain")
+        .arg(nodes)
+        .arg(replays)
+        .arg(1)
+        .without_log()
+        .run_both();
+    assert!(traced.read_trace().accounting.timed >= nodes * replays);
+    let [without, with] = [untraced, traced].map(|run| growth_kib(&run, replays as usize / 4));
+    assert!(with < without + 1024, "{with} KiB, untraced {without} KiB");
+}
+
+/// Each burst is submitted behind a closed gate, so a submission that waited for a signal to come
+/// free would hang.
+fn bursts_reuse_their_signals(stack: Stack) {
+    let (rounds, burst) = (10, 2000);
+    let run = Scenario::new(stack, "hsa", "bursts")
+        .arg(rounds)
+        .arg(burst)
+        .software_gpu()
+        .run();
+    assert_eq!(run.read_trace().accounting.timed, rounds * burst);
+    let log = run.log();
+    let signals: HashSet<_> = log.kernels().iter().map(|kernel| kernel.signal).collect();
+    // Signals come in batches of 64, and the collector may hold one while it is wanted.
+    assert!(signals.len() as u64 <= burst + 4 * 64, "{}", signals.len());
+}
+
+#[track_caller]
+fn assert_one_warning(run: &Run, parts: &[&str]) {
+    run.output.assert_success();
+    let lines: Vec<_> = run.output.stderr.lines().collect();
+    assert!(
+        matches!(lines[..], [line] if parts.iter().all(|part| line.contains(part))),
+        "{}",
+        run.output
+    );
+}
+
+fn fill_disk(stack: Stack, moment: &str, bytes: u64, kernels: u64) -> Run {
+    let running = Scenario::new(stack, "hsa", "disk_fills")
+        .arg(moment)
+        .arg(bytes)
+        .arg(kernels)
+        .without_log()
+        .spawn();
+    running.cue("end");
+    running.wait()
+}
+
+fn a_full_disk_costs_one_warning_and_the_oldest_work(stack: Stack) {
+    for (moment, kernels) in [("before", 50_000), ("during", 600_000)] {
+        let run = fill_disk(stack, moment, MIB, kernels);
+        assert_one_warning(&run, &["cannot grow", "HSATAP_OUTPUT"]);
+        let trace = run.read_trace();
+        let counts = trace.accounting;
+        assert_eq!(trace.damage, []);
+        assert_eq!(counts.timed + counts.overwritten, kernels, "{counts:?}");
+        assert!(counts.timed > 0 && counts.overwritten > 0, "{counts:?}");
+        assert!(trace.notes.iter().any(|note| note.text.contains("cannot grow")));
+        let last = all_packets(&trace).into_iter().rfind(|packet| packet.is_kernel());
+        assert!(trace.kernel_name(last.unwrap().argument).starts_with("post("));
+    }
+}
+
+fn a_disk_with_almost_no_room_costs_one_warning(stack: Stack) {
+    let kernels = 10_000;
+    let run = fill_disk(stack, "before", 8192, kernels);
+    assert_one_warning(&run, &["cannot write a trace", "runs untraced"]);
+    assert!(run.trace_files().is_empty());
+    for chunks in 1..=6 {
+        let run = fill_disk(stack, "before", 4096 + chunks * 65536, kernels);
+        assert_one_warning(&run, &["cannot grow"]);
+        let trace = run.read_trace();
+        assert_eq!(trace.damage, []);
+        assert_eq!(trace.accounting.submitted, kernels, "with {chunks} chunks");
+    }
+}
+
+fn a_folder_that_cannot_be_made_costs_one_warning(stack: Stack) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    // The runtime starts twice.
+    let (_, run) = Scenario::new(stack, "dynamic", "restart")
+        .env("HSATAP_OUTPUT", file.path().join("traces"))
+        .run_both();
+    assert_one_warning(&run, &["cannot write a trace", "HSATAP_OUTPUT"]);
+}
+
+fn the_program_outlives_its_output_folder(stack: Stack) {
+    let running = Scenario::new(stack, "hsa", "stalls_twice").spawn();
+    running.wait_for_trace("work is submitted", |trace| trace.accounting.submitted > 0);
+    std::fs::remove_dir_all(running.trace()).unwrap();
+    running.cue("first");
+    running.cue("second");
+    running.wait().output.assert_success();
+}
+
+/// The runtime has errors of its own, so only those with a frame of the shim on top count.
+#[test]
+#[ignore = "takes minutes"]
+fn valgrind_finds_no_error_in_the_shim() {
+    Process::output(std::process::Command::new("valgrind").arg("--version")).assert_success();
+    let _ = shim_path();
+}

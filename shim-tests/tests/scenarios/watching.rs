@@ -1,0 +1,72 @@
+//! Following a live job: from inside with the watchdog, and from outside with `explain --watch`.
+
+use std::time::Duration;
+
+use shim_tests::{Process, Running, Scenario, Stack, on_each_stack, tool, wait_until};
+
+on_each_stack!(
+    the_watchdog_speaks_once_per_stall,
+    the_watchdog_leaves_an_idle_job_alone,
+    the_live_view_follows_a_job_to_its_end,
+);
+
+const ALARM: &str = "hsatap: watchdog:";
+
+/// Lets the job live through five periods of its watchdog.
+fn let_time_pass(running: &Running) {
+    let mut since_ns = None;
+    running.wait_for_trace("time has passed", |trace| {
+        let now_ns = trace.process.heartbeat_ns;
+        now_ns - *since_ns.get_or_insert(now_ns) > 1_500_000_000
+    });
+}
+
+fn spawn_watched(stack: Stack, scenario: &str, mode: &str) -> Running {
+    Scenario::new(stack, "hsa", scenario)
+        .software_gpu()
+        .env("HSATAP_WATCHDOG", "300ms")
+        .env("HSATAP_MODE", mode)
+        .spawn()
+}
+
+fn the_watchdog_speaks_once_per_stall(stack: Stack) {
+    for mode in ["full", "light"] {
+        let running = spawn_watched(stack, "stalls_twice", mode);
+        for (alarms, cause, cue) in [(1, "wait_for", "first"), (2, "host must set", "second")] {
+            running.process.wait_for_text(cause);
+            let_time_pass(&running);
+            let said = running.process.stderr();
+            assert_eq!(said.matches(ALARM).count(), alarms, "{mode}: {said}");
+            running.cue(cue);
+        }
+        let run = running.wait();
+        run.output.assert_success();
+        println!("{}", run.output.stderr);
+    }
+}
+
+fn the_watchdog_leaves_an_idle_job_alone(stack: Stack) {
+    for mode in ["full", "light"] {
+        let running = spawn_watched(stack, "goes_idle", mode);
+        running.process.wait_for_text("planted");
+        let_time_pass(&running);
+        assert_eq!(running.kill().output.stderr, "");
+    }
+}
+
+fn the_live_view_follows_a_job_to_its_end(stack: Stack) {
+    let running = Scenario::new(stack, "hsa", "stalls_twice").software_gpu().spawn();
+    running.wait_for_trace("work is submitted", |trace| trace.accounting.submitted > 0);
+    let mut command = tool::command();
+    command.args(["explain", "--watch", "--interval=50ms", "--stuck-after=300ms"]);
+    let view = Process::start(command.arg(running.trace()), Duration::from_secs(120));
+    view.wait_for_text("STUCK: running kernel wait_for");
+    running.cue("first");
+    view.wait_for_text("STUCK: waiting at");
+    running.cue("second");
+    wait_until("the view ends", || view.has_ended());
+    let shown = view.wait();
+    shown.assert_success();
+    assert!(shown.stdout.contains("Kernels/s") && shown.stdout.contains("The job finished"), "{shown}");
+    running.wait().output.assert_success();
+}
