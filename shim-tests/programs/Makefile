@@ -5,7 +5,7 @@
 # in system/ run on every stack. Those in 6.1/ name that stack's loader, which spares them the
 # restart that other programs go through there.
 
-PROGRAMS := hsa hip opencl dynamic demo hot_path early
+PROGRAMS := hsa hip opencl dynamic demo hot_path early faulty
 ARCHS ?= gfx906
 ROCM_PATH ?= /opt/rocm
 
@@ -27,6 +27,8 @@ hot_path_NEEDS := $(MAIN)
 hot_path_LIBS := -lhsa-runtime64
 early_NEEDS := $(MAIN) libearly.so
 early_LIBS := -Wl,--no-as-needed libearly.so '-Wl,-rpath,$$ORIGIN/..'
+faulty_NEEDS := $(MAIN)
+faulty_LIBS := -lhsa-runtime64
 demo_LIBS := -lamdhip64
 
 system: $(PROGRAMS:%=system/%) $(ARCHS:%=kernels-%.co)

@@ -1,10 +1,10 @@
-//! The size limit, a disk that fills up, and memory over a long run.
+//! The size limit, a disk that fills up, memory over a long run, and a failure of the shim.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
 use hsatap_trace::{State, Trace};
-use shim_tests::{Process, Run, Scenario, Stack, all_packets, on_each_stack, scaled, shim_path};
+use shim_tests::{Run, Scenario, Stack, all_packets, on_each_stack, scaled};
 
 on_each_stack!(
     a_long_run_stays_within_its_file_and_its_memory,
@@ -14,6 +14,7 @@ on_each_stack!(
     a_disk_with_almost_no_room_costs_one_warning,
     a_folder_that_cannot_be_made_costs_one_warning,
     the_program_outlives_its_output_folder,
+    an_internal_error_costs_one_warning,
 );
 
 const MIB: u64 = 1 << 20;
@@ -159,10 +160,16 @@ fn the_program_outlives_its_output_folder(stack: Stack) {
     running.wait().output.assert_success();
 }
 
-/// The runtime has errors of its own, so only those with a frame of the shim on top count.
-#[test]
-#[ignore = "takes minutes"]
-fn valgrind_finds_no_error_in_the_shim() {
-    Process::output(std::process::Command::new("valgrind").arg("--version")).assert_success();
-    let _ = shim_path();
+fn an_internal_error_costs_one_warning(stack: Stack) {
+    let running = Scenario::new(stack, "faulty", "internal_error").arg(5000).spawn();
+    running.wait_for_trace("the error is noted", |trace| {
+        trace.notes.iter().any(|note| note.text.contains("internal error"))
+    });
+    running.cue("go on");
+    let run = running.wait();
+    assert_one_warning(&run, &["internal error"]);
+    let trace = run.read_trace();
+    let missed: u64 = trace.queues.iter().map(|(_, queue)| queue.missed).sum();
+    // Two barriers and a long kernel go with the short ones.
+    assert_eq!((trace.accounting.timed, missed), (8, 5003));
 }

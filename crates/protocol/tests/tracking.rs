@@ -1,0 +1,231 @@
+//! The tracker, the watch and the ring under seeded random histories. A failure prints its seed.
+#![cfg(not(loom))]
+
+mod common;
+#[path = "common/ledger.rs"]
+mod ledger;
+
+use common::FakeSignal;
+use fastrand::Rng;
+use hsatap_protocol::Signal;
+use hsatap_protocol::ring::{HardwareRing, MOST_EXPANSION, Spacing, allowance};
+use hsatap_protocol::tracker::{BATCH, Pool, Ticket, Tracker, Work};
+use hsatap_protocol::watch::{Outcome, Progress};
+use ledger::{Ledger, run, timed};
+use std::collections::HashSet;
+
+fn for_each_seed(seeds: u64, history: fn(&mut Rng)) {
+    for seed in 0..seeds {
+        let passed = std::panic::catch_unwind(|| history(&mut Rng::with_seed(seed))).is_ok();
+        assert!(passed, "seed {seed}");
+    }
+}
+
+struct Submitted {
+    record: u64,
+    ordered: bool,
+    ticket: Ticket<FakeSignal>,
+}
+
+/// A queue with its GPU.
+struct Queue {
+    pool: &'static Pool<FakeSignal>,
+    tracker: Tracker<FakeSignal>,
+    ledger: Ledger,
+    in_flight: Vec<Submitted>,
+    ended: Vec<Submitted>,
+    records: u64,
+    signals_made: usize,
+}
+
+const MOST_SIGNALS: usize = 4 * BATCH;
+
+fn is_tag(record: u64) -> bool {
+    record.is_multiple_of(7)
+}
+
+fn work_of(record: u64) -> Work {
+    match is_tag(record) {
+        true => Work::Tag { record, tag: record + 1 },
+        false => Work::Timed { record },
+    }
+}
+
+impl Queue {
+    fn new() -> Self {
+        let pool = Box::leak(Box::default());
+        Self {
+            pool,
+            tracker: Tracker::new(pool, MOST_SIGNALS),
+            ledger: Ledger::default(),
+            in_flight: Vec::new(),
+            ended: Vec::new(),
+            records: 0,
+            signals_made: 0,
+        }
+    }
+
+    fn submit(&mut self, ordered: bool, can_make_signals: bool) {
+        if !self.tracker.has_room(1) {
+            let make = || {
+                self.signals_made += BATCH;
+                [(); BATCH].map(|()| FakeSignal::new(1))
+            };
+            self.tracker.next_batch(&mut &self.ledger, || can_make_signals.then(make));
+        }
+        let record = self.records;
+        let Some(ticket) = self.tracker.track(work_of(record), ordered) else {
+            let is_exhausted = self.signals_made == MOST_SIGNALS && self.in_flight.len() >= MOST_SIGNALS / BATCH;
+            return assert!(is_exhausted || !can_make_signals, "room was refused");
+        };
+        let signal = ticket.signal();
+        assert_eq!((signal.value(), signal.end_mark()), (1, 0));
+        assert!(self.in_flight.iter().all(|other| other.ticket.signal().handle() != signal.handle()));
+        self.records += 1;
+        self.in_flight.push(Submitted { record, ordered, ticket });
+    }
+
+    /// Ends any packet that no barrier bit holds back.
+    fn end_one(&mut self, rng: &mut Rng) {
+        if self.in_flight.is_empty() {
+            return;
+        }
+        let alongside = self.in_flight[1..].iter().take_while(|packet| !packet.ordered);
+        let packet = self.in_flight.remove(rng.usize(..=alongside.count()));
+        assert!(!packet.ticket.has_ended());
+        run(packet.ticket.signal(), packet.record);
+        assert!(packet.ticket.has_ended());
+        self.ended.push(packet);
+    }
+
+    fn sweep(&self) {
+        assert!(self.pool.sweep(&mut &self.ledger));
+        for packet in &self.ended {
+            assert_eq!(self.ledger.outcome(packet.record), timed(packet.record));
+            assert!(packet.ticket.has_ended());
+        }
+        let expected = self.in_flight.iter().map(|packet| packet.ticket.serial());
+        assert!(self.pool.in_flight().map(|ticket| ticket.serial()).eq(expected));
+    }
+}
+
+#[test]
+fn every_tracked_packet_is_reported_once_with_its_own_stamps() {
+    for_each_seed(100, |rng| {
+        let (mut queue, ordered_percent) = (Queue::new(), [0, 2, 50, 100][rng.usize(..4)]);
+        for _ in 0..40 {
+            match rng.u8(..5) {
+                0 => queue.sweep(),
+                1 | 2 => (0..rng.usize(..150)).for_each(|_| queue.end_one(rng)),
+                _ => (0..rng.usize(..150)).for_each(|_| queue.submit(rng.u8(..100) < ordered_percent, rng.u8(..8) > 0)),
+            }
+        }
+        queue.sweep();
+
+        let mut tags = queue.ledger.tags.lock().unwrap().clone();
+        let records = queue.ended.iter().map(|packet| packet.record).filter(|&record| is_tag(record));
+        let mut expected: Vec<_> = records.map(|record| (record + 1, 10 * record + 2)).collect();
+        tags.sort();
+        expected.sort();
+        assert_eq!(tags, expected);
+
+        let mut abandoned = Vec::new();
+        queue.pool.abandon(|work| abandoned.push(work));
+        assert!(abandoned.into_iter().eq(queue.in_flight.iter().map(|packet| work_of(packet.record))));
+        assert_eq!(queue.pool.in_flight().count(), 0);
+        let signals: HashSet<_> = queue.pool.dissolve().map(Signal::handle).collect();
+        assert!(signals.len() == queue.signals_made && signals.len() <= MOST_SIGNALS);
+    });
+}
+
+#[test]
+fn watched_work_is_timed_unless_it_shares_or_loses_its_signal() {
+    for_each_seed(300, |rng| {
+        let signal = FakeSignal::new(0);
+        let (ledger, watch) = Ledger::watching(signal);
+        let mut expected = Vec::new();
+        for _ in 0..50 {
+            let (first, sharers) = (expected.len() as u64, [1, 1, 1, 2, 5][rng.usize(..5)]);
+            // A direct write to the value goes past the hook.
+            if rng.bool() {
+                watch.settle(ledger);
+            }
+            signal.set_value(sharers as i64);
+            let records = first..first + sharers;
+            let turns: Vec<_> = records.clone().filter_map(|record| watch.arm(record, ledger, |_| ())).collect();
+            if sharers > 1 {
+                records.for_each(|record| run(signal, record));
+                expected.extend((0..sharers).map(|_| Some(Outcome::Shared)));
+                continue;
+            }
+            if rng.bool() {
+                signal.set_value(0);
+            }
+            assert_eq!(watch.poll(turns[0], ledger), Progress::Pending);
+            let fate = rng.u8(..6);
+            expected.push(match fate {
+                0 => Some(Outcome::Abandoned),
+                1 => Some(Outcome::SignalDestroyed),
+                _ => timed(first),
+            });
+            match fate {
+                0 => watch.abandon(turns[0], ledger),
+                1 => {}
+                _ => run(signal, first),
+            }
+            if fate == 1 || rng.u8(..4) == 0 {
+                watch.before_destroy(ledger);
+                signal.set_freed(true);
+                assert_eq!(watch.poll(turns[0], ledger), Progress::Done);
+                assert_eq!(watch.visit(Signal::value), None);
+                signal.set_freed(false);
+                watch.after_create();
+            } else if rng.bool() {
+                assert_eq!(watch.poll(turns[0], ledger), Progress::Done);
+            }
+        }
+        watch.before_destroy(ledger);
+        let outcomes: Vec<_> = (0..expected.len() as u64).map(|record| ledger.outcome(record)).collect();
+        assert_eq!(outcomes, expected);
+    });
+}
+
+#[test]
+fn the_hardware_ring_never_overflows_and_never_starves() {
+    for_each_seed(200, |rng| {
+        let size = 64 << rng.u32(..5);
+        let (mut ring, spacing) = (HardwareRing::new(size), Spacing::for_ring(size));
+        // The program's packets that the runtime took, and positions in the hardware ring.
+        let (mut forwarded, mut written, mut ended, mut at_checkpoint) = (0, 0, 0, 0);
+        let mut read_index = 0;
+        for _ in 0..300 {
+            ended = if rng.u8(..8) == 0 { written } else { rng.u64(ended..=written.min(ended + 20)) };
+            let consumed = ring.poll(rng.bool(), |&position| position < ended);
+            assert!(consumed <= ended);
+            let earlier = std::mem::replace(&mut read_index, ring.read_index(forwarded));
+            assert!((earlier..=forwarded).contains(&read_index));
+            let allowed = allowance(size, written - consumed, forwarded);
+            assert!(forwarded % size + allowed <= size, "a batch wraps");
+            assert!(ended < written || allowed > 0 && read_index == forwarded, "a drained ring is held up");
+            for _ in 0..rng.u64(..=allowed) {
+                written += rng.u64(1..=MOST_EXPANSION);
+                if written - at_checkpoint >= rng.u64(spacing.least..=spacing.most) {
+                    ring.add_checkpoint(forwarded, written - 1, written - 1);
+                    at_checkpoint = written;
+                }
+                forwarded += 1;
+            }
+            assert!(written - ended <= size, "the ring overflows");
+        }
+    });
+}
+
+#[test]
+fn only_a_thorough_poll_looks_past_a_long_kernel() {
+    let mut ring = HardwareRing::new(64);
+    for (position, has_ended) in [(4, true), (8, false), (12, true), (16, false)] {
+        ring.add_checkpoint(position, position, has_ended);
+    }
+    assert_eq!((ring.poll(false, |&ended| ended), ring.read_index(20)), (4, 8));
+    assert_eq!((ring.poll(true, |&ended| ended), ring.read_index(20)), (12, 16));
+}
