@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
+use hsatap_trace::format::EXTENSION;
 use hsatap_trace::{Accounting, ProcessState, State, Trace};
 use shim_tests::{Run, Scenario, Signal, Stack, all_packets, on_each_stack, scaled, wait_until};
 
@@ -105,7 +106,7 @@ fn a_kill_at_any_moment_loses_nothing_that_was_swept(stack: Stack) {
     for _ in 0..scaled(3, 30) {
         let running = scenario.spawn();
         wait_until("the trace appears", || {
-            hsatap_trace::identify_all(running.trace()).is_ok_and(|files| !files.is_empty())
+            running.trace_files().iter().any(|file| file.extension().is_some_and(|end| end == EXTENSION))
         });
         assert_swept_kernels_are_timed(&running.kill());
     }
