@@ -13,7 +13,7 @@ use round::Round;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, OnceLock, TryLockError};
-use std::thread::{JoinHandle, Thread};
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 /// Time between rounds. It leaves half of the promised 20 ms to the scheduler.
@@ -29,17 +29,15 @@ pub struct Collector {
     /// Nothing once the runtime has shut down, so that no flush touches its memory.
     round: Mutex<Option<Round>>,
     thread: OnceLock<Thread>,
-    joiner: Mutex<Option<JoinHandle<()>>>,
+    /// Held by the thread while it runs.
+    running: Mutex<()>,
     stopping: AtomicBool,
 }
 
 impl Collector {
     pub fn start(&self, session: &'static Session) -> std::io::Result<()> {
         *lock(&self.round) = Some(Round::new(session));
-        let joiner = process::spawn("hsatap", move || run(session))?;
-        let _ = self.thread.set(joiner.thread().clone());
-        *lock(&self.joiner) = Some(joiner);
-        Ok(())
+        process::spawn(c"hsatap", move || run(session))
     }
 
     /// Says that a queue is waiting for the collector.
@@ -51,7 +49,7 @@ impl Collector {
     pub fn stop(&self, session: &'static Session) {
         self.stopping.store(true, Release);
         self.wake();
-        let _ = lock(&self.joiner).take().map(JoinHandle::join);
+        drop(lock(&self.running));
         self.flush(session);
         lock(&self.round).take();
     }
@@ -82,6 +80,8 @@ impl Collector {
 fn run(session: &'static Session) {
     process::sharpen_timers();
     let collector = &session.collector;
+    let _running = lock(&collector.running);
+    let _ = collector.thread.set(std::thread::current());
     let mut chores = Chores::default();
     let (mut next_round_ns, mut last_movement_ns) = (0, 0);
     while !collector.stopping.load(Acquire) {

@@ -3,12 +3,11 @@
 //! Noticing that something has not moved is cheap and done here. Whether that is a stall is for
 //! the same explanation that `hsatap explain` gives, which reads the file on a thread of its own.
 
-use crate::failure::guarded;
 use crate::lifecycle::settings;
 use crate::session::Session;
 use crate::sys::process;
 use std::io::Write;
-use std::thread::JoinHandle;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 /// The oldest work in flight of one queue, or of the copies.
@@ -26,8 +25,8 @@ struct Head {
 pub struct Watchdog {
     heads: Vec<Head>,
     next_look_ns: u64,
-    /// Ends with whether it has printed an explanation.
-    inquiry: Option<JoinHandle<bool>>,
+    /// Will say whether it has printed an explanation.
+    inquiry: Option<Arc<OnceLock<bool>>>,
 }
 
 impl Watchdog {
@@ -39,8 +38,8 @@ impl Watchdog {
         self.next_look_ns = now_ns + limit_ns / 16;
         if self
             .inquiry
-            .take_if(|inquiry| inquiry.is_finished())
-            .is_some_and(|inquiry| inquiry.join().unwrap_or(false))
+            .take_if(|inquiry| inquiry.get().is_some())
+            .is_some_and(|inquiry| inquiry.get() == Some(&true))
         {
             self.mark_explained(now_ns, limit_ns);
         }
@@ -58,10 +57,12 @@ impl Watchdog {
             .count()
             > 0
         {
-            self.inquiry = process::spawn("hsatap-watchdog", move || {
-                guarded(|| explain(session, limit)) == Some(true)
-            })
-            .ok();
+            let inquiry = Arc::new(OnceLock::new());
+            let answer = Arc::clone(&inquiry);
+            let ask = move || _ = answer.set(explain(session, limit));
+            self.inquiry = process::spawn(c"hsatap-watchdog", ask)
+                .ok()
+                .map(|()| inquiry);
         }
     }
 

@@ -1,8 +1,9 @@
 //! Facts about this process and its threads, and starting threads of our own.
 
+use std::ffi::{CStr, c_void};
 use std::io;
 use std::mem::MaybeUninit;
-use std::thread::{Builder, JoinHandle};
+use std::ptr::{null, null_mut};
 
 pub fn thread_id() -> u64 {
     // SAFETY: the call has no arguments. Its wrapper is missing before glibc 2.30.
@@ -29,19 +30,35 @@ pub fn sharpen_timers() {
     unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 2_000 as libc::c_ulong) };
 }
 
-/// Starts a thread that blocks all signals, so that the program's own threads receive them.
-pub fn spawn<T: Send + 'static>(
-    name: &str,
-    body: impl FnOnce() -> T + Send + 'static,
-) -> io::Result<JoinHandle<T>> {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: `sigfillset` initialises `all`, and `pthread_sigmask` then `before`.
+/// Starts a detached thread that blocks all signals, so that the program's own threads receive them.
+///
+/// A thread of the standard library's takes the loader's lock as it starts, so it would stand still
+/// for as long as a library's constructor uses the GPU inside `dlopen`.
+pub fn spawn<F: FnOnce() + Send + 'static>(name: &'static CStr, body: F) -> io::Result<()> {
+    extern "C" fn start<F: FnOnce()>(task: *mut c_void) -> *mut c_void {
+        // SAFETY: `spawn` gave up this box for this thread, and the name ends with a NUL.
+        let body = unsafe {
+            let (name, body) = *Box::from_raw(task.cast::<(&CStr, F)>());
+            libc::prctl(libc::PR_SET_NAME, name.as_ptr());
+            body
+        };
+        crate::failure::guarded(body);
+        null_mut()
+    }
+    let task = Box::into_raw(Box::new((name, body)));
+    let (mut all, mut before, mut thread) = (MaybeUninit::uninit(), MaybeUninit::uninit(), 0);
+    // SAFETY: `sigfillset` initialises `all`, and `pthread_sigmask` then `before`. The task stays
+    // ours unless the thread starts.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+        let error = libc::pthread_create(&mut thread, null(), start::<F>, task.cast());
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
+        if error != 0 {
+            drop(Box::from_raw(task));
+            return Err(io::Error::from_raw_os_error(error));
+        }
+        libc::pthread_detach(thread);
     }
-    let thread = Builder::new().name(name.into()).spawn(body);
-    // SAFETY: `before` was initialised above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
-    thread
+    Ok(())
 }
