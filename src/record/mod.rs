@@ -59,7 +59,15 @@ impl Recorder {
 
     /// The process's trace. If it cannot be created, the user is told why.
     pub fn get_or_create() -> Option<&'static Self> {
-        Self::current().or_else(|| Self::create().map(|recorder| CURRENT.get_or_set(recorder)))
+        // The runtime may start many times, and the user is told once.
+        static REFUSED: AtomicBool = AtomicBool::new(false);
+        if Self::current().is_none() && !REFUSED.load(Relaxed) {
+            match Self::create() {
+                Some(recorder) => _ = CURRENT.get_or_set(recorder),
+                None => REFUSED.store(true, Relaxed),
+            }
+        }
+        Self::current()
     }
 
     fn create() -> Option<&'static Self> {
@@ -176,6 +184,10 @@ impl Recorder {
 
     /// Records a normal exit. Trimming takes a lock, so it is done only if all is `settled`.
     pub fn close(&self, settled: bool) {
+        if settled {
+            // The disk may have filled up since the collector last looked.
+            self.maintain();
+        }
         self.closed.store(true, Relaxed);
         self.file.heartbeat(clock::boot_ns());
         self.file.mark_exited();
