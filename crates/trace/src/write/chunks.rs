@@ -92,6 +92,7 @@ impl Chunks {
         if let Err(chunk) = self.filled.push(chunk) {
             self.keeper().unfinished.push_back((chunk, 0));
         }
+        self.exhausted.store(false, Relaxed);
     }
 
     /// Prepares chunks ahead of the appenders. Returns the error that stopped growth, once.

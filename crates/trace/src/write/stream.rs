@@ -48,7 +48,17 @@ impl Stream {
     fn next_chunk(&mut self) -> Option<()> {
         let chunks = &self.file.chunks;
         // The new chunk carries the stream's kernel count, so it comes before an old one may go.
-        let chunk = chunks.open(self.tag, self.sequence, self.kernels)?;
+        let chunk = loop {
+            match chunks.open(self.tag, self.sequence, self.kernels) {
+                Some(chunk) => break chunk,
+                // Kept chunks are let go only when a new one comes, so a file of them would stay full.
+                None if self.kept.len() > 2 => {
+                    chunks.retire(self.kept.pop_front()?);
+                    self.keep = self.kept.len();
+                }
+                None => return None,
+            }
+        };
         self.sequence += 1;
         self.next = (Chunks::first_word(chunk) + chunk::HEADER_WORDS) / record::WORDS;
         self.records = &self.file.records()[..self.next + RECORDS_PER_CHUNK];
