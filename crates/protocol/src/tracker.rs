@@ -92,9 +92,9 @@ impl<S: Signal> Batch<S> {
     }
 
     fn try_locked<T>(&self, action: impl FnOnce() -> T) -> Option<T> {
-        if self.locked.swap(true, Acquire) {
-            return None;
-        }
+        self.locked
+            .compare_exchange(false, true, Acquire, Relaxed)
+            .ok()?;
         let result = action();
         self.locked.store(false, Release);
         Some(result)

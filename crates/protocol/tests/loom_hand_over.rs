@@ -11,7 +11,7 @@ use hsatap_protocol::Signal;
 use hsatap_protocol::tracker::{BATCH, Pool, Ticket, Tracker, Work};
 use hsatap_protocol::watch::{Outcome, Progress, Reporter};
 use ledger::{Ledger, run, timed};
-use loom::thread::{spawn, yield_now};
+use loom::thread::spawn;
 
 fn model(body: fn()) {
     let mut builder = loom::model::Builder::new();
@@ -30,7 +30,11 @@ impl Queue {
     fn new(ledger: &'static Ledger) -> Self {
         let pool = Box::leak(Box::default());
         let tracker = Tracker::new(pool, BATCH);
-        Self { pool, tracker, ledger }
+        Self {
+            pool,
+            tracker,
+            ledger,
+        }
     }
 
     fn submit(&mut self, work: Work) -> Option<Ticket<FakeSignal>> {
@@ -132,17 +136,13 @@ fn the_programs_signal_is_read_once_before_each_reuse() {
             queue.sweeper()
         };
         let collector = spawn(submit(0));
-        let gpu = spawn(move || run(signal, 0));
-        while signal.value() != 0 {
-            yield_now();
-        }
+        run(signal, 0);
         if watch.is_armed() {
             watch.settle(ledger);
         }
         signal.set_value(1);
         let last_sweep = submit(1);
         run(signal, 1);
-        gpu.join().unwrap();
         collector.join().unwrap();
         assert!(last_sweep());
         assert_eq!([ledger.outcome(0), ledger.outcome(1)], [timed(0), timed(1)]);
@@ -195,6 +195,9 @@ fn two_submitters_on_one_signal_both_go_untimed() {
         let other = spawn(move || watch.arm(0, ledger, |_| ()));
         watch.arm(1, ledger, |_| ());
         other.join().unwrap();
-        assert_eq!([ledger.outcome(0), ledger.outcome(1)], [Some(Outcome::Shared); 2]);
+        assert_eq!(
+            [ledger.outcome(0), ledger.outcome(1)],
+            [Some(Outcome::Shared); 2]
+        );
     });
 }

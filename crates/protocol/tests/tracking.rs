@@ -46,7 +46,10 @@ fn is_tag(record: u64) -> bool {
 
 fn work_of(record: u64) -> Work {
     match is_tag(record) {
-        true => Work::Tag { record, tag: record + 1 },
+        true => Work::Tag {
+            record,
+            tag: record + 1,
+        },
         false => Work::Timed { record },
     }
 }
@@ -71,18 +74,28 @@ impl Queue {
                 self.signals_made += BATCH;
                 [(); BATCH].map(|()| FakeSignal::new(1))
             };
-            self.tracker.next_batch(&mut &self.ledger, || can_make_signals.then(make));
+            self.tracker
+                .next_batch(&mut &self.ledger, || can_make_signals.then(make));
         }
         let record = self.records;
         let Some(ticket) = self.tracker.track(work_of(record), ordered) else {
-            let is_exhausted = self.signals_made == MOST_SIGNALS && self.in_flight.len() >= MOST_SIGNALS / BATCH;
+            let is_exhausted =
+                self.signals_made == MOST_SIGNALS && self.in_flight.len() >= MOST_SIGNALS / BATCH;
             return assert!(is_exhausted || !can_make_signals, "room was refused");
         };
         let signal = ticket.signal();
         assert_eq!((signal.value(), signal.end_mark()), (1, 0));
-        assert!(self.in_flight.iter().all(|other| other.ticket.signal().handle() != signal.handle()));
+        assert!(
+            self.in_flight
+                .iter()
+                .all(|other| other.ticket.signal().handle() != signal.handle())
+        );
         self.records += 1;
-        self.in_flight.push(Submitted { record, ordered, ticket });
+        self.in_flight.push(Submitted {
+            record,
+            ordered,
+            ticket,
+        });
     }
 
     /// Ends any packet that no barrier bit holds back.
@@ -90,7 +103,9 @@ impl Queue {
         if self.in_flight.is_empty() {
             return;
         }
-        let alongside = self.in_flight[1..].iter().take_while(|packet| !packet.ordered);
+        let alongside = self.in_flight[1..]
+            .iter()
+            .take_while(|packet| !packet.ordered);
         let packet = self.in_flight.remove(rng.usize(..=alongside.count()));
         assert!(!packet.ticket.has_ended());
         run(packet.ticket.signal(), packet.record);
@@ -105,7 +120,12 @@ impl Queue {
             assert!(packet.ticket.has_ended());
         }
         let expected = self.in_flight.iter().map(|packet| packet.ticket.serial());
-        assert!(self.pool.in_flight().map(|ticket| ticket.serial()).eq(expected));
+        assert!(
+            self.pool
+                .in_flight()
+                .map(|ticket| ticket.serial())
+                .eq(expected)
+        );
     }
 }
 
@@ -117,21 +137,32 @@ fn every_tracked_packet_is_reported_once_with_its_own_stamps() {
             match rng.u8(..5) {
                 0 => queue.sweep(),
                 1 | 2 => (0..rng.usize(..150)).for_each(|_| queue.end_one(rng)),
-                _ => (0..rng.usize(..150)).for_each(|_| queue.submit(rng.u8(..100) < ordered_percent, rng.u8(..8) > 0)),
+                _ => (0..rng.usize(..150))
+                    .for_each(|_| queue.submit(rng.u8(..100) < ordered_percent, rng.u8(..8) > 0)),
             }
         }
         queue.sweep();
 
         let mut tags = queue.ledger.tags.lock().unwrap().clone();
-        let records = queue.ended.iter().map(|packet| packet.record).filter(|&record| is_tag(record));
-        let mut expected: Vec<_> = records.map(|record| (record + 1, 10 * record + 2)).collect();
+        let records = queue
+            .ended
+            .iter()
+            .map(|packet| packet.record)
+            .filter(|&record| is_tag(record));
+        let mut expected: Vec<_> = records
+            .map(|record| (record + 1, 10 * record + 2))
+            .collect();
         tags.sort();
         expected.sort();
         assert_eq!(tags, expected);
 
         let mut abandoned = Vec::new();
         queue.pool.abandon(|work| abandoned.push(work));
-        assert!(abandoned.into_iter().eq(queue.in_flight.iter().map(|packet| work_of(packet.record))));
+        assert!(
+            abandoned
+                .into_iter()
+                .eq(queue.in_flight.iter().map(|packet| work_of(packet.record)))
+        );
         assert_eq!(queue.pool.in_flight().count(), 0);
         let signals: HashSet<_> = queue.pool.dissolve().map(Signal::handle).collect();
         assert!(signals.len() == queue.signals_made && signals.len() <= MOST_SIGNALS);
@@ -152,7 +183,10 @@ fn watched_work_is_timed_unless_it_shares_or_loses_its_signal() {
             }
             signal.set_value(sharers as i64);
             let records = first..first + sharers;
-            let turns: Vec<_> = records.clone().filter_map(|record| watch.arm(record, ledger, |_| ())).collect();
+            let turns: Vec<_> = records
+                .clone()
+                .filter_map(|record| watch.arm(record, ledger, |_| ()))
+                .collect();
             if sharers > 1 {
                 records.for_each(|record| run(signal, record));
                 expected.extend((0..sharers).map(|_| Some(Outcome::Shared)));
@@ -185,7 +219,9 @@ fn watched_work_is_timed_unless_it_shares_or_loses_its_signal() {
             }
         }
         watch.before_destroy(ledger);
-        let outcomes: Vec<_> = (0..expected.len() as u64).map(|record| ledger.outcome(record)).collect();
+        let outcomes: Vec<_> = (0..expected.len() as u64)
+            .map(|record| ledger.outcome(record))
+            .collect();
         assert_eq!(outcomes, expected);
     });
 }
@@ -199,14 +235,21 @@ fn the_hardware_ring_never_overflows_and_never_starves() {
         let (mut forwarded, mut written, mut ended, mut at_checkpoint) = (0, 0, 0, 0);
         let mut read_index = 0;
         for _ in 0..300 {
-            ended = if rng.u8(..8) == 0 { written } else { rng.u64(ended..=written.min(ended + 20)) };
+            ended = if rng.u8(..8) == 0 {
+                written
+            } else {
+                rng.u64(ended..=written.min(ended + 20))
+            };
             let consumed = ring.poll(rng.bool(), |&position| position < ended);
             assert!(consumed <= ended);
             let earlier = std::mem::replace(&mut read_index, ring.read_index(forwarded));
             assert!((earlier..=forwarded).contains(&read_index));
             let allowed = allowance(size, written - consumed, forwarded);
             assert!(forwarded % size + allowed <= size, "a batch wraps");
-            assert!(ended < written || allowed > 0 && read_index == forwarded, "a drained ring is held up");
+            assert!(
+                ended < written || allowed > 0 && read_index == forwarded,
+                "a drained ring is held up"
+            );
             for _ in 0..rng.u64(..=allowed) {
                 written += rng.u64(1..=MOST_EXPANSION);
                 if written - at_checkpoint >= rng.u64(spacing.least..=spacing.most) {
@@ -226,6 +269,12 @@ fn only_a_thorough_poll_looks_past_a_long_kernel() {
     for (position, has_ended) in [(4, true), (8, false), (12, true), (16, false)] {
         ring.add_checkpoint(position, position, has_ended);
     }
-    assert_eq!((ring.poll(false, |&ended| ended), ring.read_index(20)), (4, 8));
-    assert_eq!((ring.poll(true, |&ended| ended), ring.read_index(20)), (12, 16));
+    assert_eq!(
+        (ring.poll(false, |&ended| ended), ring.read_index(20)),
+        (4, 8)
+    );
+    assert_eq!(
+        (ring.poll(true, |&ended| ended), ring.read_index(20)),
+        (12, 16)
+    );
 }

@@ -1,23 +1,21 @@
-// A program whose own clock_gettime fails once on the shim's thread. Rust's standard library
-// panics on that, which is how an internal error is had without a test switch in the shim.
+// A program whose own getrandom fails on the watchdog's thread. Rust's standard library panics on
+// that, which is how an internal error is had without a test switch in the shim.
 
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include <cerrno>
-#include <ctime>
 
 #include "process.h"
 #include "raw_hsa.h"
 
 static std::atomic<bool> should_fail;
 
-extern "C" int clock_gettime(clockid_t clock, timespec *time) noexcept {
+extern "C" ssize_t getrandom(void *buffer, size_t size, unsigned flags) {
     char thread[16] = "";
-    if (should_fail && clock == CLOCK_MONOTONIC) prctl(PR_GET_NAME, thread);
-    if (strcmp(thread, "hsatap") != 0) return syscall(SYS_clock_gettime, clock, time);
-    should_fail = false;
-    errno = EINVAL;
+    if (should_fail) prctl(PR_GET_NAME, thread);
+    if (strcmp(thread, "hsatap-watchdog") != 0) return syscall(SYS_getrandom, buffer, size, flags);
+    errno = EIO;
     return -1;
 }
 

@@ -61,6 +61,24 @@ SCENARIO(soak) {
     }
 }
 
+// large_rings KERNELS: four queues of 16,384 slots run that many each, in turns, then stage_d.
+SCENARIO(large_rings) {
+    Gpu gpu;
+    Module kernels(gpu);
+    Queue queues[] = {Queue(gpu, 16384), Queue(gpu, 16384), Queue(gpu, 16384), Queue(gpu, 16384)};
+    Packet kernel = kernels.call("empty");
+    for (uint64_t done = 0; done < number(0, 1000); done += 1000) {
+        for (Queue &queue : queues) {
+            queue.submit(kernel, 1000);
+            queue.finish();
+        }
+    }
+    for (Queue &queue : queues) {
+        queue.submit(kernels.call("stage_d", uint64_t(0)));
+        queue.finish();
+    }
+}
+
 // bursts ROUNDS KERNELS: each round is submitted whole before the GPU may start on it.
 SCENARIO(bursts) {
     Session session(16384);

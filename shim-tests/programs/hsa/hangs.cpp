@@ -110,7 +110,7 @@ SCENARIO(goes_idle) {
 SCENARIO(long_backlog) {
     Session session(16384);
     Queue follower(session.gpu);
-    Packet kernel = session.kernels.call("stage_a", milliseconds(50));
+    Packet kernel = session.kernels.call("stage_a", milliseconds(200));
     hsa_signal_t produced = new_signal(), done = new_signal();
     session.queue.submit(kernel, 4000);
     session.queue.submit(barrier().completing(produced));

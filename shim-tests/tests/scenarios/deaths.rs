@@ -106,7 +106,10 @@ fn a_kill_at_any_moment_loses_nothing_that_was_swept(stack: Stack) {
     for _ in 0..scaled(3, 30) {
         let running = scenario.spawn();
         wait_until("the trace appears", || {
-            running.trace_files().iter().any(|file| file.extension().is_some_and(|end| end == EXTENSION))
+            running
+                .trace_files()
+                .iter()
+                .any(|file| file.extension().is_some_and(|end| end == EXTENSION))
         });
         assert_swept_kernels_are_timed(&running.kill());
     }
@@ -123,10 +126,16 @@ fn assert_swept_kernels_are_timed(run: &Run) -> usize {
         .filter(|kernel| kernel.state == State::Timed)
         .map(|kernel| (kernel.start_tick, kernel.end_tick))
         .collect();
+    // A kill between two harvests leaves kernels without times that a later one shows to have ended.
+    let finished = kernels
+        .iter()
+        .filter(|kernel| kernel.state.is_finished())
+        .count();
     let expected = Accounting {
         submitted: kernels.len() as u64,
         timed: timed.len() as u64,
-        unfinished: (kernels.len() - timed.len()) as u64,
+        untimed: (finished - timed.len()) as u64,
+        unfinished: (kernels.len() - finished) as u64,
         ..Accounting::default()
     };
     assert_eq!(trace.accounting, expected);

@@ -8,10 +8,15 @@ on_each_stack!(
     kernels_that_come_slowly_are_all_timed,
     the_programs_own_signals_still_time_their_kernels,
     a_graph_is_recorded_to_its_last_node_in_both_modes,
+    large_rings_do_not_clog_a_small_file,
 );
 
 fn run_light(scenario: Scenario) -> Run {
-    scenario.env("HSATAP_MODE", "light").software_gpu().run_both().1
+    scenario
+        .env("HSATAP_MODE", "light")
+        .software_gpu()
+        .run_both()
+        .1
 }
 
 fn at_most_one_kernel_a_millisecond_gets_a_signal(stack: Stack) {
@@ -27,7 +32,10 @@ fn at_most_one_kernel_a_millisecond_gets_a_signal(stack: Stack) {
         if ran.signal == 0 {
             assert_eq!(recorded.state, State::Untimed);
         } else {
-            assert_eq!((recorded.state, recorded.end_tick), (State::Timed, ran.end_tick));
+            assert_eq!(
+                (recorded.state, recorded.end_tick),
+                (State::Timed, ran.end_tick)
+            );
             sampled.push((position, recorded.submit_ns, ran.start_ns));
         }
     }
@@ -35,7 +43,10 @@ fn at_most_one_kernel_a_millisecond_gets_a_signal(stack: Stack) {
     for (earlier, &(_, submit_ns, _)) in sampled.iter().enumerate() {
         for (later, &(position, _, start_ns)) in sampled.iter().enumerate().skip(earlier + 1) {
             let least_ns = (later - earlier) as u64 * 1_000_000;
-            assert!(start_ns + 50_000 >= submit_ns + least_ns, "kernel {position}");
+            assert!(
+                start_ns + 50_000 >= submit_ns + least_ns,
+                "kernel {position}"
+            );
         }
     }
     assert!(sampled.len() >= 2, "{sampled:?}");
@@ -59,5 +70,24 @@ fn a_graph_is_recorded_to_its_last_node_in_both_modes(stack: Stack) {
                 && trace.kernel_name(packet.argument).starts_with("post(")
         });
         assert_eq!(finished.count(), 6400);
+    }
+}
+
+/// What the four queues would like to keep is more than the file holds.
+fn large_rings_do_not_clog_a_small_file(stack: Stack) {
+    let trace = Scenario::new(stack, "hsa", "large_rings")
+        .arg(45_000)
+        .env("HSATAP_MODE", "light")
+        .env("HSATAP_MAX_SIZE", "4MiB")
+        .without_log()
+        .run()
+        .read_trace();
+    assert_eq!(trace.accounting.submitted, 4 * 45_001);
+    for (id, _) in trace.queues.iter() {
+        let last = trace.packets(id).filter(|packet| packet.is_kernel()).last();
+        assert_eq!(
+            trace.kernel_name(last.unwrap().argument),
+            "stage_d(unsigned long)"
+        );
     }
 }

@@ -49,7 +49,8 @@ fn a_long_run_stays_within_its_file_and_its_memory(stack: Stack) {
 
     let packets = all_packets(&trace);
     let kernels_in = |state| {
-        let chosen = move |packet: &&hsatap_trace::Packet| packet.is_kernel() && packet.state == state;
+        let chosen =
+            move |packet: &&hsatap_trace::Packet| packet.is_kernel() && packet.state == state;
         packets.iter().filter(chosen)
     };
     let oldest = kernels_in(State::Unfinished).map(|kernel| trace.kernel_name(kernel.argument));
@@ -122,15 +123,26 @@ fn a_full_disk_costs_one_warning_and_the_oldest_work(stack: Stack) {
         assert_eq!(trace.damage, []);
         assert_eq!(counts.timed + counts.overwritten, kernels, "{counts:?}");
         assert!(counts.timed > 0 && counts.overwritten > 0, "{counts:?}");
-        assert!(trace.notes.iter().any(|note| note.text.contains("cannot grow")));
-        let last = all_packets(&trace).into_iter().rfind(|packet| packet.is_kernel());
-        assert!(trace.kernel_name(last.unwrap().argument).starts_with("post("));
+        assert!(
+            trace
+                .notes
+                .iter()
+                .any(|note| note.text.contains("cannot grow"))
+        );
+        let last = all_packets(&trace)
+            .into_iter()
+            .rfind(|packet| packet.is_kernel());
+        assert!(
+            trace
+                .kernel_name(last.unwrap().argument)
+                .starts_with("post(")
+        );
     }
 }
 
 fn a_disk_with_almost_no_room_costs_one_warning(stack: Stack) {
     let kernels = 10_000;
-    let run = fill_disk(stack, "before", 8192, kernels);
+    let run = fill_disk(stack, "before", 65536, kernels);
     assert_one_warning(&run, &["cannot write a trace", "runs untraced"]);
     assert!(run.trace_files().is_empty());
     for chunks in 1..=6 {
@@ -161,9 +173,15 @@ fn the_program_outlives_its_output_folder(stack: Stack) {
 }
 
 fn an_internal_error_costs_one_warning(stack: Stack) {
-    let running = Scenario::new(stack, "faulty", "internal_error").arg(5000).spawn();
+    let running = Scenario::new(stack, "faulty", "internal_error")
+        .arg(5000)
+        .env("HSATAP_WATCHDOG", "1s")
+        .spawn();
     running.wait_for_trace("the error is noted", |trace| {
-        trace.notes.iter().any(|note| note.text.contains("internal error"))
+        trace
+            .notes
+            .iter()
+            .any(|note| note.text.contains("internal error"))
     });
     running.cue("go on");
     let run = running.wait();

@@ -9,6 +9,7 @@ mod light_mode;
 mod limits;
 mod loading;
 mod markers;
+mod memcheck;
 mod opencl;
 mod own_times;
 mod packets;

@@ -83,7 +83,11 @@ impl Told {
 
 /// Starts the scenario, and returns once its trace has lived on for `milliseconds` after planting.
 fn plant(scenario: &Scenario, mode: &str, milliseconds: u64) -> Running {
-    let running = scenario.clone().software_gpu().env("HSATAP_MODE", mode).spawn();
+    let running = scenario
+        .clone()
+        .software_gpu()
+        .env("HSATAP_MODE", mode)
+        .spawn();
     running.process.wait_for_text("planted");
     let mut since = None;
     running.wait_for_trace("time has passed", |trace| {
@@ -140,7 +144,10 @@ fn one_stuck_kernel_among_eight_gpus_is_the_only_cause(stack: Stack) {
         told.has_one_cause("stuck-kernel");
         told.blames("wait_for");
         assert!(told.headline().contains("GPU 5"));
-        let held_up = told.list("queues").iter().filter(|queue| queue["stuck"] == true);
+        let held_up = told
+            .list("queues")
+            .iter()
+            .filter(|queue| queue["stuck"] == true);
         assert_eq!(held_up.count(), 8);
     });
 }
@@ -158,10 +165,13 @@ fn a_forgotten_signal_is_traced_to_its_creator(stack: Stack) {
 }
 
 fn a_blocked_callback_is_a_wait_for_the_host(stack: Stack) {
-    explain_hang(Scenario::new(stack, "hip", "blocked_callback"), |told, _| {
-        told.has_one_cause("waits-for-host");
-        told.says(&["callback", "Created by", "stage_b"]);
-    });
+    explain_hang(
+        Scenario::new(stack, "hip", "blocked_callback"),
+        |told, _| {
+            told.has_one_cause("waits-for-host");
+            told.says(&["callback", "Created by", "stage_b"]);
+        },
+    );
 }
 
 #[test]
@@ -189,12 +199,19 @@ fn explain_fault(scenario: Scenario, check: impl Fn(&Told, &Run)) {
     untraced.output.assert_killed_by(Signal::ABORT);
     let words = |run: &Run| -> Vec<String> {
         let words = run.output.stderr.split_whitespace();
-        words.filter(|word| !word.contains(|c: char| c.is_ascii_digit())).map(String::from).collect()
+        words
+            .filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
+            .map(String::from)
+            .collect()
     };
     for mode in MODES {
         let run = scenario.clone().env("HSATAP_MODE", mode).run_to_any_end();
         run.output.assert_killed_by(Signal::ABORT);
-        assert_eq!(words(&run), words(&untraced), "the runtime's message changed");
+        assert_eq!(
+            words(&run),
+            words(&untraced),
+            "the runtime's message changed"
+        );
         let told = Told::of(&run, mode, 10_000);
         told.has_one_cause("fault");
         told.blames("store");
@@ -238,13 +255,18 @@ fn a_use_after_free_names_the_freed_buffer(stack: Stack) {
 
 fn a_malformed_packet_is_a_queue_error(stack: Stack) {
     let scenario = Scenario::new(stack, "hsa", "third_faults").arg("packet");
-    explain_fault(scenario, |told, _| told.says(&["had an error", "HSA_STATUS_ERROR"]));
+    explain_fault(scenario, |told, _| {
+        told.says(&["had an error", "HSA_STATUS_ERROR"])
+    });
 }
 
 fn assert_idle(scenario: Scenario) {
     explain_hang(scenario, |told, _| {
         let is_live = told.list("processes")[0]["state"] == "running";
-        assert_eq!(told.json["verdict"], if is_live { "idle" } else { "cut-short" });
+        assert_eq!(
+            told.json["verdict"],
+            if is_live { "idle" } else { "cut-short" }
+        );
         told.says(&["pending on the GPU", "holding work back"]);
     });
 }
@@ -257,15 +279,27 @@ fn an_idle_job_is_not_stuck(stack: Stack) {
 fn a_long_backlog_is_not_stuck(stack: Stack) {
     let limit_ms = 2000;
     for mode in MODES {
-        let running = plant(&Scenario::new(stack, "hsa", "long_backlog"), mode, limit_ms + 500);
-        assert_eq!(Told::of(&running, mode, limit_ms).json["verdict"], "progressing");
-        assert_eq!(Told::of(&running.kill(), mode, limit_ms).json["verdict"], "cut-short");
+        let running = plant(
+            &Scenario::new(stack, "hsa", "long_backlog"),
+            mode,
+            limit_ms + 500,
+        );
+        assert_eq!(
+            Told::of(&running, mode, limit_ms).json["verdict"],
+            "progressing"
+        );
+        assert_eq!(
+            Told::of(&running.kill(), mode, limit_ms).json["verdict"],
+            "cut-short"
+        );
     }
 }
 
 fn a_job_that_ended_has_finished(stack: Stack) {
     for mode in MODES {
-        let run = Scenario::new(stack, "hip", "streams").env("HSATAP_MODE", mode).run();
+        let run = Scenario::new(stack, "hip", "streams")
+            .env("HSATAP_MODE", mode)
+            .run();
         assert_eq!(Told::of(&run, mode, 1).json["verdict"], "finished");
     }
 }

@@ -55,10 +55,17 @@ fn the_watchdog_leaves_an_idle_job_alone(stack: Stack) {
 }
 
 fn the_live_view_follows_a_job_to_its_end(stack: Stack) {
-    let running = Scenario::new(stack, "hsa", "stalls_twice").software_gpu().spawn();
+    let running = Scenario::new(stack, "hsa", "stalls_twice")
+        .software_gpu()
+        .spawn();
     running.wait_for_trace("work is submitted", |trace| trace.accounting.submitted > 0);
     let mut command = tool::command();
-    command.args(["explain", "--watch", "--interval=50ms", "--stuck-after=300ms"]);
+    command.args([
+        "explain",
+        "--watch",
+        "--interval=50ms",
+        "--stuck-after=300ms",
+    ]);
     let view = Process::start(command.arg(running.trace()), Duration::from_secs(120));
     view.wait_for_text("STUCK: running kernel wait_for");
     running.cue("first");
@@ -67,6 +74,9 @@ fn the_live_view_follows_a_job_to_its_end(stack: Stack) {
     wait_until("the view ends", || view.has_ended());
     let shown = view.wait();
     shown.assert_success();
-    assert!(shown.stdout.contains("Kernels/s") && shown.stdout.contains("The job finished"), "{shown}");
+    assert!(
+        shown.stdout.contains("Kernels/s") && shown.stdout.contains("The job finished"),
+        "{shown}"
+    );
     running.wait().output.assert_success();
 }
