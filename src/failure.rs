@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 static FAILED: AtomicBool = AtomicBool::new(false);
+static FAILED_AGAIN: AtomicBool = AtomicBool::new(false);
 
 /// Runs `action`, and keeps a panic from reaching the program.
 #[inline(always)]
@@ -24,13 +25,21 @@ pub fn has_failed() -> bool {
     FAILED.load(Relaxed)
 }
 
+/// Whether it has failed even at that, and so no longer meters rings either.
+#[inline]
+pub fn has_failed_again() -> bool {
+    FAILED_AGAIN.load(Relaxed)
+}
+
 #[cold]
 fn give_up() {
-    if !FAILED.swap(true, Relaxed) {
+    if FAILED.swap(true, Relaxed) {
+        FAILED_AGAIN.store(true, Relaxed);
+    } else {
         crate::queue::revise_plans();
         let note = "an internal error stopped the tracing; later packets are only counted";
         let _ = catch_unwind(|| {
-            Recorder::current().map(|recorder| recorder.note(NoteKind::Warning, note))
+            Recorder::current().map(|recorder| recorder.note(NoteKind::UntracedQueue, note))
         });
     }
 }

@@ -6,7 +6,7 @@
 //! collector comes by. The ring's size stays what the program asked for.
 
 use super::Lane;
-use crate::failure::{has_failed, lock};
+use crate::failure::{has_failed_again, lock};
 use crate::sys::{QueueRef, clock};
 use hsa_abi::AmdSignal;
 use hsatap_protocol::ring::{HardwareRing, Spacing, allowance};
@@ -110,8 +110,8 @@ impl Meter {
                 self.poll(forwarded, false);
             }
             let allowed = self.allowance(forwarded);
-            // After a failure no more checkpoints come, so the count would hold the queue for ever.
-            if waiting <= allowed || has_failed() {
+            // After a second failure no checkpoints come, so the count would hold the queue for ever.
+            if waiting <= allowed || has_failed_again() {
                 queue.ring(reserved.wrapping_sub(1));
                 return true;
             }

@@ -9,7 +9,7 @@ use super::meter::Checkpoints;
 use super::reservations::Origin;
 use super::shortcuts::Shortcuts;
 use super::{CODE_REVISION, PLAN_REVISION, tags};
-use crate::failure::{has_failed, lock};
+use crate::failure::{has_failed, has_failed_again, lock};
 use crate::lifecycle::settings;
 use crate::session::Session;
 use crate::session::kernels::LaunchInfo;
@@ -107,8 +107,7 @@ impl Submitter {
             self.replan(lane);
         }
         if has_failed() {
-            self.count(queue::MISSED, packets.len() as u64);
-            return self.out.extend(packets);
+            return self.pass_through(lane, packets, first_index);
         }
         let mut index = first_index;
         for packet in packets {
@@ -123,6 +122,27 @@ impl Submitter {
             }
             index += self.stride;
         }
+    }
+
+    /// After a failure packets are only counted, but a ring that needs metering still gets it.
+    #[cold]
+    fn pass_through(&mut self, lane: &Lane, packets: &[Packet], mut index: u64) {
+        if has_failed_again() {
+            self.out.extend(packets);
+        } else {
+            self.recording = false;
+            for &packet in packets {
+                self.send(lane, packet, index, None);
+                self.show_progress(Submission {
+                    lane,
+                    packet,
+                    index,
+                    origin: lane.reservations.origin(index),
+                });
+                index += self.stride;
+            }
+        }
+        self.missed(packets.len());
     }
 
     /// The packets from the last [`Self::rewrite`].

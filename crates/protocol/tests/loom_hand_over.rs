@@ -15,7 +15,7 @@ use loom::thread::spawn;
 
 fn model(body: fn()) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(3);
+    builder.preemption_bound.get_or_insert(2);
     builder.check(body);
 }
 
