@@ -93,6 +93,8 @@ impl Symbolizer {
             module: module.path.display().to_string(),
             address,
         };
+        // Bare line tables name only the functions that have others inlined into them.
+        let outermost = loader.and_then(|loader| loader.find_symbol(address));
         let mut found = Vec::new();
         if let Some(mut frames) = loader.and_then(|loader| loader.find_frames(address).ok()) {
             while let Ok(Some(frame)) = frames.next() {
@@ -101,15 +103,11 @@ impl Symbolizer {
                     .as_ref()
                     .and_then(|name| name.raw_name().ok());
                 let (file, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
-                found.push(location(symbol.as_deref(), file, line));
+                found.push(location(symbol.as_deref().or(outermost), file, line));
             }
         }
         if found.is_empty() {
-            found.push(location(
-                loader.and_then(|loader| loader.find_symbol(address)),
-                None,
-                None,
-            ));
+            found.push(location(outermost, None, None));
         }
         found
     }

@@ -17,6 +17,7 @@ mod ranks;
 mod records;
 mod rings;
 mod signals;
+mod slowness;
 mod steering;
 mod verdicts;
 mod watching;

@@ -20,6 +20,8 @@ pub(super) struct KernelTotals<'a> {
     /// By name: the launches without times, and the durations of the rest.
     names: Vec<(u64, Distribution)>,
     shapes: Vec<Option<Box<Distribution>>>,
+    /// By name. A kernel's only shape needs no durations of its own.
+    shape_counts: Vec<u32>,
     shapes_in_use: usize,
     launches_without_shape: u64,
     /// Calls and time by process, site and name.
@@ -28,8 +30,13 @@ pub(super) struct KernelTotals<'a> {
 
 impl<'a> KernelTotals<'a> {
     pub fn new(scope: &'a Scope<'a>) -> Self {
+        let mut shape_counts = vec![0; scope.names.values.len()];
+        for shape in &scope.shapes.values {
+            shape_counts[shape.name as usize] += 1;
+        }
         Self {
             scope,
+            shape_counts,
             names: vec![Default::default(); scope.names.values.len()],
             shapes: vec![None; scope.shapes.values.len()],
             shapes_in_use: 0,
@@ -45,6 +52,9 @@ impl<'a> KernelTotals<'a> {
     #[inline]
     pub fn add(&mut self, launch: LaunchView, ns: u64) {
         self.names[launch.name as usize].1.add(ns);
+        if self.shape_counts[launch.name as usize] == 1 {
+            return;
+        }
         match &mut self.shapes[launch.shape as usize] {
             Some(shape) => shape.add(ns),
             None if self.shapes_in_use == MAX_SHAPES => self.launches_without_shape += 1,
@@ -71,7 +81,7 @@ impl<'a> KernelTotals<'a> {
         report.sites = self.by_site();
         if self.launches_without_shape > 0 {
             report.notes.push(format!(
-                "Only the first {MAX_SHAPES} launch shapes are listed, which leaves out {} launches; choose kernels with --name.",
+                "Of the kernels with several launch shapes, only the first {MAX_SHAPES} shapes are listed, which leaves out {} launches; choose kernels with --name.",
                 self.launches_without_shape
             ));
         }
@@ -111,7 +121,10 @@ impl<'a> KernelTotals<'a> {
     fn by_shape(&self) -> Vec<ShapeRow> {
         let shapes = self.scope.shapes.values.iter().zip(&self.shapes);
         let rows = shapes.filter_map(|(shape, durations)| {
-            let durations = durations.as_ref()?;
+            let durations = match self.shape_counts[shape.name as usize] {
+                1 => Some(&self.names[shape.name as usize].1).filter(|all| all.count() > 0)?,
+                _ => durations.as_deref()?,
+            };
             Some(ShapeRow {
                 kernel: self.scope.short_name(shape.name).into(),
                 grid: shape.grid,

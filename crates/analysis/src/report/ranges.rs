@@ -18,7 +18,8 @@ pub(super) const MAX_INSTANCES: usize = 1_000_000;
 const LISTED_INSTANCES: usize = 1_000;
 pub(super) const MAX_ROWS: usize = 10_000;
 
-/// A process, a range, and the thread that opened it or 0 if it is process-wide.
+/// A process, a range and the thread that opened it. Process-wide ranges need not nest, so one
+/// may change its parent while it is open: they go by their label alone, and have thread 0.
 type Owner = (u32, u32, u32);
 
 /// The innermost range of a thread, and the innermost process-wide one.
@@ -26,6 +27,8 @@ type Innermost = [Option<u32>; 2];
 
 struct Instance {
     owner: Owner,
+    /// The range under which its kernels were last counted.
+    range: u32,
     begin: u64,
     end: u64,
     calls: u64,
@@ -46,6 +49,8 @@ struct Totals {
 pub(super) struct Ranges<'a> {
     scope: &'a Scope<'a>,
     totals: Vec<Totals>,
+    /// For each process-wide range, the first with its label.
+    namesakes: Vec<Option<u32>>,
     /// Calls and time, by innermost ranges and kernel name.
     kernels: FxHashMap<(Innermost, u32), (u64, u64)>,
     /// Those of the current sweep, by owner and beginning.
@@ -55,8 +60,15 @@ pub(super) struct Ranges<'a> {
 
 impl<'a> Ranges<'a> {
     pub fn new(scope: &'a Scope<'a>) -> Self {
+        let mut firsts = FxHashMap::default();
+        let namesakes = (0..).zip(&scope.ranges.values).map(|(number, range)| {
+            range
+                .process_wide
+                .then(|| *firsts.entry(&range.label).or_insert(number))
+        });
         Self {
             scope,
+            namesakes: namesakes.collect(),
             totals: scope
                 .ranges
                 .values
@@ -70,8 +82,10 @@ impl<'a> Ranges<'a> {
     }
 
     fn owner(&self, process: usize, range: u32, thread: u32) -> Owner {
-        let process_wide = self.scope.ranges.values[range as usize].process_wide;
-        (process as u32, range, if process_wide { 0 } else { thread })
+        match self.namesakes[range as usize] {
+            Some(first) => (process as u32, first, 0),
+            None => (process as u32, range, thread),
+        }
     }
 
     pub fn begin_sweep(&mut self, processes: &[usize]) {
@@ -85,6 +99,7 @@ impl<'a> Ranges<'a> {
                 if let Some(range) = view.range_number(instance.range) {
                     self.instances.push(Instance {
                         owner: self.owner(process, range, instance.thread),
+                        range,
                         begin: instance.begin_ns,
                         end: instance.end_ns.unwrap_or(u64::MAX),
                         calls: 0,
@@ -139,6 +154,7 @@ impl<'a> Ranges<'a> {
         let open =
             |instance: &Instance| !self.instances_left_out || packet.submit_ns <= instance.end;
         if let Some(instance) = found.filter(|i| i.owner == owner && begun(i) && open(i)) {
+            instance.range = range;
             instance.calls += 1;
             instance.busy.add(packet.start_ns, packet.end_ns);
         }
@@ -156,7 +172,7 @@ impl<'a> Ranges<'a> {
             .drain(..)
             .filter(|instance| instance.calls > 0)
         {
-            let (process, range, _) = instance.owner;
+            let (process, range) = (instance.owner.0, instance.range);
             let totals = &mut self.totals[range as usize];
             totals.spans.add(instance.busy.span_ns());
             if totals.listed.len() < LISTED_INSTANCES {

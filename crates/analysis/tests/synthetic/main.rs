@@ -5,6 +5,7 @@ mod gaps;
 mod order;
 mod ranges;
 mod ranks;
+mod sites;
 mod steps;
 mod times;
 

@@ -1,7 +1,9 @@
 //! Ranges and tags in GPU time.
 
 use hsatap_analysis::Filter;
+use hsatap_trace::format::names::Kind as Name;
 use hsatap_trace::synthetic::Work;
+use hsatap_trace::write::Priority;
 use hsatap_trace::{Context, Kind, Run};
 
 use crate::{filtered, report, run};
@@ -99,4 +101,32 @@ fn tags_are_listed_with_the_time_between_them() {
         .collect();
     assert_eq!(tags, [("before", 100, None), ("after", 810, Some(710))]);
     assert_eq!(report.disturbance.unnatural_order, ["marked"]);
+}
+
+#[test]
+fn a_process_wide_range_that_outlives_its_parent_keeps_its_instance() {
+    let report = report(&run(|job, [queue, _]| {
+        let define = |label: &str, parent: u32| {
+            let words = [job.text(label), parent, 1].map(u64::from);
+            job.file().define(Name::Range, &words, Priority::Normal)
+        };
+        let (nested, alone) = (define("request", define("batch", 0)), define("request", 0));
+        let context = job.context(Context {
+            process_range: alone,
+            ..Context::default()
+        });
+        job.range_instance(nested, 0, 100, Some(300));
+        job.submit(
+            queue,
+            Work::kernel(job.kernel("k"))
+                .context(context)
+                .at(200)
+                .ran(500, 600),
+        );
+    }));
+    let row = &report.ranges[0];
+    assert_eq!(
+        (row.path.join("/"), row.instances[0].host_begin_ns),
+        ("request".into(), 100)
+    );
 }

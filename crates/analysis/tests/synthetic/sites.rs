@@ -1,0 +1,63 @@
+//! Launch sites, with this test program standing in for the traced one.
+
+use hsatap_analysis::report::SiteRow;
+use hsatap_trace::Context;
+use hsatap_trace::format::names::Kind as Name;
+use hsatap_trace::synthetic::Work;
+use hsatap_trace::write::Priority;
+
+use crate::{report, run};
+
+#[inline(never)]
+fn launches_a_kernel() -> u32 {
+    line!()
+}
+
+/// The site of a kernel whose stack is a frame of HIP's and then [`launches_a_kernel`].
+fn site(build_id: &[u8]) -> SiteRow {
+    let program = std::env::current_exe().unwrap();
+    let program = program.to_str().unwrap();
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let first = maps.lines().find(|line| line.ends_with(program)).unwrap();
+    let base = u64::from_str_radix(first.split('-').next().unwrap(), 16).unwrap();
+    let mut report = report(&run(|job, [queue, _]| {
+        for (path, start) in [("/opt/rocm/lib/libamdhip64.so.6", 0), (program, base)] {
+            let words = [
+                job.text(path).into(),
+                start,
+                start,
+                start + (1 << 32),
+                job.text(build_id).into(),
+            ];
+            job.file().define(Name::Module, &words, Priority::Normal);
+        }
+        let site = job.site(&[0x1000, launches_a_kernel as *const () as u64 + 1]);
+        let context = job.context(Context {
+            site,
+            ..Context::default()
+        });
+        job.submit(
+            queue,
+            Work::kernel(job.kernel("k")).context(context).ran(100, 200),
+        );
+    }));
+    assert_eq!(report.sites[0].module, program);
+    report.sites.remove(0)
+}
+
+#[test]
+fn the_first_frame_outside_the_runtime_is_named() {
+    let site = site(b"");
+    assert!(site.function.unwrap().contains("launches_a_kernel"));
+    // Release builds have no line tables.
+    if cfg!(debug_assertions) {
+        assert!(site.file.unwrap().ends_with("synthetic/sites.rs"));
+        assert!(site.line.unwrap().abs_diff(launches_a_kernel()) <= 1);
+    }
+}
+
+#[test]
+fn a_rebuilt_program_gives_an_address_and_no_wrong_line() {
+    let site = site(b"another build");
+    assert_eq!((site.function, site.line), (None, None));
+}

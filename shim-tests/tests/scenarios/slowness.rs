@@ -1,0 +1,80 @@
+//! `report` and `diff` find what a program planted.
+
+use serde_json::Value;
+use shim_tests::{Run, Scenario, Stack, on_each_stack, tool};
+
+on_each_stack!(
+    a_late_host_is_the_cause_of_its_gap,
+    a_host_signal_is_the_cause_of_its_gap,
+    a_copy_is_the_cause_of_its_gap,
+    another_queue_is_the_cause_of_its_gap,
+    a_planted_critical_path_is_found,
+    the_gate_fails_a_slower_kernel_and_passes_equal_runs,
+);
+
+fn full_report(run: &Run) -> Value {
+    tool::parse(&run.tool("report", &["--json"]).stdout)
+}
+
+/// Requires that the causes add up, and that `cause` has 95% of the idle time. Returns its row.
+#[track_caller]
+fn main_cause(scenario: Scenario, cause: &str) -> Value {
+    let report = full_report(&scenario.run());
+    let gaps = report["gaps"].as_array().unwrap();
+    let ns = |row: &Value| row["total_ns"].as_u64().unwrap();
+    let idle_ns: u64 = gaps.iter().map(ns).sum();
+    assert_eq!(report["idle_ns"], idle_ns);
+    assert_eq!(gaps[0]["cause"], cause, "{gaps:?}");
+    assert!(ns(&gaps[0]) * 100 >= idle_ns * 95, "{gaps:?}");
+    gaps[0].clone()
+}
+
+fn a_late_host_is_the_cause_of_its_gap(stack: Stack) {
+    main_cause(
+        Scenario::new(stack, "hsa", "gap_for_late_host"),
+        "host-late",
+    );
+}
+
+fn a_host_signal_is_the_cause_of_its_gap(stack: Stack) {
+    main_cause(
+        Scenario::new(stack, "hsa", "gap_for_host_signal"),
+        "host-signal",
+    );
+}
+
+fn a_copy_is_the_cause_of_its_gap(stack: Stack) {
+    main_cause(Scenario::new(stack, "hsa", "gap_for_copy"), "copy");
+}
+
+fn another_queue_is_the_cause_of_its_gap(stack: Stack) {
+    let row = main_cause(
+        Scenario::new(stack, "hsa", "gap_for_other_queue").gpus(2),
+        "other-queue",
+    );
+    assert_eq!(row["waited_for"]["gpu"], 1);
+}
+
+fn a_planted_critical_path_is_found(stack: Stack) {
+    let report = full_report(&Scenario::new(stack, "hsa", "chain_across_queues").run());
+    let chain = serde_json::json!(["stage_a", "stage_b", "post", "stage_c"]);
+    assert_eq!(report["critical_path"]["ending"], chain);
+}
+
+fn the_gate_fails_a_slower_kernel_and_passes_equal_runs(stack: Stack) {
+    let steps = |us: u32| Scenario::new(stack, "hsa", "steady_steps").arg(us).run();
+    let gate =
+        |a: &Run, b: &Run| a.tool("diff", &[b.trace().to_str().unwrap(), "--fail-above", "5%"]);
+    // Five runs make 20 ordered pairs.
+    let equal: Vec<Run> = (0..5).map(|_| steps(150)).collect();
+    for a in &equal {
+        for b in equal.iter().filter(|b| b.path() != a.path()) {
+            let output = gate(a, b);
+            assert_eq!(output.status.code(), Some(0), "{}", output.stdout);
+        }
+    }
+    assert_eq!(full_report(&equal[0])["steps"]["count"], 300);
+    let output = gate(&equal[0], &steps(165));
+    assert_eq!(output.status.code(), Some(1), "{}", output.stdout);
+    assert!(output.stderr.contains("stage_b is"), "{}", output.stderr);
+}
