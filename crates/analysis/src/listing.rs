@@ -8,7 +8,7 @@ use hsatap_trace::{Mode, Packet, State, Waits};
 use crate::Scope;
 use crate::dependencies::Dependencies;
 use crate::report::{Options, Steps};
-use crate::steps::{Launch, StepFinder};
+use crate::steps::StepFinder;
 use crate::timeline::Timeline;
 
 /// A kernel or a copy of one process.
@@ -36,14 +36,14 @@ pub fn steps(scope: &Scope, process: usize, options: &Options) -> Vec<Steps> {
         return Vec::new();
     }
     let mut finders = BTreeMap::new();
-    for (gpu, _, packet) in kernels(scope, process) {
+    for (gpu, queue, packet) in kernels(scope, process) {
         if packet.state == State::Timed && scope.filter.gpus.contains(gpu) && view.keeps(&packet) {
             let new_finder = || StepFinder::new(options.anchors(scope)).listing_all();
-            finders.entry(gpu).or_insert_with(new_finder).add(Launch {
-                name: view.launch(packet.argument).name,
-                start: packet.start_ns,
-                end: packet.end_ns,
-            });
+            finders.entry(gpu).or_insert_with(new_finder).add(
+                queue,
+                &packet,
+                view.launch(packet.argument).name,
+            );
         }
     }
     let finish =

@@ -323,7 +323,7 @@ pub struct Steps {
     pub kernels_per_step: u64,
     /// The whole names of the consecutive kernels by which a step is recognised.
     pub anchor: Vec<String>,
-    /// How many kernels of a step start before the anchor's last.
+    /// How many kernels of a step are submitted before the anchor's last.
     pub anchor_position: u64,
     /// From a step's first start to the next step's, which leaves the last step out.
     #[serde(flatten)]

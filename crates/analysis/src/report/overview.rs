@@ -8,6 +8,8 @@ use super::{Accounting, Disturbance, ProcessRow, Report};
 use crate::Scope;
 use crate::scope::{ProcessView, clock_of};
 
+/// Clock pairs come from the runtime's own fit, so they can agree perfectly and still be this far off.
+const LEAST_CLOCK_ERROR_NS: u64 = 2_000;
 const LISTED_NOTES: usize = 100;
 
 impl From<hsatap_trace::Accounting> for Accounting {
@@ -97,7 +99,9 @@ fn count_disturbance(view: &ProcessView, report: &mut Report) {
             .gpu(queue.gpu)
             .and_then(|gpu| gpu.clock_error_ns)
             .filter(|_| !view.imported);
-        disturbance.clock_error_ns = disturbance.clock_error_ns.max(error);
+        disturbance.clock_error_ns = disturbance
+            .clock_error_ns
+            .max(error.map(|ns| ns.max(LEAST_CLOCK_ERROR_NS)));
     }
     let untraced = trace
         .notes

@@ -14,7 +14,7 @@ use crate::Scope;
 use crate::dependencies::Dependencies;
 use crate::distribution::Distribution;
 use crate::scope::{LaunchView, clock_of};
-use crate::steps::{self, StepFinder};
+use crate::steps::StepFinder;
 use crate::timeline::{Lane, Timeline, Work};
 
 const LISTED_TAGS: usize = 10_000;
@@ -249,11 +249,7 @@ impl<'a> Sweep<'a> {
             self.span.1.max(common(packet.end_ns)),
         );
         if self.focus == Some((lane.process, lane.gpu)) {
-            self.steps.add(steps::Launch {
-                name: launch.name,
-                start: packet.start_ns,
-                end: packet.end_ns,
-            });
+            self.steps.add(lane.queue, packet, launch.name);
         }
     }
 

@@ -12,6 +12,7 @@ use crate::report::{Position, Step, Steps};
 
 const LISTED_STEPS: usize = 10_000;
 const SLOWEST_STEPS: usize = 5;
+const MAX_INTERVALS: usize = 1 << 20;
 const MAX_POSITIONS: usize = 10_000;
 
 /// A kernel's launches within steps.
@@ -31,9 +32,10 @@ pub(super) struct Meter {
     /// The number of the step under way, or 0 before the first.
     number: u64,
     kernels: u64,
-    busy: Busy,
-    /// `busy` when the step reached its usual length.
-    usual_part: Option<Busy>,
+    /// When the step under way began.
+    began: u64,
+    /// The start and end of each of its kernels, up to [`MAX_INTERVALS`].
+    intervals: Vec<(u64, u64)>,
     durations: Distribution,
     each: Vec<Step>,
     lists_all: bool,
@@ -50,8 +52,8 @@ impl Meter {
             held: VecDeque::new(),
             number: 0,
             kernels: 0,
-            busy: Busy::default(),
-            usual_part: None,
+            began: 0,
+            intervals: Vec::new(),
             durations: Distribution::default(),
             each: Vec::new(),
             slowest: Vec::new(),
@@ -74,7 +76,11 @@ impl Meter {
         let anchor = self.pattern.anchor.iter().rev().copied();
         let latest = self.held.iter().rev().map(|launch| launch.name);
         if latest.take(self.pattern.anchor.len()).eq(anchor) {
-            self.close(self.held[0].start);
+            // A queue that runs ahead does not begin a step while the last is still being started.
+            let starts = self.intervals.iter().map(|interval| interval.0);
+            let boundary = starts.fold(self.held[0].start.max(self.began), u64::max);
+            self.close(boundary);
+            self.began = boundary;
             self.number += 1;
         }
     }
@@ -84,11 +90,10 @@ impl Meter {
         if self.number == 0 {
             return;
         }
-        self.busy.add(launch.start, launch.end);
-        self.kernels += 1;
-        if self.kernels == self.pattern.length as u64 {
-            self.usual_part = Some(self.busy);
+        if self.intervals.len() < MAX_INTERVALS {
+            self.intervals.push((launch.start, launch.end));
         }
+        self.kernels += 1;
         let name = launch.name as usize;
         if name >= self.by_name.len() {
             self.by_name.resize_with(name + 1, Occurrences::default);
@@ -109,19 +114,19 @@ impl Meter {
     }
 
     fn close(&mut self, end: u64) {
-        let (busy, kernels) = (
-            std::mem::take(&mut self.busy),
-            std::mem::take(&mut self.kernels),
-        );
-        self.usual_part = None;
+        let (mut busy, kernels) = (Busy::default(), std::mem::take(&mut self.kernels));
+        self.intervals.sort_unstable();
+        for (start, end) in self.intervals.drain(..) {
+            busy.add(start, end);
+        }
         if kernels == 0 {
             return;
         }
         let step = Step {
             number: self.durations.count() + 1,
-            start_ns: busy.from,
-            duration_ns: end.saturating_sub(busy.from),
-            busy_ns: busy.total_ns - busy.until.saturating_sub(end).min(busy.total_ns),
+            start_ns: self.began,
+            duration_ns: end.saturating_sub(self.began),
+            busy_ns: busy.total_ns,
             kernels,
         };
         self.durations.add(step.duration_ns);
@@ -142,11 +147,11 @@ impl Meter {
         while let Some(launch) = self.held.pop_front() {
             self.count(launch);
         }
-        if let Some(usual) = self.usual_part {
-            (self.busy, self.kernels) = (usual, self.pattern.length as u64);
-        }
+        self.intervals.truncate(self.pattern.length);
+        self.kernels = self.intervals.len() as u64;
         if self.kernels * 2 > self.pattern.length as u64 {
-            self.close(self.busy.until);
+            let ends = self.intervals.iter().map(|interval| interval.1);
+            self.close(ends.max().unwrap_or(0));
         }
     }
 

@@ -2,17 +2,22 @@
 
 mod meter;
 mod pattern;
+mod submission;
+
+use hsatap_trace::Packet;
 
 use crate::Scope;
 use crate::report::Steps;
 use meter::Meter;
+use submission::SubmissionOrder;
 
 /// How many kernels are searched for a cycle at a time.
 const WINDOW: usize = 1 << 20;
 
 /// A timed kernel.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Launch {
+struct Launch {
+    pub submit: u64,
     pub name: u32,
     pub start: u64,
     pub end: u64,
@@ -23,6 +28,7 @@ pub(crate) struct Launch {
 pub(crate) struct StepFinder {
     /// For each name, whether the user said that it begins a step. Empty if they did not say.
     anchors: Vec<bool>,
+    order: SubmissionOrder,
     window: Vec<Launch>,
     windows_filled: u64,
     meter: Option<Meter>,
@@ -46,7 +52,20 @@ impl StepFinder {
     }
 
     #[inline]
-    pub fn add(&mut self, launch: Launch) {
+    pub fn add(&mut self, queue: u32, packet: &Packet, name: u32) {
+        let launch = Launch {
+            name,
+            submit: packet.submit_ns,
+            start: packet.start_ns,
+            end: packet.end_ns,
+        };
+        if let Some(earliest) = self.order.push(queue, launch) {
+            self.add_in_order(earliest);
+        }
+    }
+
+    #[inline]
+    fn add_in_order(&mut self, launch: Launch) {
         if let Some(meter) = &mut self.meter {
             return meter.add(launch);
         }
@@ -78,6 +97,9 @@ impl StepFinder {
     }
 
     pub fn finish(mut self, scope: &Scope, pid: u32, gpu: u32) -> Option<Steps> {
+        while let Some(launch) = self.order.pop() {
+            self.add_in_order(launch);
+        }
         if self.meter.is_none() {
             self.search();
         }

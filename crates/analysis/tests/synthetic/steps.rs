@@ -72,3 +72,29 @@ fn the_user_can_name_the_kernel_that_begins_a_step() {
     let steps = build(&graph(), &Filter::default(), &options).steps.unwrap();
     assert_eq!((steps.count, &*steps.positions[0].kernel), (20, "relu"));
 }
+
+#[test]
+fn a_queue_that_runs_ahead_does_not_scramble_the_steps() {
+    let steps = report(&run(|job, [main, loader]| {
+        let [load, forward, backward] =
+            ["load", "forward", "backward"].map(|name| Work::kernel(job.kernel(name)));
+        for n in 1..=4 {
+            let begin = n * 1_000;
+            job.submit(loader, load.at(n * 10).ran(n * 100, n * 100 + 50));
+            job.submit(main, forward.at(n * 10 + 1).ran(begin, begin + 400));
+            job.submit(
+                main,
+                backward.at(n * 10 + 2).ran(begin + 400, begin + 1_000),
+            );
+        }
+    }))
+    .steps
+    .unwrap();
+    let kernels: Vec<_> = steps
+        .positions
+        .iter()
+        .map(|position| &position.kernel)
+        .collect();
+    assert_eq!(kernels, ["load", "forward", "backward"]);
+    assert_eq!((steps.count, steps.times.p50_ns), (4, 1_000));
+}
