@@ -54,7 +54,6 @@ SCENARIO(third_faults) {
     launch(stream, store, buffer + count + 16, 1);
     launch(stream, stage_c, 0);
     launch(stream, stage_d, 0);
-    OK(hipEventRecord(new_event(), stream));
     __atomic_store_n(flag, 1, __ATOMIC_RELEASE);
     OK(hipStreamSynchronize(stream));
 }
