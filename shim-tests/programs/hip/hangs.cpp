@@ -1,10 +1,14 @@
 // Planted hangs and faults.
 
+#include <csignal>
+
 #include "launch.h"
 #include "process.h"
 
 // wait_for ends five times, then never. Two kernels follow it, and another stream waits for them.
 SCENARIO(stuck_kernel) {
+    // Tests that a shell runs in the background inherit an ignored SIGINT.
+    signal(SIGINT, SIG_DFL);
     hipStream_t stream = new_stream(), follower = new_stream();
     hipEvent_t done = new_event();
     uint32_t *flag = shared<uint32_t>();
