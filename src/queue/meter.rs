@@ -90,7 +90,7 @@ impl Meter {
     }
 
     pub fn ring_doorbell(&self, queue: QueueRef<'_>) {
-        // Hiding a packet is safe only while no other thread rings, but none may have to wait.
+        // Hiding a packet is safe only while no other thread rings.
         if self.rings.fetch_add(1, AcqRel) == 0 {
             let mut serving = 1;
             while serving != 0 {
@@ -98,6 +98,21 @@ impl Meter {
                     .store(!self.forward_what_fits(queue), Relaxed);
                 serving = self.rings.fetch_sub(serving, AcqRel) - serving;
             }
+        } else {
+            self.wait_while_crowded(queue);
+        }
+    }
+
+    /// While another thread rings, the runtime takes whatever is written meanwhile. So a producer
+    /// may go on only as long as all that would fit. The ringing thread never waits for the GPU.
+    #[cold]
+    fn wait_while_crowded(&self, queue: QueueRef<'_>) {
+        while self.rings.load(Acquire) != 0 {
+            let forwarded = queue.forwarded();
+            if queue.write_index().wrapping_sub(forwarded) <= self.allowance(forwarded) {
+                return;
+            }
+            std::thread::yield_now();
         }
     }
 
