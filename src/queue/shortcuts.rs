@@ -37,7 +37,8 @@ pub struct Shortcuts {
     /// The plan's revision if it is to time every kernel of a ring that needs no metering; or 0.
     quickest: u64,
     action: Action,
-    last_sampling_check: u64,
+    /// Only the general path sets this: a packet may be offered to the shortcut twice.
+    pub(super) last_sampling_check: u64,
 }
 
 impl Shortcuts {
@@ -145,7 +146,6 @@ impl Submitter {
             .wrapping_sub(self.shortcuts.last_sampling_check)
             > SAMPLING_CHECK_TICKS
         {
-            self.shortcuts.last_sampling_check = origin.host_tick;
             return None;
         }
         let entry = kernel(self.launch(packet)?).record(packet, index, origin, outcome::NO_SIGNAL);

@@ -242,6 +242,9 @@ impl Submitter {
         }
         let info = self.describe(lane, &packet);
         let is_gated = self.serialize != Serialize::None;
+        if packet.signal() == 0 {
+            self.shortcuts.last_sampling_check = from.origin.host_tick;
+        }
         let is_sampled =
             |sampling: &mut Schedule| packet.signal() == 0 && sampling.count_kernel(clock::boot_ns);
         let timed = is_gated || info.selected && self.sampling.as_mut().is_none_or(is_sampled);
