@@ -38,7 +38,7 @@ impl Case<'_> {
         ))
     }
 
-    /// How long all suspects but the slowest usually take. A long row of untimed kernels may keep
+    /// Twice what all suspects but the slowest usually take. A long row of untimed kernels may keep
     /// a queue busy without any of them being stuck.
     fn allowance_ns(&self, running: &Running) -> u64 {
         let (mut total, mut slowest) = (0u64, 0);
@@ -52,7 +52,7 @@ impl Case<'_> {
                 slowest.max(usual_ns),
             );
         }
-        total - slowest
+        (total - slowest).saturating_mul(2)
     }
 
     /// Lines on what a queue is running, compared with `age_ns` if that is given.

@@ -117,6 +117,9 @@ impl AqlProcessor {
                 return Ok(Progress::Busy);
             }
         }
+        if spent > 2 && self.running.is_empty() && self.barrier.is_none() {
+            progress = progress.max(Progress::Streaming);
+        }
         Ok(progress)
     }
 

@@ -6,6 +6,8 @@ use super::Progress;
 
 /// Polling faster would keep stealing cache lines from the thread that is submitting.
 const POLL_INTERVAL: Duration = Duration::from_micros(1);
+/// Close behind a stream of packets, even that would double the cost of submitting one.
+const STREAMING_INTERVAL: Duration = Duration::from_micros(20);
 /// How long after its last work the engine stays awake. It spins rather than yields, because on
 /// a busy core a yield gives away a whole time slice.
 const STAY_AWAKE: Duration = Duration::from_micros(200);
@@ -33,14 +35,18 @@ impl Backoff {
             return;
         }
         let now = Instant::now();
-        if was_busy || progress == Progress::CaughtUp {
+        if was_busy || progress != Progress::Idle {
             self.idle_since = now;
         }
         let idle = now - self.idle_since;
         if idle > STAY_AWAKE {
             return std::thread::sleep((idle / SLEEP_DIVISOR).min(LONGEST_SLEEP));
         }
-        while now.elapsed() < POLL_INTERVAL {
+        let interval = match progress {
+            Progress::Streaming => STREAMING_INTERVAL,
+            _ => POLL_INTERVAL,
+        };
+        while now.elapsed() < interval {
             std::hint::spin_loop();
         }
     }

@@ -58,6 +58,8 @@ enum Progress {
     Idle,
     /// It did all that could be done for now.
     CaughtUp,
+    /// The same, but that was several packets, so a thread is submitting without waiting.
+    Streaming,
     /// It has more to do at once.
     Busy,
 }
