@@ -221,6 +221,7 @@ impl Chunks {
             .unfinished
             .extend(std::iter::from_fn(|| self.filled.pop()).map(|chunk| (chunk, 0)));
         let finished = &mut keeper.finished;
+        let settled_before = finished.len();
         keeper.unfinished.retain_mut(|(chunk, checked)| {
             let rest = &records(self.words_of(*chunk))[*checked..];
             if let Some(pending) = rest.iter().position(is_pending) {
@@ -228,10 +229,17 @@ impl Chunks {
                 return true;
             }
             self.seal(*chunk);
-            self.mapping.release(offset(*chunk)..offset(*chunk + 1));
+
             finished.push_back(*chunk);
             false
         });
+        // Each release interrupts every core that runs the program, so neighbours go together.
+        let mut settled: Vec<u32> = finished.range(settled_before..).copied().collect();
+        settled.sort_unstable();
+        for run in settled.chunk_by(|chunk, next| chunk + 1 == *next) {
+            self.mapping
+                .release(offset(run[0])..offset(run[0] + run.len() as u32));
+        }
     }
 
     fn wipe(&self, chunk: u32) {
@@ -246,13 +254,13 @@ impl Chunks {
         }
     }
 
-    /// Faults in a few times what was used since the last visit, so an idle job pays nothing.
+    /// Faults in somewhat more than was used since the last visit, so an idle job pays nothing.
     fn prefault(&self, keeper: &mut Keeper) {
         let (next, held) = self.fresh();
         let used = next - std::mem::replace(&mut keeper.fresh_at_last_visit, next);
         let (from, to) = (
             keeper.prefaulted.max(next),
-            held.min(next + (used * 3).min(READY)),
+            held.min(next + (used * 3 / 2).min(READY)),
         );
         if from < to {
             self.mapping.prefault(offset(from)..offset(to));
