@@ -130,8 +130,8 @@ fn kernels_that_need_each_other_finish_and_no_pair_stalls_twice() {
         let mut random = Rng::with_seed(seed);
         let mut launches = program(&mut random);
         // Launches of one round are on different queues, so the program finishes without gates.
-        for at in 0..launches.len() {
-            launches[at].needs = (random.u32(..4) == 0).then(|| at / 4 * 4 + random.usize(..4));
+        for (at, launch) in launches.iter_mut().enumerate() {
+            launch.needs = (random.u32(..4) == 0).then(|| at / 4 * 4 + random.usize(..4));
         }
         let mut stalled = HashSet::new();
         for (_, Opening { running, waiting }) in simulate(&mut launches, seed) {
