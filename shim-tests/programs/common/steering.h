@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "../../../include/hsatap.h"
-#include "scenario.h"
+#include "process.h"
 
 // No roctx library is linked, so scenarios that call these run only under the shim.
 extern "C" {
@@ -22,7 +22,7 @@ inline bool is_told(const char *name) { return access(name, F_OK) == 0; }
 /// Prints `name`, and waits until the test has made a file of that name.
 inline void meet_test(const char *name) {
     puts(name);
-    while (!is_told(name)) sleep_ms(1);
+    await_cue(name);
 }
 
 /// Waits until a kernel has raised the counter to `target`.

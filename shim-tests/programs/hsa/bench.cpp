@@ -4,6 +4,7 @@
 #include <fstream>
 #include <thread>
 
+#include "process.h"
 #include "raw_hsa.h"
 #include "timing.h"
 
@@ -104,8 +105,7 @@ SCENARIO(bench_memory) {
         }
         submit_in_bursts(queue, kernel, number(0, 0) / number(1, 1));
     }
-    const std::string status = read_file("/proc/self/status");
-    measure("anonymous_kib", std::stoull(status.substr(status.find("RssAnon:") + strlen("RssAnon:"))));
+    measure_anonymous_memory();
 }
 
 /// The processor time of the shim's threads, in ns.

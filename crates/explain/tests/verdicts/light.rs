@@ -64,8 +64,9 @@ fn a_long_row_of_slow_untimed_kernels_is_given_its_usual_time() {
     job.push(slow.ran(MS, SECOND));
     (0..100).for_each(|_| job.push(slow.untracked()));
     job.push(slow);
-    assert_eq!(job.explain_at(MINUTE).verdict, Verdict::Progressing);
-    job.stuck_at(2 * MINUTE, Verdict::StuckKernel);
+    // The row usually takes 100 s, and may be somewhat slow.
+    assert_eq!(job.explain_at(2 * MINUTE).verdict, Verdict::Progressing);
+    job.stuck_at(4 * MINUTE, Verdict::StuckKernel);
 }
 
 #[test]

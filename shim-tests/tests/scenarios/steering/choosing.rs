@@ -1,6 +1,6 @@
 //! Which GPUs and kernels are recorded, and when.
 
-use super::{ctl, full_report, rows, tell};
+use super::{ctl, full_report, rows};
 use shim_tests::{Run, Scenario, Stack, all_packets, on_each_stack, wait_until};
 
 on_each_stack!(
@@ -108,7 +108,7 @@ fn ctl_steers_a_running_job(stack: Stack) {
     let before = |stage, commands: &[&[&str]]| {
         job.process.wait_for_text(stage);
         commands.iter().for_each(|words| ctl(&job, words));
-        tell(&job, stage);
+        job.cue(stage);
     };
     before("stage_a", &[&["pause"]]);
     before("stage_b", &[&["start", "--devices", "1"]]);
@@ -137,7 +137,7 @@ fn windows_open_as_often_as_asked(stack: Stack) {
     wait_until("the second window has closed", || {
         edges(&job.read_trace()).len() >= 4
     });
-    tell(&job, "enough");
+    job.cue("enough");
     let trace = job.wait().read_trace();
     let edges = edges(&trace);
     assert_eq!(edges.len(), 4);

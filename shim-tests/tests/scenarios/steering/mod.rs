@@ -55,11 +55,6 @@ fn ran(run: &Folder, name: &str) -> Packet {
     packets.find(|kernel| is_called(kernel, name)).expect(name)
 }
 
-/// Lets a program go on that waits for a file of this name.
-fn tell(job: &Running, name: &str) {
-    std::fs::write(job.path().join(name), "").expect("a file for the program");
-}
-
 #[track_caller]
 fn ctl(job: &Running, words: &[&str]) {
     job.tool("ctl", words).assert_success();

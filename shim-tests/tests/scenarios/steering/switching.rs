@@ -1,6 +1,6 @@
 //! Switching recording and serialising while the GPU is busy.
 
-use super::{ctl, full_report, lengthy, ran, rows, serialised, tell};
+use super::{ctl, full_report, lengthy, ran, rows, serialised};
 use hsatap_trace::control;
 use shim_tests::{Run, Scenario, Stack, on_each_stack, scaled};
 use std::time::Duration;
@@ -56,7 +56,7 @@ fn switching_from_outside_under_load_never_hangs(stack: Stack) {
             control::send(file, command, Duration::from_secs(60)).expect(command);
         }
     }
-    tell(&job, "loaded");
+    job.cue("loaded");
     let run = job.wait();
     run.output.assert_success();
     run.assert_complete();
@@ -66,7 +66,7 @@ fn switch_on_while_running(scenario: Scenario, command: &[&str]) -> Run {
     let job = scenario.software_gpu().spawn();
     job.process.wait_for_text("running");
     ctl(&job, command);
-    tell(&job, "running");
+    job.cue("running");
     let run = job.wait();
     run.output.assert_success();
     run
