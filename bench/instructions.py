@@ -5,18 +5,20 @@ from collections import Counter
 
 from running import Bench, Variant
 
-# Two lengths of run, whose difference leaves out start-up and exit.
+# Two lengths of run, whose difference leaves out the first use of everything.
 SHORT, LONG = 40_000, 200_000
 
 
 def count(bench: Bench, variant: Variant, kernels: int) -> Counter[str]:
     command = ["valgrind", "--tool=callgrind", "--separate-threads=yes", "--callgrind-out-file=counts"]
+    # The runtime spins for varying times while it starts and stops, so the submissions get a dump of their own.
+    command += ["--zero-before=submit_paced", "--dump-after=submit_paced"]
     counts: Counter[str] = Counter()
     with bench.run(variant, command + bench.command("hsa", "bench_paced", kernels)) as run:
-        for path in run.folder.glob("counts-*"):
+        for path in run.folder.glob("counts*"):
             profile = path.read_text(errors="replace")
-            is_collector = "hsatap::collector" in profile
-            thread = "submitter" if path.name == "counts-01" else "collector" if is_collector else "other"
+            is_collector = "hsatap::collector" in profile and not path.name.endswith("-01")
+            thread = "submitter" if "Trigger: --dump-after" in profile else "collector" if is_collector else "other"
             counts[thread] += sum(map(int, re.findall(r"^totals: (\d+)", profile, re.MULTILINE)))
     return counts
 

@@ -28,6 +28,13 @@ pub unsafe extern "C" fn handle(
         {
             return writer(&packet, 1);
         }
+        if count == 1
+            && lane
+                .submitter
+                .with(|submitter| submitter.passes_while_paused(&*packets))
+        {
+            return writer(packets, 1);
+        }
         handle_simply(packets, count, index, lane, writer);
     }
 }

@@ -36,6 +36,8 @@ enum Action {
 pub struct Shortcuts {
     /// The plan's revision if it is to time every kernel of a ring that needs no metering; or 0.
     quickest: u64,
+    /// The same, if the plan is only to count them.
+    paused: u64,
     action: Action,
     /// Only the general path sets this: a packet may be offered to the shortcut twice.
     pub(super) last_sampling_check: u64,
@@ -64,8 +66,14 @@ impl Submitter {
             true if self.sampling.is_some() => Action::Record,
             true => Action::Time,
         };
-        let is_quickest = action == Action::Time && self.checkpoints.is_none();
-        self.shortcuts.quickest = if is_quickest { self.revision } else { 0 };
+        let unmetered = if self.checkpoints.is_none() {
+            self.revision
+        } else {
+            0
+        };
+        let revision_if = |wanted| if action == wanted { unmetered } else { 0 };
+        self.shortcuts.quickest = revision_if(Action::Time);
+        self.shortcuts.paused = revision_if(Action::Count);
         self.shortcuts.action = action;
     }
 
@@ -79,6 +87,16 @@ impl Submitter {
         let launch = self.launches.peek_plain(packet)?;
         let ticket = self.record_timed(packet, index, launch, lane.reservations.noted(index)?)?;
         Some(packet.with_signal(ticket.signal().handle()))
+    }
+
+    /// Whether the packet goes on as it is, counted, because recording is paused.
+    #[inline(always)]
+    pub fn passes_while_paused(&self, packet: &Packet) -> bool {
+        let passes = self.shortcuts.paused == PLAN_REVISION.load(Acquire)
+            && packet.is_dispatch()
+            && packet.signal() == 0;
+        self.count(queue::FILTERED, passes.into());
+        passes
     }
 
     /// The packet to send on, in the other simple cases.

@@ -76,17 +76,19 @@ SCENARIO(bench_10_us) {
     session.close();
 }
 
-/// For counting instructions: it sleeps where the others spin, so that waiting adds next to none.
-SCENARIO(bench_paced) {
-    Session session(SLOTS);
-    const Packet kernel = session.kernels.call("empty");
-    const hsa_signal_t done = new_signal();
+/// What callgrind counts. It sleeps where the others spin, so that waiting adds next to nothing.
+extern "C" [[gnu::noinline]] void submit_paced(Queue &queue, const Packet &kernel, hsa_signal_t done) {
     for (uint64_t burst = 0; burst < number(0, 0) / 4000; burst++) {
         set(done, 1);
-        session.queue.submit(kernel, 4000);
-        session.queue.submit(barrier().completing(done));
+        queue.submit(kernel, 4000);
+        queue.submit(barrier().completing(done));
         while (hsa_signal_load_scacquire(done) != 0) sleep_ms(1);
     }
+}
+
+SCENARIO(bench_paced) {
+    Session session(SLOTS);
+    submit_paced(session.queue, session.kernels.call("empty"), new_signal());
     session.close();
 }
 
