@@ -40,7 +40,6 @@ impl Spacing {
 }
 
 pub struct HardwareRing<T> {
-    size: u64,
     /// All packets before this position have left the ring.
     consumed: u64,
     checkpoints: VecDeque<Checkpoint<T>>,
@@ -51,7 +50,6 @@ impl<T> HardwareRing<T> {
     pub fn new(size: u64) -> Self {
         let capacity = size / Spacing::for_ring(size).least + 2;
         Self {
-            size,
             consumed: 0,
             checkpoints: VecDeque::with_capacity(capacity as usize),
         }
@@ -93,11 +91,6 @@ impl<T> HardwareRing<T> {
         self.checkpoints
             .front()
             .map_or(forwarded, |oldest| oldest.index.min(forwarded))
-    }
-
-    /// The ring's size.
-    pub fn size(&self) -> u64 {
-        self.size
     }
 }
 
