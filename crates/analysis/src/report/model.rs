@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+pub use hsatap_trace::Accounting;
 use serde::Serialize;
 
 pub use crate::distribution::Times;
@@ -56,17 +57,6 @@ impl Report {
         let process = self.processes.iter().find(|process| process.pid == pid);
         ns.saturating_sub(process.map_or(0, |process| process.run_start_ns))
     }
-}
-
-/// What became of the kernels: `submitted` is the sum of the rest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Accounting {
-    pub submitted: u64,
-    pub timed: u64,
-    pub untimed: u64,
-    pub filtered: u64,
-    pub unfinished: u64,
-    pub overwritten: u64,
 }
 
 /// The packets that hsatap added.

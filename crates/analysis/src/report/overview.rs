@@ -12,27 +12,6 @@ use crate::scope::{ProcessView, clock_of};
 const LEAST_CLOCK_ERROR_NS: u64 = 2_000;
 const LISTED_NOTES: usize = 100;
 
-impl From<hsatap_trace::Accounting> for Accounting {
-    fn from(kernels: hsatap_trace::Accounting) -> Self {
-        let hsatap_trace::Accounting {
-            submitted,
-            timed,
-            untimed,
-            filtered,
-            unfinished,
-            overwritten,
-        } = kernels;
-        Self {
-            submitted,
-            timed,
-            untimed,
-            filtered,
-            unfinished,
-            overwritten,
-        }
-    }
-}
-
 impl Disturbance {
     pub(super) fn note_order(&mut self, reason: &'static str) {
         if !self.unnatural_order.contains(&reason) {
@@ -44,7 +23,7 @@ impl Disturbance {
 pub(super) fn describe(scope: &Scope) -> Report {
     let kernels = scope.processes.iter().map(|view| accounting(scope, view));
     let mut report = Report {
-        kernels: kernels.sum::<hsatap_trace::Accounting>().into(),
+        kernels: kernels.sum(),
         notes: notes(scope),
         ..Report::default()
     };
@@ -57,7 +36,7 @@ pub(super) fn describe(scope: &Scope) -> Report {
             host: process.host.to_string(),
             command: process.command.clone(),
             run_start_ns: scope.start_ns.saturating_sub_signed(view.clock_offset),
-            kernels: accounting(scope, view).into(),
+            kernels: accounting(scope, view),
         });
         for (name, value) in process.environment() {
             let values = report.settings.entry(name.into()).or_default();
@@ -72,7 +51,7 @@ pub(super) fn describe(scope: &Scope) -> Report {
 }
 
 /// A trace knows its overwritten kernels for the process as a whole, and not for each GPU.
-fn accounting(scope: &Scope, view: &ProcessView) -> hsatap_trace::Accounting {
+fn accounting(scope: &Scope, view: &ProcessView) -> Accounting {
     if scope.filter.gpus.is_all() {
         return view.trace.accounting;
     }

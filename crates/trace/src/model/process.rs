@@ -81,6 +81,7 @@ pub enum Mode {
 
 /// What became of kernels. `submitted` is the sum of the rest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Accounting {
     pub submitted: u64,
     pub timed: u64,
