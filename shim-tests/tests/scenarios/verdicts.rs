@@ -192,24 +192,32 @@ fn a_cycle_through_two_gpus_is_a_deadlock(stack: Stack) {
     });
 }
 
+/// The runtime's message, less what depends on where memory was mapped: the addresses, and
+/// 5.2's list of the allocations near the fault.
+fn steady_words(run: &Run) -> Vec<&str> {
+    let is_of_list = |line: &str| {
+        ["0x", "PtrInfo:", "\t"]
+            .iter()
+            .any(|start| line.starts_with(start))
+    };
+    let lines = run.output.stderr.lines().filter(|line| !is_of_list(line));
+    lines
+        .flat_map(str::split_whitespace)
+        .filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
+        .collect()
+}
+
 /// Checks that the runtime aborts, traced or not, and then the explanation in each mode.
 fn explain_fault(scenario: Scenario, check: impl Fn(&Told, &Run)) {
     let scenario = scenario.software_gpu();
     let untraced = scenario.clone().untraced().run_to_any_end();
     untraced.output.assert_killed_by(Signal::ABORT);
-    let words = |run: &Run| -> Vec<String> {
-        let words = run.output.stderr.split_whitespace();
-        words
-            .filter(|word| !word.contains(|c: char| c.is_ascii_digit()))
-            .map(String::from)
-            .collect()
-    };
     for mode in MODES {
         let run = scenario.clone().env("HSATAP_MODE", mode).run_to_any_end();
         run.output.assert_killed_by(Signal::ABORT);
         assert_eq!(
-            words(&run),
-            words(&untraced),
+            steady_words(&run),
+            steady_words(&untraced),
             "the runtime's message changed"
         );
         let told = Told::of(&run, mode, 10_000);
