@@ -17,46 +17,47 @@ pub enum Part {
     High,
 }
 
-/// The atomic operations, in the order of their FLAT opcodes.
-#[derive(Clone, Copy)]
-pub enum Atomic {
-    Swap,
-    CompareSwap,
-    Add,
-    Subtract,
-    MinSigned,
-    MinUnsigned,
-    MaxSigned,
-    MaxUnsigned,
-    And,
-    Or,
-    Xor,
-    Increment,
-    Decrement,
-    AddFloat,
-}
+/// An atomic operation, by the low five bits of its FLAT opcode.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Atomic(u32);
 
 impl Atomic {
+    pub const SWAP: Self = Self(0);
+    pub const COMPARE_SWAP: Self = Self(1);
+    pub const ADD: Self = Self(2);
+    pub const SUBTRACT: Self = Self(3);
+    pub const MIN_SIGNED: Self = Self(4);
+    pub const MIN_UNSIGNED: Self = Self(5);
+    pub const MAX_SIGNED: Self = Self(6);
+    pub const MAX_UNSIGNED: Self = Self(7);
+    pub const AND: Self = Self(8);
+    pub const OR: Self = Self(9);
+    pub const XOR: Self = Self(10);
+    pub const INCREMENT: Self = Self(11);
+    pub const DECREMENT: Self = Self(12);
+    pub const ADD_FLOAT: Self = Self(13);
+
     fn apply(self, old: u64, data: u64, expected: u64, width: u32) -> u64 {
         let signed = |value| extend(value, width, true) as i64;
         let float = |value| f32::from_bits(value as u32);
         match self {
-            Self::CompareSwap if old != expected => old,
-            Self::Swap | Self::CompareSwap => data,
-            Self::Add => old.wrapping_add(data),
-            Self::Subtract => old.wrapping_sub(data),
-            Self::MinSigned => signed(old).min(signed(data)) as u64,
-            Self::MinUnsigned => old.min(data),
-            Self::MaxSigned => signed(old).max(signed(data)) as u64,
-            Self::MaxUnsigned => old.max(data),
-            Self::And => old & data,
-            Self::Or => old | data,
-            Self::Xor => old ^ data,
-            Self::Increment if old >= data => 0,
-            Self::Increment => old + 1,
-            Self::Decrement if old == 0 || old > data => data,
-            Self::Decrement => old - 1,
-            Self::AddFloat => (float(old) + float(data)).to_bits().into(),
+            Self::COMPARE_SWAP if old != expected => old,
+            Self::SWAP | Self::COMPARE_SWAP => data,
+            Self::ADD => old.wrapping_add(data),
+            Self::SUBTRACT => old.wrapping_sub(data),
+            Self::MIN_SIGNED => signed(old).min(signed(data)) as u64,
+            Self::MIN_UNSIGNED => old.min(data),
+            Self::MAX_SIGNED => signed(old).max(signed(data)) as u64,
+            Self::MAX_UNSIGNED => old.max(data),
+            Self::AND => old & data,
+            Self::OR => old | data,
+            Self::XOR => old ^ data,
+            Self::INCREMENT if old >= data => 0,
+            Self::INCREMENT => old + 1,
+            Self::DECREMENT if old == 0 || old > data => data,
+            Self::DECREMENT => old - 1,
+            Self::ADD_FLOAT => (float(old) + float(data)).to_bits().into(),
+            _ => unreachable!("no opcode decodes to this"),
         }
     }
 }
@@ -87,22 +88,6 @@ pub enum Access {
 impl Access {
     /// Decodes the opcodes that FLAT and MUBUF have in common.
     fn decode(opcode: u32, from: u32, to: u32, returns: bool) -> Outcome<Self> {
-        use Atomic::*;
-        const ATOMICS: [Atomic; 13] = [
-            Swap,
-            CompareSwap,
-            Add,
-            Subtract,
-            MinSigned,
-            MinUnsigned,
-            MaxSigned,
-            MaxUnsigned,
-            And,
-            Or,
-            Xor,
-            Increment,
-            Decrement,
-        ];
         let (index, odd) = (u64::from(opcode), opcode % 2 == 1);
         let load = |bytes, signed, part| Self::Load {
             to,
@@ -121,13 +106,11 @@ impl Access {
             36 | 37 => load(2, false, half),        // load_short_d16, with hi
             64..=76 | 96..=108 => {
                 let wide = opcode >= 96;
-                let (operation, expected) =
-                    (ATOMICS[opcode as usize % 32], from + 1 + u32::from(wide));
                 Self::Update {
-                    operation,
+                    operation: Atomic(opcode % 32),
                     wide,
                     data: from,
-                    expected,
+                    expected: from + 1 + u32::from(wide),
                     old_to: returns.then_some(to),
                 }
             }
