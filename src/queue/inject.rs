@@ -88,7 +88,8 @@ impl Submitter {
 
     /// Sends two packets: one that shows that the queue has come this far, and one that waits for
     /// the collector. The first has the barrier bit only if the kernel has: a kernel that may
-    /// overlap its predecessor may also be what that one is waiting for.
+    /// overlap its predecessor may also be what that one is waiting for. It also takes
+    /// on an extended dispatch's dependency, or the kernel could be let in ahead of what it needs.
     pub(super) fn gate(&mut self, from: Submission<'_>, kind: Kind, argument: u32) -> Option<Gate> {
         let lane = from.lane;
         // The third slot is the kernel's, whose end must be seen.
@@ -96,9 +97,10 @@ impl Submitter {
             .tracker
             .has_room(3)
             .then(|| lock(&lane.gpu.holds).take_signal(lane.session.runtime))??;
+        let dependency = from.packet.dependencies().first().copied().unwrap_or(0);
         let arrival = self.inject(
             from,
-            Packet::barrier(from.packet.is_ordered(), 0),
+            Packet::barrier(from.packet.is_ordered(), dependency),
             Kind::Arrival,
             0,
             None,

@@ -19,6 +19,7 @@ SCENARIO(extended_dispatch) {
     Queue other(session.gpu);
     hsa_signal_t b_is_done = new_signal();
     session.queue.submit(extended(session.kernels.call("stage_a", uint64_t(0)), b_is_done));
+    sleep_ms(50);
     other.submit(extended(session.kernels.call("stage_b", uint64_t(0))).completing(b_is_done));
     session.close();
 }

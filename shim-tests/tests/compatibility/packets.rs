@@ -15,6 +15,15 @@ fn extended_dispatches_are_timed_with_their_shape() {
 }
 
 #[test]
+fn serialising_does_not_admit_an_extended_dispatch_before_its_dependency() {
+    let run = scenario("newest", "extended_dispatch")
+        .env("HSATAP_SERIALIZE", "all")
+        .env("HSATAP_SERIALIZE_TIMEOUT", "1h")
+        .run();
+    assert_eq!(run.names(), ["stage_b", "stage_a"]);
+}
+
+#[test]
 fn unknown_packets_pass_unchanged_and_are_counted() {
     let (untraced, traced) = scenario("newest", "unknown_packet").run_both();
     let seen_by_gpu = |run: &Run| -> Vec<_> {
