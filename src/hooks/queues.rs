@@ -14,8 +14,8 @@ use std::ffi::c_void;
 use std::ptr;
 
 pub fn install(table: &mut ApiTable) {
-    table.replace(QUEUE_CREATE, queue_create);
-    table.replace(INTERCEPT_CREATE, intercept_create);
+    table.replace(QUEUE_CREATE, queue_create::<false>);
+    table.replace(INTERCEPT_CREATE, queue_create::<true>);
     table.replace(AMD_QUEUE_CREATE, amd_queue_create);
     table.replace(COUNTED_QUEUE_ACQUIRE, counted_queue_acquire);
     table.replace(QUEUE_DESTROY, queue_destroy);
@@ -56,6 +56,14 @@ impl Request {
             }
             Some((session, gpu))
         })?
+    }
+
+    /// The runtime rounds small sizes up to 64, except that an intercept queue refuses 1 and 2.
+    fn rounded(self) -> Self {
+        match self.size {
+            1 | 2 => Self { size: 4, ..self },
+            _ => self,
+        }
     }
 
     /// # Safety
@@ -179,7 +187,9 @@ unsafe fn deliver(created: Result<*mut Queue, Status>, place: *mut *mut Queue) -
         .unwrap_or(SUCCESS)
 }
 
-unsafe extern "C" fn queue_create(
+/// The hook of `hsa_queue_create`, or with `BEHIND_TOOL` that of the intercept queue's creation: a
+/// tool that was loaded after us creates the program's queues that way, without calling us.
+unsafe extern "C" fn queue_create<const BEHIND_TOOL: bool>(
     agent: Agent,
     size: u32,
     kind: u32,
@@ -189,48 +199,9 @@ unsafe extern "C" fn queue_create(
     group_bytes: u32,
     queue: *mut *mut Queue,
 ) -> Status {
-    log_call(&"hook hsa_queue_create");
-    let errors = ErrorTarget {
-        callback,
-        data: data as usize,
-    };
-    let request = Request {
-        agent,
-        size,
-        kind,
-        errors,
-        private_bytes,
-        group_bytes,
-    };
-    // The runtime rounds small sizes up to 64, except that an intercept queue refuses 1 and 2.
-    let rounded = Request {
-        size: if size.is_power_of_two() {
-            size.max(4)
-        } else {
-            size
-        },
-        ..request
-    };
-    // SAFETY: the arguments are the program's.
-    unsafe {
-        match request.traceable().filter(|_| !queue.is_null()) {
-            Some((session, gpu)) => deliver(rounded.create_traced(session, gpu), queue),
-            None => request.call(NEXT.get(QUEUE_CREATE), errors, queue),
-        }
+    if !BEHIND_TOOL {
+        log_call(&"hook hsa_queue_create");
     }
-}
-
-/// A tool that was loaded after us creates the program's queues this way, without calling us.
-unsafe extern "C" fn intercept_create(
-    agent: Agent,
-    size: u32,
-    kind: u32,
-    callback: QueueErrorCallback,
-    data: *mut c_void,
-    private_bytes: u32,
-    group_bytes: u32,
-    queue: *mut *mut Queue,
-) -> Status {
     let errors = ErrorTarget {
         callback,
         data: data as usize,
@@ -243,18 +214,23 @@ unsafe extern "C" fn intercept_create(
         private_bytes,
         group_bytes,
     };
-    // SAFETY: the arguments are that tool's.
+    // SAFETY: this hook has replaced that function, and the arguments are its caller's.
     unsafe {
-        let function = NEXT.get(INTERCEPT_CREATE);
-        match request.traceable().filter(|_| !queue.is_null()) {
-            Some((session, gpu)) => deliver(
-                request
-                    .create(session, gpu, function, Sharing::BehindTool)
-                    .map(|(queue, _)| queue),
-                queue,
-            ),
-            None => request.call(function, errors, queue),
-        }
+        let next = NEXT.get(if BEHIND_TOOL {
+            INTERCEPT_CREATE
+        } else {
+            QUEUE_CREATE
+        });
+        let Some((session, gpu)) = request.traceable().filter(|_| !queue.is_null()) else {
+            return request.call(next, errors, queue);
+        };
+        let created = if BEHIND_TOOL {
+            let created = request.create(session, gpu, next, Sharing::BehindTool);
+            created.map(|(queue, _)| queue)
+        } else {
+            request.rounded().create_traced(session, gpu)
+        };
+        deliver(created, queue)
     }
 }
 
