@@ -69,6 +69,8 @@ hsa_status_t acquire_counted_queue(hsa_agent_t, uint32_t type, uint32_t priority
 hsa_status_t release_counted_queue(hsa_queue_t *) asm("hsa_amd_counted_queue_release");
 hsa_status_t copy_batch(const CopyOperation *, uint32_t count, uint32_t dependency_count,
                         const hsa_signal_t *dependencies) asm("hsa_amd_memory_async_batch_copy");
+uint32_t wait_for_all(uint32_t count, const hsa_signal_t *, const hsa_signal_condition_t *, const hsa_signal_value_t *wanted,
+                      uint64_t timeout, hsa_wait_state_t, hsa_signal_value_t *found) asm("hsa_amd_signal_wait_all");
 
 /// Only the stand-in has this: the priority of the hardware queue behind a handle.
 extern "C" uint32_t standin_queue_priority(const hsa_queue_t *);

@@ -31,6 +31,7 @@ pub struct Collector {
     thread: OnceLock<Thread>,
     /// Held by the thread while it runs.
     running: Mutex<()>,
+    /// [`Collector::stop`] releases it, and the thread's loop acquires it.
     stopping: AtomicBool,
 }
 

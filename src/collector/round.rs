@@ -34,6 +34,7 @@ impl Round {
         self.clocks.record(session, began_ns, last);
         if last || began_ns >= self.signals_due_ns {
             self.signals_due_ns = began_ns + SIGNAL_PERIOD_NS;
+            session.waits.follow();
             self.awaited.extend(session.signals.take_newly_awaited());
             self.awaited
                 .iter()

@@ -1,6 +1,6 @@
 //! Asynchronous copies.
 
-use super::traced;
+use super::{items, traced};
 use crate::session::copies::Request;
 use crate::sys::runtime::call;
 use hsa_abi::functions::*;
@@ -33,87 +33,34 @@ fn record(request: &Request<'_>, submit: impl FnOnce() -> Status) -> Status {
     status
 }
 
-/// # Safety
-/// `first` must be null or point to `count` items that outlive the result.
-unsafe fn items<'a, T>(first: *const T, count: u32) -> &'a [T] {
-    if first.is_null() || count == 0 {
-        return &[];
-    }
-    // SAFETY: as the caller promises.
-    unsafe { std::slice::from_raw_parts(first, count as usize) }
+/// Defines the hook of a function that copies one block, and may have further arguments.
+macro_rules! linear_copy {
+    ($hook:ident, $function:ident $(, $further:ident: $type:ty)*) => {
+        unsafe extern "C" fn $hook(
+            to: Pointer,
+            destination: Agent,
+            from: Pointer,
+            source: Agent,
+            bytes: usize,
+            count: u32,
+            signals: *const SignalHandle,
+            signal: SignalHandle,
+            $($further: $type),*
+        ) -> Status {
+            // SAFETY: the arguments are the program's.
+            unsafe {
+                let dependencies = items(signals, count);
+                let request = Request { source, destination, bytes: bytes as u64, dependencies, signal };
+                record(&request, || {
+                    call!($function(to, destination, from, source, bytes, count, signals, signal $(, $further)*))
+                })
+            }
+        }
+    };
 }
 
-unsafe extern "C" fn copy(
-    to: Pointer,
-    destination: Agent,
-    from: Pointer,
-    source: Agent,
-    bytes: usize,
-    count: u32,
-    signals: *const SignalHandle,
-    signal: SignalHandle,
-) -> Status {
-    // SAFETY: the arguments are the program's.
-    unsafe {
-        let request = Request {
-            source,
-            destination,
-            bytes: bytes as u64,
-            dependencies: items(signals, count),
-            signal,
-        };
-        record(&request, || {
-            call!(ASYNC_COPY(
-                to,
-                destination,
-                from,
-                source,
-                bytes,
-                count,
-                signals,
-                signal
-            ))
-        })
-    }
-}
-
-unsafe extern "C" fn copy_on_engine(
-    to: Pointer,
-    destination: Agent,
-    from: Pointer,
-    source: Agent,
-    bytes: usize,
-    count: u32,
-    signals: *const SignalHandle,
-    signal: SignalHandle,
-    engine: u32,
-    force: bool,
-) -> Status {
-    // SAFETY: the arguments are the program's.
-    unsafe {
-        let request = Request {
-            source,
-            destination,
-            bytes: bytes as u64,
-            dependencies: items(signals, count),
-            signal,
-        };
-        record(&request, || {
-            call!(ASYNC_COPY_ON_ENGINE(
-                to,
-                destination,
-                from,
-                source,
-                bytes,
-                count,
-                signals,
-                signal,
-                engine,
-                force
-            ))
-        })
-    }
-}
+linear_copy!(copy, ASYNC_COPY);
+linear_copy!(copy_on_engine, ASYNC_COPY_ON_ENGINE, engine: u32, force: bool);
 
 unsafe extern "C" fn copy_rectangle(
     to: Pointer,

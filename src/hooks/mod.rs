@@ -15,6 +15,7 @@ mod packets;
 mod queues;
 mod roctx;
 mod signals;
+mod waits;
 
 use crate::failure::guarded;
 use crate::session::Session;
@@ -28,6 +29,7 @@ pub fn install(table: &mut ApiTable, runtime: Runtime) {
     queues::install(table);
     indices::install(table);
     signals::install(table);
+    waits::install(table);
     code::install(table);
     copies::install(table);
     memory::install(table);
@@ -39,6 +41,16 @@ pub fn install(table: &mut ApiTable, runtime: Runtime) {
 fn traced<T>(work: impl FnOnce(&'static Session) -> T) -> Option<T> {
     let session = Session::current()?;
     guarded(|| work(session))
+}
+
+/// # Safety
+/// `first` must be null or point to `count` items that outlive the result.
+unsafe fn items<'a, T>(first: *const T, count: u32) -> &'a [T] {
+    if first.is_null() || count == 0 {
+        return &[];
+    }
+    // SAFETY: as the caller promises.
+    unsafe { std::slice::from_raw_parts(first, count as usize) }
 }
 
 /// Logs a call's passage through an export or a hook, for `HSATAP_LOG=hsatap::calls=trace`.

@@ -1,24 +1,20 @@
-//! The program's signals: stamps are read before they can be lost, and waits are made visible.
+//! The program's signals: stamps are read before they can be lost.
 
 use super::{log_call, logs_calls, traced};
 use crate::record::thread::with_local;
 use crate::session::Session;
-use crate::session::signals::{Interest, ProgramSignal};
-use crate::sys::clock;
+use crate::session::signals::ProgramSignal;
 use crate::sys::runtime::{NEXT, call};
 use hsa_abi::functions::*;
 use hsa_abi::table::ApiTable;
 use hsa_abi::{Agent, SUCCESS, SignalHandle, Status};
-use hsatap_trace::format::names::thread;
-use hsatap_trace::write::Live;
 use std::ffi::c_void;
-use std::sync::atomic::Ordering::{Relaxed, Release};
 
 type Store = unsafe extern "C" fn(SignalHandle, i64);
 
 pub fn install(table: &mut ApiTable) {
     macro_rules! wrap {
-        (store: $($function:ident $name:literal),*) => {$({
+        ($($function:ident $name:literal),*) => {$({
             unsafe extern "C" fn store<const LOGGED: bool>(signal: SignalHandle, value: i64) {
                 // SAFETY: the arguments are the program's.
                 unsafe {
@@ -33,24 +29,12 @@ pub fn install(table: &mut ApiTable) {
             }
             table.replace($function, if logs_calls() { store::<true> } else { store::<false> });
         })*};
-        (wait: $($function:ident $name:literal),*) => {$({
-            unsafe extern "C" fn wait(signal: SignalHandle, condition: u32, value: i64, timeout: u64, state: u32) -> i64 {
-                log_call(&concat!("hook ", $name));
-                let shown = traced(|session| show_wait(session, signal, condition, value)).flatten();
-                // SAFETY: the arguments are the program's.
-                let result = unsafe { call!($function(signal, condition, value, timeout, state)) };
-                shown.inspect(|thread| thread[thread::WAIT_SIGNAL].store(0, Release));
-                result
-            }
-            table.replace($function, wait);
-        })*};
     }
-    wrap!(store:
+    wrap!(
         SIGNAL_STORE_RELAXED "hsa_signal_store_relaxed",
         SIGNAL_STORE_SCRELEASE "hsa_signal_store_screlease",
         SIGNAL_SILENT_STORE_RELAXED "hsa_signal_silent_store_relaxed",
         SIGNAL_SILENT_STORE_SCRELEASE "hsa_signal_silent_store_screlease");
-    wrap!(wait: SIGNAL_WAIT_RELAXED "hsa_signal_wait_relaxed", SIGNAL_WAIT_SCACQUIRE "hsa_signal_wait_scacquire");
     table.replace(SIGNAL_CREATE, create);
     table.replace(AMD_SIGNAL_CREATE, amd_create);
     table.replace(IPC_SIGNAL_ATTACH, attach);
@@ -85,31 +69,6 @@ unsafe extern "C" fn store_known(
         // SAFETY: as the caller promises.
         unsafe { next(handle, value) }
     }
-}
-
-/// Notes in the trace what this thread is about to wait for, and returns where.
-#[inline]
-fn show_wait(session: &Session, signal: SignalHandle, condition: u32, value: i64) -> Option<Live> {
-    session
-        .signals
-        .awaited((signal != 0).then_some(signal)?, Interest::Always);
-    let (live, last_queue) =
-        with_local(|local| (local.thread(session.recorder).live, local.last_queue()));
-    // This thread will no longer ring for the packets that a full ring has kept back.
-    if last_queue.is_some_and(|queue| {
-        queue
-            .lane
-            .meter
-            .as_ref()
-            .is_some_and(|meter| meter.holds_packets())
-    }) {
-        session.collector.wake();
-    }
-    live[thread::WAIT_SINCE].store(clock::tick(), Relaxed);
-    live[thread::WAIT_CONDITION].store(condition.into(), Relaxed);
-    live[thread::WAIT_VALUE].store(value as u64, Relaxed);
-    live[thread::WAIT_SIGNAL].store(signal, Release);
-    Some(live)
 }
 
 /// # Safety

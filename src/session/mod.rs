@@ -7,6 +7,7 @@ mod gpu;
 mod handles;
 pub mod kernels;
 pub mod signals;
+pub mod waits;
 
 use crate::collector::Collector;
 use crate::failure::lock;
@@ -29,6 +30,7 @@ pub struct Session {
     pub gpus: Vec<Gpu>,
     pub lanes: Lanes,
     pub signals: signals::Signals,
+    pub waits: waits::Waits,
     pub kernels: kernels::Kernels,
     pub copies: copies::Copies,
     pub allocations: allocations::Allocations,
@@ -58,6 +60,7 @@ impl Session {
             gpus: gpus.collect(),
             lanes: Lanes::default(),
             signals: signals::Signals::default(),
+            waits: waits::Waits::default(),
             kernels: kernels::Kernels::default(),
             copies: copies::Copies::default(),
             allocations: allocations::Allocations::default(),

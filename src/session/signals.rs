@@ -140,6 +140,7 @@ impl ProgramSignal {
             words
                 .iter()
                 .for_each(|&(at, word)| live[at].store(word, Relaxed));
+            // Pairs with the acquire of a reader of the live file.
             live[signal::SEEN_NS].store(clock::boot_ns(), Release);
         }
     }

@@ -54,6 +54,7 @@ functions! {
     Amd 3 ASYNC_COPY_ENABLE(bool) -> Status;
     Amd 5 GET_ASYNC_COPY_TIME(SignalHandle, *mut [u64; 2]) -> Status;
     Amd 6 CONVERT_TICK(Agent, u64, *mut u64) -> Status;
+    Amd 9 SIGNAL_WAIT_ANY(u32, *const SignalHandle, *const u32, *const i64, u64, u32, *mut i64) -> u32;
     Amd 10 QUEUE_CU_SET_MASK(*const Queue, u32, *const u32) -> Status;
     Amd 13 MEMORY_POOL_ALLOCATE(u64, usize, u32, *mut Pointer) -> Status;
     Amd 14 MEMORY_POOL_FREE(Pointer) -> Status;
@@ -66,6 +67,7 @@ functions! {
     Amd 38 INTERCEPT_REGISTER(*mut Queue, PacketHandler, Pointer) -> Status;
     Amd 39 QUEUE_SET_PRIORITY(*mut Queue, u32) -> Status;
     Amd 40 ASYNC_COPY_RECT(Pointer, Pointer, Pointer, Pointer, *const [u32; 3], Agent, u32, u32, *const SignalHandle, SignalHandle) -> Status;
+    Amd 71 SIGNAL_WAIT_ALL(u32, *const SignalHandle, *const u32, *const i64, u64, u32, *mut i64) -> u32;
     Amd 76 COUNTED_QUEUE_ACQUIRE(Agent, u32, u32, QueueErrorCallback, Pointer, u64, *mut *mut Queue) -> Status;
     Amd 78 ASYNC_BATCH_COPY(*const CopyOperation, u32, u32, *const SignalHandle) -> Status;
     Amd 86 AMD_QUEUE_CREATE(Agent, *mut QueueDescriptor, u32) -> Status;

@@ -145,8 +145,10 @@ CORE_FUNCTIONS(DECLARE)
 AMD_FUNCTIONS(DECLARE)
 #undef DECLARE
 
-#define NEWER_FUNCTIONS(X) \
-    X(hsa_amd_queue_create) X(hsa_amd_counted_queue_acquire) X(hsa_amd_counted_queue_release) X(hsa_amd_memory_async_batch_copy)
+#define NEWER_FUNCTIONS(X)                                                                    \
+    X(hsa_amd_queue_create) X(hsa_amd_counted_queue_acquire) X(hsa_amd_counted_queue_release) \
+    X(hsa_amd_memory_async_batch_copy) X(hsa_amd_signal_wait_all)
+decltype(wait_for_all) hsa_amd_signal_wait_all;
 decltype(copy_batch) hsa_amd_memory_async_batch_copy;
 decltype(create_queues) hsa_amd_queue_create;
 decltype(acquire_counted_queue) hsa_amd_counted_queue_acquire;

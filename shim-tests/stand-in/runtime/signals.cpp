@@ -56,6 +56,15 @@ hsa_signal_value_t hsa_signal_wait_relaxed(hsa_signal_t signal, hsa_signal_condi
     }
 }
 
+// Null signals count as met.
+uint32_t hsa_amd_signal_wait_all(uint32_t count, const hsa_signal_t *signals, const hsa_signal_condition_t *conditions,
+                                 const hsa_signal_value_t *wanted, uint64_t timeout, hsa_wait_state_t state,
+                                 hsa_signal_value_t *found) {
+    for (uint32_t i = 0; i < count; i++)
+        found[i] = signals[i].handle ? standin::hsa_signal_wait_relaxed(signals[i], conditions[i], wanted[i], timeout, state) : 0;
+    return 0;
+}
+
 template <class Times> static hsa_status_t read_times(hsa_signal_t signal, Times *times) {
     const amd_signal_t &shared = Signal::of(signal).shared;
     return answer(times, Times{ticks_to_system_time(shared.start_ts), ticks_to_system_time(shared.end_ts)});

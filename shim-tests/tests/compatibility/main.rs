@@ -7,3 +7,4 @@ mod packets;
 mod queue_kinds;
 mod stand_in;
 mod tables;
+mod waits;

@@ -20,4 +20,5 @@ mod signals;
 mod slowness;
 mod steering;
 mod verdicts;
+mod waits;
 mod watching;

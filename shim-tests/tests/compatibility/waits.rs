@@ -1,0 +1,23 @@
+//! `hsa_amd_signal_wait_all`, which came with ROCm 6.4.
+
+use hsatap_trace::Trace;
+
+use crate::stand_in::scenario;
+
+fn awaited(trace: &Trace) -> Vec<u64> {
+    let threads = trace.threads.values().iter();
+    Vec::from_iter(threads.filter_map(|thread| Some(thread.wait?.signal)))
+}
+
+#[test]
+fn a_wait_for_all_shows_a_signal_that_is_still_unmet() {
+    let job = scenario("6.4", "wait_all").spawn();
+    job.process.wait_for_text("planted");
+    for (signal, cue) in job.measurements("signal").iter().zip(["first", "second"]) {
+        job.wait_for_trace(cue, |trace| awaited(trace) == [*signal]);
+        job.cue(cue);
+    }
+    let run = job.wait();
+    run.output.assert_success();
+    assert_eq!(awaited(&run.read_trace()), [0; 0]);
+}
