@@ -1,6 +1,7 @@
 //! What happens when something goes wrong in the shim: one message, and the program goes on.
 
 use crate::record::Recorder;
+use crate::sys::process;
 use hsatap_trace::NoteKind;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,6 +18,12 @@ pub fn guarded<T>(action: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(action))
         .map_err(|_| give_up())
         .ok()
+}
+
+/// The same, and leaves `errno` as it was. For calls that would not change it without us; those of
+/// HSA may.
+pub fn unnoticed<T>(action: impl FnOnce() -> T) -> Option<T> {
+    process::keeping_errno(|| guarded(action))
 }
 
 /// Whether the shim has failed, and now only passes packets through and counts them.

@@ -1,6 +1,6 @@
 //! The functions behind `hsatap.h`, which documents them.
 
-use crate::failure::{guarded, has_failed};
+use crate::failure::{has_failed, unnoticed};
 use crate::queue::tags;
 use crate::session::Session;
 use crate::steering::control;
@@ -26,7 +26,7 @@ pub(super) unsafe fn text<'a>(string: *const c_char) -> &'a [u8] {
 
 /// Runs a call, and keeps the reason if it fails.
 fn attempt<T>(call: impl FnOnce() -> Result<T, String>) -> Option<T> {
-    let result = guarded(call).unwrap_or_else(|| Err("hsatap has failed internally".into()));
+    let result = unnoticed(call).unwrap_or_else(|| Err("hsatap has failed internally".into()));
     result
         .map_err(|reason| {
             LAST_ERROR.try_with(|last| last.replace(CString::new(reason).unwrap_or_default()))

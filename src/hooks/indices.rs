@@ -41,7 +41,7 @@ pub fn install(table: &mut ApiTable) {
             unsafe extern "C" fn store_write_index(queue: *const Queue, new: u64) {
                 // SAFETY: the arguments are the program's.
                 unsafe {
-                    let producer = Producer::of(queue as u64);
+                    let producer = Producer::storing_index_of(queue as u64);
                     let old = call!(LOAD_WRITE_INDEX_SCACQUIRE(queue));
                     producer.reserved(old, new.saturating_sub(old));
                     call!($function(queue, new));

@@ -4,7 +4,7 @@
 
 use super::api::text;
 use super::exports::call_at;
-use crate::failure::guarded;
+use crate::failure::unnoticed;
 use crate::lifecycle::is_wanted;
 use crate::record::ranges;
 use crate::steering::control;
@@ -22,14 +22,13 @@ macro_rules! real {
     ($name:literal($($argument:ident: $type:ty),*) -> $result:ty) => {{
         static REAL: Real = Real::new($name);
         // SAFETY: it is the real function of this name, given our caller's arguments.
-        guarded(|| REAL.address()).flatten().map(|address| unsafe { call_at!(address, ($($argument: $type),*) -> $result) })
+        unnoticed(|| REAL.address()).flatten().map(|address| unsafe { call_at!(address, ($($argument: $type),*) -> $result) })
     }};
 }
 
 struct Real {
     name: &'static str,
-    /// The provider keeps its library loaded.
-    found: Published<(usize, Provider)>,
+    found: Published<usize>,
     next_search_ns: AtomicU64,
     loads_at_last_search: AtomicU64,
 }
@@ -45,13 +44,10 @@ impl Real {
     }
 
     fn address(&self) -> Option<usize> {
-        self.found
-            .get()
-            .or_else(|| self.search())
-            .map(|found| found.0)
+        self.found.get().or_else(|| self.search()).copied()
     }
 
-    fn search(&self) -> Option<&'static (usize, Provider)> {
+    fn search(&self) -> Option<&'static usize> {
         let now_ns = clock::boot_ns();
         if now_ns < self.next_search_ns.load(Relaxed) {
             return None;
@@ -60,10 +56,10 @@ impl Real {
         if loads != self.loads_at_last_search.load(Relaxed)
             && let Some(provider) = Provider::find(self.name, 0)
         {
-            return Some(
-                self.found
-                    .get_or_set(Box::leak(Box::new((provider.address(self.name), provider)))),
-            );
+            let address = provider.address(self.name);
+            // Its users are bound to us, so the loader does not know that they need it.
+            libraries::keep_loaded(address);
+            return Some(self.found.get_or_init(|| address));
         }
         // Only now, so that no other thread skips a library that this search was about to find.
         self.loads_at_last_search.store(loads, Relaxed);
@@ -78,7 +74,7 @@ impl Real {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn roctxMarkA(message: *const c_char) {
     // SAFETY: as the caller promises.
-    guarded(|| ranges::mark(unsafe { text(message) }));
+    unnoticed(|| ranges::mark(unsafe { text(message) }));
     real!("roctxMarkA"(message: *const c_char) -> ());
 }
 
@@ -87,13 +83,13 @@ pub unsafe extern "C" fn roctxMarkA(message: *const c_char) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn roctxRangePushA(message: *const c_char) -> c_int {
     // SAFETY: as the caller promises.
-    let depth = guarded(|| ranges::push(unsafe { text(message) }));
+    let depth = unnoticed(|| ranges::push(unsafe { text(message) }));
     real!("roctxRangePushA"(message: *const c_char) -> c_int).unwrap_or(depth.unwrap_or(0) as c_int)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn roctxRangePop() -> c_int {
-    let depth = guarded(ranges::pop).flatten();
+    let depth = unnoticed(ranges::pop).flatten();
     real!("roctxRangePop"() -> c_int).unwrap_or(depth.map_or(-1, |depth| depth as c_int))
 }
 
@@ -105,26 +101,26 @@ pub unsafe extern "C" fn roctxRangeStartA(message: *const c_char) -> u64 {
     let id = real!("roctxRangeStartA"(message: *const c_char) -> u64)
         .unwrap_or_else(|| LAST_ID.fetch_add(1, Relaxed) + 1);
     // SAFETY: as the caller promises.
-    guarded(|| is_wanted().then(|| ranges::start(id, unsafe { text(message) })));
+    unnoticed(|| is_wanted().then(|| ranges::start(id, unsafe { text(message) })));
     id
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn roctxRangeStop(id: u64) {
-    guarded(|| ranges::stop(id));
+    unnoticed(|| ranges::stop(id));
     real!("roctxRangeStop"(id: u64) -> ());
 }
 
 /// Pauses recording for the whole process, whichever thread is named.
 #[unsafe(no_mangle)]
 pub extern "C" fn roctxProfilerPause(thread: u64) -> c_int {
-    guarded(control::pause);
+    unnoticed(control::pause);
     real!("roctxProfilerPause"(thread: u64) -> c_int).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn roctxProfilerResume(thread: u64) -> c_int {
-    guarded(control::resume);
+    unnoticed(control::resume);
     real!("roctxProfilerResume"(thread: u64) -> c_int).unwrap_or(0)
 }
 

@@ -2,10 +2,11 @@
 
 mod environment;
 
-use crate::failure::{self, guarded};
+use crate::failure::{self, guarded, unnoticed};
 use crate::hooks;
 use crate::record::{self, Recorder};
 use crate::session::Session;
+use crate::steering::control;
 use crate::sys::runtime::Runtime;
 use crate::sys::{clock, libraries};
 use hsa_abi::table::ApiTable;
@@ -51,7 +52,7 @@ pub fn settings() -> &'static Settings {
 
 #[cfg_attr(test, expect(dead_code))]
 extern "C" fn on_library_load() {
-    guarded(environment::prepare);
+    unnoticed(environment::prepare);
     // SAFETY: the handler is a plain function of a library that is never unloaded.
     unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
 }
@@ -60,6 +61,7 @@ extern "C" fn on_library_load() {
 extern "C" fn in_forked_child() {
     Session::forget();
     record::forget();
+    control::after_fork();
 }
 
 /// Runs after the program's own exit handlers. Work still in flight is left unfinished.

@@ -33,6 +33,9 @@ pub struct Lane {
     /// Whether the queue has a single producer, and then which thread last was it.
     pub(super) is_single: AtomicBool,
     pub(super) producer: AtomicU64,
+    /// Whether the program stores the write index instead of adding to it. It then picks and fills
+    /// slots before we hear of them, so a tag that it has not asked for could take one.
+    pub(super) has_stored_index: AtomicBool,
     /// Whether kernels submit to the queue, as with OpenCL's device-side enqueue.
     pub(super) is_fed_by_device: AtomicBool,
 }
@@ -66,6 +69,7 @@ impl Lane {
             id: AtomicU32::new(0),
             is_single: AtomicBool::new(false),
             producer: AtomicU64::new(0),
+            has_stored_index: AtomicBool::new(false),
             is_fed_by_device: AtomicBool::new(false),
         }
     }

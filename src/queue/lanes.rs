@@ -83,6 +83,7 @@ impl Lanes {
         lane.is_single.store(kind == QUEUE_TYPE_SINGLE, Relaxed);
         lane.producer
             .store(with_local(|local| local.identity()), Relaxed);
+        lane.has_stored_index.store(false, Relaxed);
         lane.is_fed_by_device.store(false, Relaxed);
         lane.queue.set(queue);
         if let Some(meter) = &lane.meter {

@@ -18,6 +18,7 @@ use std::sync::atomic::Ordering::Release;
 pub use submitter::Submitter;
 
 /// Rises whenever submitters must look again at their queue and at the user's choices.
+/// Both revisions release the change here, for the submitter's acquire before each packet.
 static PLAN_REVISION: AtomicU64 = AtomicU64::new(1);
 /// Rises whenever a kernel object's address may have come to mean another kernel.
 static CODE_REVISION: AtomicU64 = AtomicU64::new(0);

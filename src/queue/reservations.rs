@@ -109,6 +109,16 @@ impl Producer {
         with_local(find).unwrap_or(Self::UNSEEN)
     }
 
+    /// The same, for a thread that is about to store the write index.
+    pub fn storing_index_of(address: u64) -> Self {
+        if !with_local(|local| local.is_producer_of(address))
+            && let Some(lane) = Session::current().and_then(|session| session.lanes.of(address))
+        {
+            lane.has_stored_index.store(true, Relaxed);
+        }
+        Self::of(address)
+    }
+
     #[inline(always)]
     pub fn reserved_one(self, index: u64) {
         self.reservations.note(index, self.context);
@@ -124,10 +134,7 @@ impl Producer {
 #[inline(never)]
 fn look_up(local: &Local, address: u64) -> Option<Producer> {
     let (session, revision) = (Session::current()?, thread::revision());
-    let queue = session.lanes.of(address).map(|lane| LastQueue {
-        lane,
-        id: lane.queue_id(),
-    });
+    let queue = session.lanes.of(address).map(LastQueue::of);
     local.set_last_queue(queue);
     let mut producer = Producer::UNSEEN;
     if let Some(queue @ LastQueue { lane, .. }) = queue {

@@ -1,7 +1,6 @@
 //! Profiling tags: markers that a thread submits to a queue as any producer would.
 
 use super::Lane;
-
 use crate::record::thread::{LastQueue, Local, with_local};
 use crate::session::Session;
 use crate::steering::control;
@@ -29,11 +28,22 @@ pub struct TagRequest {
     pub label: u32,
 }
 
+impl TagRequest {
+    /// An empty barrier, with the request in its reserved fields.
+    fn packet(self) -> Packet {
+        let mut packet = Packet::barrier(true, 0);
+        packet.0[0] |= self.id << 16;
+        packet.0[6] = REQUEST | u64::from(self.label);
+        packet
+    }
+}
+
 #[derive(Default)]
 struct Kept {
+    /// Released last by [`Tags::add`], for the acquire in [`Tags::kept`].
     id: AtomicU64,
     gpu: AtomicU32,
-    /// 0 while the GPU has not come to it.
+    /// 0 while the GPU has not come to it. [`Tags::ended`] releases it, and [`time`] acquires it.
     tick: AtomicU64,
 }
 
@@ -72,10 +82,8 @@ impl Tags {
 pub fn tag(session: &Session, address: Option<u64>, label: &[u8]) -> Result<u64, &'static str> {
     with_local(|local| {
         let queue = match address {
-            Some(address) => session.lanes.of(address).map(|lane| LastQueue { lane, id: lane.queue_id() }).ok_or("that queue is not traced: it is cooperative, destroyed, or not a GPU's")?,
-            None => local.last_queue().filter(|_| !local.thread(session.recorder).is_worker).ok_or(
-                "this thread has not submitted to a queue; launch a kernel first. Under OpenCL or AMD_DIRECT_DISPATCH=0 a runtime thread submits, so a queue must be named",
-            )?,
+            Some(address) => named_queue(session, address)?,
+            None => own_queue(session, local)?,
         };
         if !is_producer(local, queue.lane) {
             return Err(
@@ -92,6 +100,18 @@ pub fn tag(session: &Session, address: Option<u64>, label: &[u8]) -> Result<u64,
         }
         Ok(request.id)
     })
+}
+
+fn named_queue(session: &Session, address: u64) -> Result<LastQueue, &'static str> {
+    let queue = session.lanes.of(address).map(LastQueue::of);
+    queue.ok_or("that queue is not traced: it is cooperative, destroyed, or not a GPU's")
+}
+
+fn own_queue(session: &Session, local: &Local) -> Result<LastQueue, &'static str> {
+    let is_worker = local.thread(session.recorder).is_worker;
+    local.last_queue().filter(|_| !is_worker).ok_or(
+        "this thread has not submitted to a queue; launch a kernel first. Under OpenCL or AMD_DIRECT_DISPATCH=0 a runtime thread submits, so a queue must be named",
+    )
 }
 
 /// The time of a tag in `CLOCK_BOOTTIME` ns, or nothing if the GPU has not come to it yet.
@@ -147,22 +167,25 @@ pub(super) fn mark_waiting_edges(local: &Local, queue: LastQueue) {
         .for_each(|label| submit_edge(local, queue, label));
 }
 
-/// The request in a barrier-AND packet, if it is one.
+/// The request in a packet, if it is one. All of the packet must match: a program that leaves
+/// reserved words alone sends an old request's along when it reuses that slot.
 #[inline]
 pub(super) fn recognise(packet: &Packet) -> Option<TagRequest> {
-    (packet.0[6] >> 32 << 32 == REQUEST).then(|| TagRequest {
+    let request = TagRequest {
         id: packet.0[0] >> 16,
         label: packet.0[6] as u32,
-    })
+    };
+    (*packet == request.packet()).then_some(request)
 }
 
 /// The program did not ask for this tag, so it must not wait for room: that could be for ever.
 fn submit_edge(local: &Local, queue: LastQueue, label: u32) {
     let lane = queue.lane;
-    if lane.gpu.is_in(control::recorded_gpus())
-        && !(is_producer(local, lane)
-            && try_submit(local, queue, TagRequest { id: 0, label }) == Some(true))
-    {
+    if !lane.gpu.is_in(control::recorded_gpus()) {
+        return;
+    }
+    let may_submit = is_producer(local, lane) && !lane.has_stored_index.load(Relaxed);
+    if !may_submit || try_submit(local, queue, TagRequest { id: 0, label }) != Some(true) {
         lane.binding()
             .inspect(|binding| _ = binding.counters[queue::MARKERS_DROPPED].fetch_add(1, Relaxed));
     }
@@ -187,10 +210,7 @@ fn try_submit(local: &Local, queue: LastQueue, request: TagRequest) -> Option<bo
         }
         if ring.try_reserve(index) {
             lane.reservations.note(index, context);
-            let mut packet = Packet::barrier(true, 0);
-            packet.0[0] |= request.id << 16;
-            packet.0[6] = REQUEST | u64::from(request.label);
-            ring.publish(index, packet);
+            ring.publish(index, request.packet());
             lane.meter
                 .as_ref()
                 .map_or_else(|| ring.ring(index), |meter| meter.ring_doorbell(ring));

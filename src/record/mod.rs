@@ -48,6 +48,7 @@ pub struct Recorder {
 pub fn forget() {
     CURRENT.set(None);
     ranges::forget_process_wide();
+    thread::with_local(thread::Local::forget_queue);
     thread::revise_contexts();
 }
 

@@ -83,10 +83,7 @@ pub fn pop() -> Option<usize> {
 
 /// Opens a process-wide range under an id that rises with each call.
 pub fn start(id: u64, label: &[u8]) {
-    let ranges = PROCESS_WIDE
-        .get()
-        .unwrap_or_else(|| PROCESS_WIDE.get_or_set(Box::leak(Box::default())));
-    let mut open = lock(ranges);
+    let mut open = lock(PROCESS_WIDE.get_or_init(Mutex::default));
     if open.len() >= MOST_OPEN {
         return warn_too_many();
     }

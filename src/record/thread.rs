@@ -10,7 +10,8 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-/// Rises whenever something changes that threads have cached.
+/// Rises whenever something changes that threads have cached. [`revise_contexts`] releases the
+/// change, and [`revision`] acquires it.
 static REVISION: AtomicU64 = AtomicU64::new(1);
 
 /// Range edges before a thread's first packet that still get their tags.
@@ -32,6 +33,14 @@ pub struct LastQueue {
     pub lane: &'static Lane,
     /// The queue's id, since a lane goes on to serve other queues.
     pub id: u32,
+}
+
+impl LastQueue {
+    /// The queue that `lane` serves now.
+    pub fn of(lane: &'static Lane) -> Self {
+        let id = lane.queue_id();
+        Self { lane, id }
+    }
 }
 
 /// A thread's own state. It has no destructor: hooks run after those, and registering one takes
@@ -116,6 +125,12 @@ impl Local {
 
     pub fn set_last_queue(&self, queue: Option<LastQueue>) {
         self.last_queue.set(queue);
+    }
+
+    /// After `fork`, the queue and the labels' ids are those of the parent's trace.
+    pub(super) fn forget_queue(&self) {
+        self.last_queue.take();
+        self.waiting_edges.take();
     }
 
     pub fn add_waiting_edge(&self, label: u32) {

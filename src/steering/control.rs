@@ -4,13 +4,12 @@
 use crate::failure::lock;
 use crate::lifecycle::settings;
 use crate::session::Session;
-use crate::sys::clock;
+use crate::sys::{Published, clock};
 use hsatap_settings::{Serialize, Start};
 use hsatap_trace::format::record::Kind;
-use once_cell::sync::Lazy;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, MutexGuard};
 
 /// A mask that stands for all GPUs, however many there are.
 const ALL_GPUS: u64 = u64::MAX;
@@ -23,26 +22,45 @@ struct Choices {
     serialize: Serialize,
 }
 
-static CHOICES: Lazy<Mutex<Choices>> = Lazy::new(|| {
-    let settings = settings();
-    let starts_on = match settings.start {
-        Start::On => true,
-        Start::Paused => false,
-        Start::Window { delay, .. } => delay.is_zero(),
-    };
-    let recorded = if starts_on {
-        settings.devices.mask()
-    } else {
-        0
-    };
-    Mutex::new(Choices {
-        recorded,
-        claimed: 0,
-        serialize: settings.serialize.clone(),
-    })
-});
+impl Choices {
+    fn from_settings() -> Self {
+        let settings = settings();
+        let starts_on = match settings.start {
+            Start::On => true,
+            Start::Paused => false,
+            Start::Window { delay, .. } => delay.is_zero(),
+        };
+        Self {
+            recorded: if starts_on {
+                settings.devices.mask()
+            } else {
+                0
+            },
+            claimed: 0,
+            serialize: settings.serialize.clone(),
+        }
+    }
+}
 
-/// The recorded GPUs of the running runtime, for those who must not take a lock.
+static CHOICES: Published<Mutex<Choices>> = Published::none();
+
+fn choices() -> MutexGuard<'static, Choices> {
+    lock(CHOICES.get_or_init(|| Mutex::new(Choices::from_settings())))
+}
+
+/// In a forked child, a thread that was changing the choices is gone and will never unlock them.
+/// The child then starts again from the settings.
+pub fn after_fork() {
+    if CHOICES
+        .get()
+        .is_some_and(|choices| choices.try_lock().is_err())
+    {
+        CHOICES.set(None);
+    }
+}
+
+/// The recorded GPUs of the running runtime, for those who must not take a lock. [`apply`]
+/// releases this and the next, for the acquires in the two functions below.
 static RECORDED: AtomicU64 = AtomicU64::new(0);
 
 /// Whether serialising has been chosen, even if it rests while recording does.
@@ -71,7 +89,7 @@ pub fn begin_session(session: &Session) {
             .recorder
             .warn(hsatap_trace::NoteKind::Warning, &text);
     }
-    apply(session, &lock(&CHOICES));
+    apply(session, &choices());
 }
 
 pub fn pause() {
@@ -141,7 +159,7 @@ pub fn carry_out(command: &str) -> Result<(), String> {
 }
 
 fn change(edit: impl FnOnce(&mut Choices) -> Result<(), String>) -> Result<(), String> {
-    let mut choices = lock(&CHOICES);
+    let mut choices = choices();
     edit(&mut choices)?;
     Session::current().inspect(|session| apply(session, &choices));
     Ok(())

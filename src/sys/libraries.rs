@@ -56,6 +56,11 @@ pub fn own_module() -> Option<Module> {
     module_at(own_module as fn() -> _ as usize)
 }
 
+/// Keeps the module that holds `address` from ever being unloaded.
+pub fn keep_loaded(address: usize) {
+    std::mem::forget(module_at(address).and_then(|module| module.open()));
+}
+
 /// Where the functions that we export would have been found without us.
 pub struct Provider(Option<Library>);
 
@@ -74,10 +79,7 @@ impl Provider {
         });
         candidates.sort_by_key(|module| !module.contains(preferred));
         candidates.iter().find_map(|module| {
-            // SAFETY: with `RTLD_NOLOAD` nothing is loaded and no constructor runs.
-            let library =
-                unsafe { Library::open(Some(&module.path), RTLD_LAZY | libc::RTLD_NOLOAD) };
-            Some(Self(Some(library.ok()?)))
+            Some(Self(Some(module.open()?)))
                 .filter(|provider| module.contains(provider.address(probe)))
         })
     }
@@ -106,6 +108,12 @@ impl Module {
     pub fn is_named_like(&self, parts: &[&str]) -> bool {
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
         parts.iter().any(|part| name.contains(part))
+    }
+
+    /// A further reference to it, unless it has been unloaded meanwhile.
+    fn open(&self) -> Option<Library> {
+        // SAFETY: with `RTLD_NOLOAD` nothing is loaded and no constructor runs.
+        unsafe { Library::open(Some(&self.path), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()
     }
 
     /// # Safety

@@ -1,6 +1,7 @@
 //! Facts about this process and its threads, and starting threads of our own.
 
-use std::ffi::{CStr, c_void};
+use std::cell::Cell;
+use std::ffi::{CStr, c_int, c_void};
 use std::io;
 use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
@@ -22,6 +23,16 @@ pub fn host_name() -> String {
     // SAFETY: the length is the buffer's.
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
     String::from_utf8_lossy(super::runtime::until_nul(&name)).into_owned()
+}
+
+/// Runs `action`, and then gives `errno` its earlier value back.
+pub fn keeping_errno<T>(action: impl FnOnce() -> T) -> T {
+    // SAFETY: the place is this thread's own, and lasts as long as the thread.
+    let errno = unsafe { &*libc::__errno_location().cast::<Cell<c_int>>() };
+    let before = errno.get();
+    let result = action();
+    errno.set(before);
+    result
 }
 
 /// Lets this thread's short sleeps be short: by default the kernel adds up to 50 µs to each.

@@ -46,7 +46,8 @@ impl QueueRef<'_> {
         self.fields().doorbell
     }
 
-    /// How many packets the runtime has taken, which is its idea of the read index.
+    /// How many packets the runtime has taken, which is its idea of the read index. It releases that
+    /// after it has invalidated their slots.
     #[inline]
     pub fn forwarded(self) -> u64 {
         self.record().read_index.load(Acquire)
@@ -93,6 +94,7 @@ impl QueueRef<'_> {
             .zip(packet.0)
             .skip(1)
             .for_each(|(word, value)| word.store(value, Relaxed));
+        // Pairs with the runtime's acquire of the header, and with that in `is_ready`.
         words[0].store(packet.0[0], Release);
     }
 
@@ -123,6 +125,7 @@ impl QueueRef<'_> {
 /// Holds a queue for threads that have no promise from the program that it still exists.
 #[derive(Default)]
 pub struct QueueCell {
+    /// [`QueueCell::set`] releases the new queue's fields, and [`QueueCell::get`] acquires them.
     queue: AtomicPtr<Queue>,
     users: RwLock<()>,
 }

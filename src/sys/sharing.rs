@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 /// A reference to something that is never freed, since a hook may run at any time: during the
 /// runtime's shut-down, in static destructors, or after a thread's own data has gone.
+/// Setting releases the value's contents, and [`Published::get`] acquires them.
 pub struct Published<T: Sync + 'static>(AtomicPtr<T>);
 
 impl<T: Sync> Published<T> {
@@ -34,6 +35,12 @@ impl<T: Sync> Published<T> {
             Acquire,
         );
         self.get().unwrap_or(value)
+    }
+
+    /// The value; if there is none, one from `new`. Of racing threads one wins, and none waits.
+    pub fn get_or_init(&self, new: impl FnOnce() -> T) -> &'static T {
+        self.get()
+            .unwrap_or_else(|| self.get_or_set(Box::leak(Box::new(new()))))
     }
 }
 

@@ -53,7 +53,8 @@ pub struct Batch<S: Signal> {
     slots: [Slot<S>; BATCH],
     /// Slots in use. The submitter's release pairs with a harvester's acquire.
     published: AtomicUsize,
-    /// One bit for each slot that has been harvested.
+    /// One bit for each slot that has been harvested. Its release, like that of the epoch, pairs
+    /// with the acquire in [`Ticket::has_ended`].
     done: AtomicU64,
     /// Rises with every batch that the submitter begins, so it orders batches and dates tickets.
     epoch: AtomicU64,

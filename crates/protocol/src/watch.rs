@@ -55,6 +55,7 @@ const DESTROYED: u32 = 1 << 31;
 /// The watch over one signal handle. It outlives the signal, since handles are reused.
 pub struct Watch<S: Signal> {
     signal: &'static S,
+    /// The change to `ARMED` releases the next two fields, for the acquire in [`Watch::settle`].
     state: AtomicU64,
     subject: AtomicU64,
     mark_at_submission: AtomicU64,

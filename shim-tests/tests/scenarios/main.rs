@@ -2,6 +2,7 @@
 
 mod concurrency;
 mod deaths;
+mod harmless;
 mod hip;
 mod hot_path;
 mod lifecycle;

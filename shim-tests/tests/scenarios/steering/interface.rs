@@ -95,3 +95,14 @@ fn roctx_calls_succeed_without_a_real_library() {
         assert_eq!(Vec::from_iter(results).join(" "), "0 0 1 0 0 0 0 0 0 0 4 1");
     }
 }
+
+#[test]
+fn the_real_roctx_library_outlives_its_dlclose() {
+    let folder = TempDir::new().expect("a folder");
+    let real = compile(&folder, LIBRARY, "roctx.c", "libroctx64.so.4", &[]);
+    let scenario = Scenario::new(Stack::System, "hsa", "unloads_roctx").arg(real.display());
+    assert_eq!(
+        scenario.run().output.stdout,
+        "roctxRangePushA loaded\nroctxRangePushA closed\nunloads_roctx: done\n"
+    );
+}
