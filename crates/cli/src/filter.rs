@@ -16,7 +16,7 @@ pub struct FilterArgs {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     to: Option<Duration>,
     /// Keep these GPUs, such as 0,2-3
-    #[arg(long, value_name = "LIST", aliases = ["gpus", "devices"])]
+    #[arg(long, value_name = "LIST", aliases = ["gpus", "device", "devices"])]
     gpu: Option<Selection>,
     /// Keep the processes with these ids
     #[arg(long, value_name = "LIST", alias = "process")]
@@ -64,9 +64,16 @@ pub struct ReportArgs {
     /// The kernel with which each step begins [default: found from the order of kernels]
     #[arg(long, value_name = "PATTERN")]
     step: Option<Pattern>,
-    /// The most rows in a table; 0 shows all. JSON always has all
-    #[arg(long, value_name = "N", default_value_t = 10)]
+    /// The most rows in a table; 0 or `all` lifts the limit. JSON has none
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = parse_rows)]
     top: usize,
+}
+
+fn parse_rows(text: &str) -> Result<usize, &'static str> {
+    match text.trim() {
+        all if all.eq_ignore_ascii_case("all") => Ok(0),
+        number => number.parse().or(Err("expected a number of rows, or all")),
+    }
 }
 
 impl ReportArgs {

@@ -4,10 +4,13 @@
 mod commands;
 mod context;
 mod filter;
+mod folder;
+mod history;
 mod input;
 mod library;
 mod page;
 pub mod table;
+mod tips;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter};
@@ -23,9 +26,15 @@ pub use library::Library;
 /// The exit status after an error of use or input.
 const USAGE_ERROR: u8 = 2;
 
+const EXAMPLES: &str = "\
+Examples:
+  hsatap run -- ./program  trace it into hsatap.out
+  hsatap report            where its GPU time went
+  hsatap explain           why it is stuck";
+
 /// Trace the kernels of unmodified HIP, OpenCL and HSA programs on AMD GPUs
 #[derive(Parser)]
-#[command(name = "hsatap", version, max_term_width = 100)]
+#[command(name = "hsatap", version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,
@@ -38,7 +47,8 @@ pub fn definition() -> clap::Command {
 
 /// Runs the tool with this process's arguments and streams.
 pub fn main(library: Library) -> ExitCode {
-    let command = Cli::parse().command;
+    let parsed = Cli::try_parse().map_err(tips::add);
+    let command = parsed.unwrap_or_else(|error| error.exit()).command;
     let mut context = Context {
         out: &mut BufWriter::with_capacity(1 << 16, io::stdout()),
         err: &mut io::stderr(),
@@ -71,7 +81,7 @@ pub fn capture_at(
 ) -> Captured {
     let arguments = std::iter::once("hsatap".into()).chain(arguments.into_iter().map(Into::into));
     let (mut out, mut err) = (Vec::new(), Vec::new());
-    let status = match Cli::try_parse_from::<_, OsString>(arguments) {
+    let status = match Cli::try_parse_from::<_, OsString>(arguments).map_err(tips::add) {
         Ok(cli) => {
             let library = Library::Beside;
             execute(

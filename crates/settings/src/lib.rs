@@ -101,7 +101,12 @@ impl Settings {
         let mut problems = Vec::new();
         for (name, value) in vars {
             let name = name.to_string_lossy();
-            if !name.starts_with(variables::PREFIX) || text::unwrapped(&value).is_empty() {
+            // A name in the wrong case is reported too, unless it is none of ours in any case.
+            let is_ours = name.starts_with(variables::PREFIX)
+                || VARIABLES
+                    .iter()
+                    .any(|known| known.name.eq_ignore_ascii_case(&name));
+            if !is_ours || text::unwrapped(&value).is_empty() {
                 continue;
             }
             match Variable::named(&name) {

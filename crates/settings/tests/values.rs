@@ -224,6 +224,19 @@ fn an_unknown_name_gets_the_nearest_one_or_the_list() {
 }
 
 #[test]
+fn a_name_in_the_wrong_case_is_reported_but_a_strangers_is_not() {
+    let variables = [("hsatap_mode", "off"), ("hsatap_dir", "/opt")];
+    let (settings, problems) =
+        Settings::from_vars(variables.map(|(name, value)| (name.into(), value.into())));
+    assert_eq!((settings, problems.len()), (Settings::default(), 1));
+    assert!(
+        problems[0]
+            .to_string()
+            .ends_with("(did you mean HSATAP_MODE?)")
+    );
+}
+
+#[test]
 fn messages_stay_one_short_line() {
     let hostile = format!("a\n\x1b[2J{}", "(".repeat(100_000));
     for name in ["MODE", "INCLUDE", "WATCHDOG", "DEVICES", "RUN", "NEW\nLINE"] {

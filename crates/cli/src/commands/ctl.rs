@@ -13,7 +13,8 @@ use hsatap_trace::text::printable;
 use hsatap_trace::{Identity, ProcessState, control};
 use rustix::process::geteuid;
 
-use crate::Context;
+use crate::history::Numbered;
+use crate::{Context, input};
 
 /// Processes are asked this many at a time, so that silent ones share one wait.
 const BATCH: usize = 64;
@@ -24,7 +25,7 @@ const BATCH: usize = 64;
 /// give it.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The job's trace: a folder, or one process's file
+    /// The job's trace: a folder, FOLDER@N for one of its runs, or one process's file
     trace: PathBuf,
     /// What the job should do
     #[arg(ignore_case = true)]
@@ -32,7 +33,7 @@ pub struct Args {
     /// For serialize: all, none, or a pattern on kernel names
     kernels: Option<Serialize>,
     /// For start and stop: which GPUs, such as 0,2-3 [default: all]
-    #[arg(long, value_name = "LIST", value_parser = Selection::of_devices)]
+    #[arg(long, value_name = "LIST", aliases = ["device", "gpu", "gpus"], value_parser = Selection::of_devices)]
     devices: Option<Selection>,
     /// How long to wait for each process's answer
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
@@ -58,17 +59,17 @@ impl Args {
     /// The command as the job reads it, and what to say once it has.
     fn command(&self) -> Result<(String, String)> {
         let gpus = self.devices.clone().unwrap_or_default();
-        let on_gpus = |verb| {
+        let on_gpus = |verb, done| {
             (
                 format!("{verb} {}", gpus.mask()),
-                format!("{verb} done on GPUs: {gpus}"),
+                format!("{done} on GPUs: {gpus}"),
             )
         };
         Ok(match (self.action, &self.kernels, &self.devices) {
             (Action::Pause, None, None) => ("pause".into(), "paused".into()),
             (Action::Resume, None, None) => ("resume".into(), "resumed".into()),
-            (Action::Start, None, _) => on_gpus("start"),
-            (Action::Stop, None, _) => on_gpus("stop"),
+            (Action::Start, None, _) => on_gpus("start", "started"),
+            (Action::Stop, None, _) => on_gpus("stop", "stopped"),
             (Action::Serialize, Some(kernels), None) => (
                 format!("serialize {kernels}"),
                 format!("serializing {kernels}"),
@@ -118,20 +119,17 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
 }
 
 fn running_processes(args: &Args, context: &mut Context) -> Result<Vec<Identity>> {
-    let Listing {
-        id,
-        mut files,
-        other_runs,
-        skipped,
-    } = Listing::newest(&args.trace)?;
-    if other_runs > 0 {
-        context.note(format_args!(
-            "using the newest run ({id}); give a file to choose another"
-        ));
-    }
-    for error in skipped {
-        context.note(format_args!("left out: {error}"));
-    }
+    let mut files = match Numbered::parse(&args.trace) {
+        Some(numbered) => numbered.find()?.files,
+        None => {
+            let listing = Listing::newest(&args.trace)?;
+            input::note_other_runs(&args.trace, listing.other_runs, context);
+            for error in listing.skipped {
+                context.note(format_args!("left out: {error}"));
+            }
+            listing.files
+        }
+    };
     files.retain(|file| file.state == ProcessState::Running);
     ensure!(
         !files.is_empty(),

@@ -19,7 +19,7 @@ const SLOWER: u8 = 1;
 /// Show what changed between two runs in time, counts and completion order
 #[derive(clap::Args)]
 pub struct Args {
-    /// The earlier run: a trace file, a folder of them, or a rocprofv3 kernel_trace.csv
+    /// The earlier run: a trace file, a folder of them, FOLDER@N, or a rocprofv3 kernel_trace.csv
     a: PathBuf,
     /// The run to judge
     b: PathBuf,

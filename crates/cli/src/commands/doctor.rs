@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long, hide = true)]
     probe: bool,
     /// Check this command's runtime. The command is run until it starts one, and is then terminated
-    #[arg(last = true, value_name = "CMD")]
+    #[arg(trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
 }
 

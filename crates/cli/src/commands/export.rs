@@ -21,8 +21,8 @@ use crate::{Context, input};
 /// Write a trace in a format that other tools read
 #[derive(clap::Args)]
 pub struct Args {
-    /// A trace file, a folder of them, or a rocprofv3 kernel_trace.csv
-    trace: PathBuf,
+    #[command(flatten)]
+    trace: input::TraceArg,
     /// What to write
     #[arg(long, short, ignore_case = true)]
     format: Format,
@@ -45,7 +45,7 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
         "an export cannot go to the standard output; name a file"
     );
     let filter = args.filter.into_filter()?;
-    let run = input::open(&args.trace, context)?;
+    let run = args.trace.open(context)?;
     let scope = Scope::new(&run, &filter);
     ensure!(
         !scope.processes.is_empty(),

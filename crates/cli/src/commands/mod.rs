@@ -13,6 +13,7 @@ mod library;
 mod order;
 mod report;
 mod run;
+mod runs;
 
 macro_rules! commands {
     ($($name:ident => $module:ident,)*) => {
@@ -38,6 +39,7 @@ commands! {
     Explain => explain,
     Diff => diff,
     Export => export,
+    Runs => runs,
     Ctl => ctl,
     Doctor => doctor,
     Lib => library,

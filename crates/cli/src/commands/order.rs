@@ -1,7 +1,6 @@
 //! `hsatap order`.
 
 use std::io;
-use std::path::PathBuf;
 
 use hsatap_analysis::order::{Completion, Completions, Reason};
 use hsatap_analysis::{Scope, names};
@@ -23,8 +22,8 @@ const SHORTEST_NAME: usize = 16;
 /// kernel submitted after it.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A trace file, a folder of them, or a rocprofv3 kernel_trace.csv
-    trace: PathBuf,
+    #[command(flatten)]
+    trace: input::TraceArg,
     /// Print one JSON object for each kernel
     #[arg(long)]
     json: bool,
@@ -34,7 +33,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
     let filter = args.filter.into_filter()?;
-    let run = input::open(&args.trace, context)?;
+    let run = args.trace.open(context)?;
     let scope = Scope::new(&run, &filter);
     let mut completions = Completions::new(&scope).peekable();
     if completions.peek().is_none() {

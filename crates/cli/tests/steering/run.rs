@@ -135,6 +135,26 @@ fn flags_override_variables_and_reach_the_program() {
 }
 
 #[test]
+fn flags_are_taken_as_people_type_them() {
+    let flags = "run --mode off --mode light --gpu 1 --rank 2 --serialise all --stacks";
+    let place = Place::new();
+    let words: Vec<_> = flags.split(' ').chain(["printenv"]).collect();
+    let variables = succeeded(&mut place.hsatap(&words)).stdout;
+    for setting in [
+        "MODE=light",
+        "DEVICES=1",
+        "RANKS=2",
+        "SERIALIZE=all",
+        "STACKS=1",
+    ] {
+        assert!(
+            variables.contains(&format!("HSATAP_{setting}\n")),
+            "{variables}"
+        );
+    }
+}
+
+#[test]
 fn each_run_has_its_own_id_unless_it_shares_a_launch() {
     let place = Place::new();
     let id = |variables: &[(&str, &str)]| {
@@ -184,6 +204,9 @@ fn bad_settings_are_refused_before_the_program_runs() {
     );
     place.program("file", "", 0o644);
     assert_refused(&mut run(&["-o", "file/traces"]), 2, "is not a folder");
+    assert_refused(&mut run(&["-o", "/proc/traces"]), 2, "no file can be made");
+    assert_refused(&mut run(&["--include", "a", "--include", "b"]), 2, "'a|b'");
+    assert_refused(&mut run(&["--stacks", "1"]), 2, "write --stacks=1");
 }
 
 #[test]
@@ -197,8 +220,10 @@ fn a_program_that_cannot_start_ends_as_in_a_shell() {
         ("windows", 127, "write ./windows"),
         ("./windows", 127, "Windows line ends"),
         ("./orphan", 127, "interpreter"),
-        ("./data", 126, "Permission denied"),
-        ("/", 126, "Permission denied"),
+        ("./data", 126, "chmod +x"),
+        ("/", 126, "it is a folder"),
+        ("A=/b", 127, "variables go in front"),
+        ("./windows -x", 127, "leave out the quotes"),
     ] {
         assert_refused(&mut place.hsatap(&["run", program]), status, reason);
     }

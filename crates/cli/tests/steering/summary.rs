@@ -151,3 +151,34 @@ fn an_empty_or_missing_trace_has_a_reason() {
     plant(&place, "hsatap.out/a.hsatap", &[], LATER, [0, 0]);
     assert!(summary(&place, &[], &[]).contains("the trace is empty: the program"));
 }
+
+#[test]
+fn a_pattern_that_chose_nothing_is_pointed_out() {
+    let place = Place::new();
+    plant(&place, "hsatap.out/a.hsatap", &[], LATER, [1, 0]);
+    let said = summary(
+        &place,
+        &["--serialize", "scale,gemm", "--include", "^sca"],
+        &[],
+    );
+    assert!(
+        said.contains("HSATAP_SERIALIZE=scale,gemm matches no"),
+        "{said}"
+    );
+    assert!(!said.contains("HSATAP_INCLUDE"), "{said}");
+}
+
+#[test]
+fn commands_read_where_run_writes_unless_told_otherwise() {
+    let place = Place::new();
+    plant(&place, "hsatap.out/a.hsatap", &[], LATER, [1, 0]);
+    plant(&place, "t/0/a.hsatap", &[], LATER, [2, 0]);
+    let kernels = |output| {
+        let mut command = place.hsatap(&["order", "--json"]);
+        succeeded(command.env("HSATAP_OUTPUT", output))
+            .stdout
+            .lines()
+            .count()
+    };
+    assert_eq!(["", "t", "t/%r"].map(kernels), [1, 2, 2]);
+}

@@ -13,9 +13,11 @@ use hsatap_analysis::sites::Symbolizer;
 use hsatap_analysis::{Filter, Scope};
 use hsatap_explain::{Explanation, Options, explain};
 use hsatap_settings::parse_duration;
+use hsatap_trace::format::names::property::IMPORTED;
 use hsatap_trace::{Packet, Run, Trace};
 
 use crate::filter::FilterArgs;
+use crate::history::Numbered;
 use crate::{Context, input};
 
 /// Say why a job, live or dead, is stuck
@@ -26,8 +28,9 @@ use crate::{Context, input};
 /// Filters keep the queues that have such a kernel unfinished, and whatever holds those up.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The job's trace: a folder, or one process's file
-    trace: PathBuf,
+    /// The job's trace: a folder, FOLDER@N for one of its runs, or one process's file [default:
+    /// HSATAP_OUTPUT, or else hsatap.out]
+    trace: Option<PathBuf>,
     /// Print one JSON object; with --watch, one a line
     #[arg(long)]
     json: bool,
@@ -45,12 +48,19 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &mut Context) -> Result<u8> {
-    let run = input::open(&args.trace, context)?;
+    let path = input::or_default(args.trace.as_deref())?;
+    let run = input::open(&path, context)?;
+    ensure!(
+        !(run.traces.iter()).any(|trace| trace.process.properties.contains_key(IMPORTED)),
+        "a kernel_trace.csv holds only finished kernels, so it cannot show a hang; trace the job \
+         with `hsatap run`"
+    );
     let (id, symbolizer) = (run.id.clone(), RefCell::default());
     let mut explanation = args.explain(run, &symbolizer)?;
     if args.watch {
+        let folder = Numbered::parse(&path).map_or(&*path, |numbered| numbered.folder);
         // A later run in the same folder must not take this one's place.
-        let again = || args.explain(Run::open_named(&args.trace, &id)?, &symbolizer);
+        let again = || args.explain(Run::open_named(folder, &id)?, &symbolizer);
         explanation = watch::watch(explanation, again, &args, context)?;
     } else if args.json {
         writeln!(context.out, "{:#}", json::object(&explanation))?;

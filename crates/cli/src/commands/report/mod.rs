@@ -17,8 +17,8 @@ use crate::{Context, input};
 /// Show where the GPU time went
 #[derive(clap::Args)]
 pub struct Args {
-    /// A trace file, a folder of them, or a rocprofv3 kernel_trace.csv
-    trace: PathBuf,
+    #[command(flatten)]
+    trace: input::TraceArg,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -36,7 +36,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
     let filter = args.filter.into_filter()?;
-    let run = input::open(&args.trace, context)?;
+    let run = args.trace.open(context)?;
     let options = args.report.options();
     let report = match &args.html {
         None => report::build(&run, &filter, &options),

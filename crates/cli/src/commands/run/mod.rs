@@ -3,7 +3,6 @@
 #[allow(unsafe_code)]
 mod child;
 mod flags;
-mod folder;
 mod program;
 mod summary;
 
@@ -18,14 +17,13 @@ use std::time::SystemTime;
 use anyhow::Result;
 use hsatap_settings::{Launcher, Mode, RUN_VARIABLE, run_id};
 
-use crate::Context;
+use crate::{Context, folder};
 
 /// Run a program and trace its GPU work
 ///
 /// The program keeps its streams and gets the signals sent to hsatap, which ends as the program
 /// ended. A summary goes to the standard error. Each option overrides the variable of its name.
 #[derive(clap::Args)]
-#[command(args_override_self = true)]
 pub struct Args {
     #[command(flatten)]
     flags: flags::Flags,
@@ -37,6 +35,7 @@ pub struct Args {
 pub fn run(args: Args, context: &mut Context) -> Result<u8> {
     let settings = args.flags.settings()?;
     let name = &args.command[0];
+    args.flags.check_program(name)?;
     program::check(name)?;
     let folder = folder::Template::new(&settings.output)?;
     if settings.mode != Mode::Off {
@@ -94,6 +93,7 @@ fn preload(library: &Path) -> OsString {
 fn could_not_start(context: &mut Context, name: &OsStr, error: &io::Error) -> u8 {
     let (reason, status) = match error.kind() {
         io::ErrorKind::NotFound => (program::why_not_found(name), 127),
+        io::ErrorKind::PermissionDenied => (program::why_denied(name), 126),
         _ => (error.to_string(), 126),
     };
     context.note(format_args!("cannot run {}: {reason}", name.display()));

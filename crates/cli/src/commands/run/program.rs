@@ -43,12 +43,37 @@ pub fn why_not_found(name: &OsStr) -> String {
             }
             _ => "its interpreter or dynamic loader is missing".into(),
         },
+        None if is_assignment(name) => "variables go in front of `hsatap run`".into(),
+        None if name.as_bytes().contains(&b' ') && !Path::new(name).is_file() => {
+            "no such file; if it holds arguments, leave out the quotes".into()
+        }
         None if name.as_bytes().contains(&b'/') => "no such file".into(),
         None if Path::new(name).is_file() => {
             format!("it is not in PATH; write ./{}", name.display())
         }
         None => "command not found".into(),
     }
+}
+
+/// Why the kernel refused to run it.
+pub fn why_denied(name: &OsStr) -> String {
+    let path = Path::new(name);
+    if path.is_dir() {
+        "it is a folder".into()
+    } else if path.is_file() && access(path, Access::EXEC_OK).is_err() {
+        "it is not executable; use chmod +x, or put its interpreter in front".into()
+    } else {
+        "permission denied".into()
+    }
+}
+
+/// Whether a shell would take the word for `NAME=value`.
+fn is_assignment(word: &OsStr) -> bool {
+    word.to_string_lossy()
+        .split_once('=')
+        .is_some_and(|(name, _)| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        })
 }
 
 /// The file that `execvp` would run.

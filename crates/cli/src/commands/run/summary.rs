@@ -1,18 +1,17 @@
 //! What `hsatap run` says when the program has ended.
 
 use std::collections::BTreeSet;
-use std::env;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use hsatap_settings::{Launcher, Mode, Settings};
+use hsatap_settings::{Launcher, Mode, Pattern, Serialize, Settings};
 use hsatap_trace::run::{Listing, identify_all};
 use hsatap_trace::{Accounting, Identity, ProcessState, Run};
 
-use super::folder::Template;
 use crate::Context;
+use crate::folder::{Template, for_shell};
 use crate::units::count;
 
 /// A program that has ended.
@@ -78,6 +77,7 @@ impl Job {
                 trace.process.pid
             )
         }));
+        lines.extend(self.idle_patterns(run));
         if let Some(reason) = run.why_empty() {
             lines.push(format!("the trace is empty: {reason}"));
         } else if kernels.unfinished > 0 || self.status.signal().is_some() {
@@ -86,6 +86,29 @@ impl Job {
             lines.push(format!("next: hsatap report {place}"));
         }
         lines
+    }
+
+    /// A line for each pattern that was to choose kernels and chose none.
+    fn idle_patterns(&self, run: &Run) -> impl Iterator<Item = String> {
+        let serialize = match &self.settings.serialize {
+            Serialize::Matching(pattern) => Some(pattern),
+            _ => None,
+        };
+        let is_idle = |pattern: &&Pattern| {
+            let mut kernels = run.traces.iter().flat_map(|trace| trace.kernels.values());
+            run.accounting().submitted > 0
+                && !kernels.any(|kernel| {
+                    pattern.is_match(&kernel.name) || pattern.is_match(&kernel.raw_name)
+                })
+        };
+        [("HSATAP_INCLUDE", self.settings.include.as_ref()), ("HSATAP_SERIALIZE", serialize)]
+            .into_iter()
+            .filter_map(move |(name, pattern)| {
+                let pattern = pattern.filter(is_idle)?;
+                Some(format!(
+                    "{name}={pattern} matches no recorded kernel; case counts, and several names are written 'a|b'"
+                ))
+            })
     }
 
     /// The folder to give to the other commands.
@@ -166,19 +189,4 @@ fn accounting(kernels: Accounting) -> String {
         count(submitted),
         count(timed)
     )
-}
-
-/// The path as it would be typed here.
-fn for_shell(path: &Path) -> String {
-    let here = env::current_dir()
-        .ok()
-        .filter(|here| here.parent().is_some());
-    let short = here
-        .and_then(|here| path.strip_prefix(here).ok())
-        .unwrap_or(path);
-    let text = match short.to_string_lossy() {
-        text if text.is_empty() || text.starts_with('-') => format!("./{text}"),
-        text => text.into(),
-    };
-    shlex::try_quote(&text).map_or_else(|_| text.clone(), Into::into)
 }

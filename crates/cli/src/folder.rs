@@ -7,7 +7,6 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use hsatap_settings::{Launcher, expand_output};
-use rustix::fs::{Access, access};
 
 /// An absolute `HSATAP_OUTPUT`, which holds wherever the program goes.
 pub struct Template(PathBuf);
@@ -62,7 +61,15 @@ impl Template {
         let existing = root.ancestors().find(|path| path.exists()).unwrap_or(&root);
         let check = || {
             ensure!(existing.is_dir(), "{} is not a folder", existing.display());
-            Ok(access(existing, Access::WRITE_OK | Access::EXEC_OK)?)
+            // Permissions alone would promise root anything.
+            tempfile::tempfile_in(existing).map_err(|error| {
+                anyhow::anyhow!(
+                    "no file can be made in {} ({})",
+                    existing.display(),
+                    error.kind()
+                )
+            })?;
+            Ok(())
         };
         check().map_err(|cause: anyhow::Error| {
             anyhow::anyhow!(
@@ -127,4 +134,19 @@ impl Part {
             .filter(|path| path.is_dir())
             .collect()
     }
+}
+
+/// The path as it would be typed here.
+pub fn for_shell(path: &Path) -> String {
+    let here = env::current_dir()
+        .ok()
+        .filter(|here| here.parent().is_some());
+    let short = here
+        .and_then(|here| path.strip_prefix(here).ok())
+        .unwrap_or(path);
+    let text = match short.to_string_lossy() {
+        text if text.is_empty() || text.starts_with('-') => format!("./{text}"),
+        text => text.into(),
+    };
+    shlex::try_quote(&text).map_or_else(|_| text.clone(), Into::into)
 }
