@@ -8,13 +8,16 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import inspect
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 # `range` is left out, so that a star import does not hide the built-in.
 __all__ = ["Error", "is_loaded", "mark", "start", "stop"]
 
 _MAX_GPUS = 64
+_Function = TypeVar("_Function", bound="Callable[..., Any]")
 
 
 class Error(RuntimeError):
@@ -53,6 +56,15 @@ class range(contextlib.ContextDecorator):
     def __init__(self, label: str) -> None:
         self._label = _encode(label)
 
+    def __call__(self, function: _Function) -> _Function:
+        suspends = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+        if any(test(function) for test in suspends):
+            raise TypeError(
+                "the range would end before a coroutine or generator has begun to run; "
+                "put `with hsatap.range(...)` around the launches inside it"
+            )
+        return super().__call__(function)
+
     def __enter__(self) -> None:
         if _library is not None:
             _library.roctxRangePushA(self._label)
@@ -88,6 +100,8 @@ def _call_on_gpus(function: str, devices: int | Iterable[int] | None) -> None:
 def _mask(devices: int | Iterable[int] | None) -> int:
     if devices is None:
         return (1 << _MAX_GPUS) - 1
+    if isinstance(devices, (str, bytes)):
+        raise TypeError(f"give GPUs as numbers, such as 0 or [0, 1], not {devices!r}")
     given = devices if isinstance(devices, Iterable) else [devices]
     numbers = {operator.index(device) for device in given}
     if not numbers or not all(0 <= number < _MAX_GPUS for number in numbers):

@@ -46,9 +46,22 @@ class Untraced(unittest.TestCase):
 
     def test_mistakes_show_before_tracing_is_turned_on(self):
         self.assertRaises(TypeError, hsatap.range, print)
-        self.assertRaises(TypeError, hsatap.start, "0,1")
+        self.assertRaisesRegex(TypeError, "as numbers", hsatap.start, "0,1")
         for devices in (-1, [64], []):
             self.assertRaises(ValueError, hsatap.start, devices)
+
+    def test_functions_that_suspend_cannot_be_decorated(self):
+        async def coroutine():
+            pass
+
+        def generator():
+            yield
+
+        async def both():
+            yield
+
+        for function in (coroutine, generator, both):
+            self.assertRaisesRegex(TypeError, "inside it", hsatap.range("step"), function)
 
     def test_it_is_typed(self):
         self.assertTrue((files(hsatap) / "py.typed").is_file())

@@ -166,6 +166,10 @@ fn a_pattern_that_chose_nothing_is_pointed_out() {
         "{said}"
     );
     assert!(!said.contains("HSATAP_INCLUDE"), "{said}");
+    let is_blamed = |start| {
+        summary(&place, &["--include", "gemm", "--start", start], &[]).contains("matches no")
+    };
+    assert_eq!(["on", "paused"].map(is_blamed), [true, false]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use hsatap_settings::{Launcher, Mode, Pattern, Serialize, Settings};
+use hsatap_settings::{Launcher, Mode, Pattern, Serialize, Settings, Start};
 use hsatap_trace::run::{Listing, identify_all};
 use hsatap_trace::{Accounting, Identity, ProcessState, Run};
 
@@ -90,23 +90,28 @@ impl Job {
 
     /// A line for each pattern that was to choose kernels and chose none.
     fn idle_patterns(&self, run: &Run) -> impl Iterator<Item = String> {
-        let serialize = match &self.settings.serialize {
-            Serialize::Matching(pattern) => Some(pattern),
+        // The trace lacks the names of kernels that were left out for any other reason.
+        let (settings, counts) = (&self.settings, run.accounting());
+        let only_filter =
+            settings.start == Start::On && settings.devices.is_all() && settings.exclude.is_none();
+        let include = settings.include.as_ref().filter(|_| only_filter);
+        let serialize = match &settings.serialize {
+            Serialize::Matching(pattern) if counts.filtered == 0 => Some(pattern),
             _ => None,
         };
-        let is_idle = |pattern: &&Pattern| {
+        let is_idle = move |pattern: &&Pattern| {
             let mut kernels = run.traces.iter().flat_map(|trace| trace.kernels.values());
-            run.accounting().submitted > 0
+            counts.submitted > 0
                 && !kernels.any(|kernel| {
                     pattern.is_match(&kernel.name) || pattern.is_match(&kernel.raw_name)
                 })
         };
-        [("HSATAP_INCLUDE", self.settings.include.as_ref()), ("HSATAP_SERIALIZE", serialize)]
+        [("HSATAP_INCLUDE", include), ("HSATAP_SERIALIZE", serialize)]
             .into_iter()
             .filter_map(move |(name, pattern)| {
                 let pattern = pattern.filter(is_idle)?;
                 Some(format!(
-                    "{name}={pattern} matches no recorded kernel; case counts, and several names are written 'a|b'"
+                    "{name}={pattern} matches no kernel; case counts, and several names are written 'a|b'"
                 ))
             })
     }
