@@ -163,13 +163,18 @@ impl Run {
                     .iter()
                     .map(|damage| format!("{path}: {damage}")),
             );
-            if trace.chunks_missed() > 0 {
-                warnings.push(format!(
-                    "{path}: some of the oldest records went away while the file was being read"
-                ));
-            }
         }
         warnings
+    }
+
+    /// A sentence if records have gone away since the run was opened. Ask after reading them.
+    pub fn overtaken(&self) -> Option<String> {
+        let lost = self.traces.iter().any(|trace| trace.chunks_missed() > 0);
+        lost.then(|| {
+            "The job overwrote some of its oldest kernels while they were being read, so they are \
+             missing here; pause it with `hsatap ctl`, or raise HSATAP_MAX_SIZE."
+                .into()
+        })
     }
 
     /// If no process recorded a kernel, a printable sentence that says why.

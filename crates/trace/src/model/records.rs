@@ -145,7 +145,7 @@ impl Comparison {
         }
     }
 
-    pub(crate) fn from_words(condition: u64, value: u64, mask: u64) -> Self {
+    pub fn from_words(condition: u64, value: u64, mask: u64) -> Self {
         use Condition::*;
         let condition = [Equal, NotEqual, Less, AtLeast][condition as usize & 3];
         Self {

@@ -27,6 +27,11 @@ impl Trace {
             format!(
                 "the file had no room to keep {lost}; free some disk space or raise HSATAP_MAX_SIZE"
             )
+        } else if let Some(devices) = self.devices_that_exclude_all() {
+            let (devices, gpus) = (printable(devices), count(self.gpus.len() as u64, "GPU"));
+            format!(
+                "nothing ran on a GPU of HSATAP_DEVICES={devices}{yet}; the runtime shows {gpus}, numbered from 0"
+            )
         } else if !changes.is_empty() && changes.iter().all(|change| change.gpu_mask == 0) {
             format!(
                 "recording was paused all the time{yet}; see HSATAP_START, or resume it with `hsatap ctl`"
@@ -56,5 +61,14 @@ impl Trace {
             let queues = count(self.queues.len() as u64, "queue");
             format!("the program created {queues} but submitted no kernel{yet}")
         })
+    }
+
+    /// The choice of GPUs, if one was made and no pause can be why nothing was recorded.
+    fn devices_that_exclude_all(&self) -> Option<&str> {
+        let variable = |name| self.process.environment().find(|it| it.0 == name);
+        let others = ["HSATAP_START", "HSATAP_INCLUDE", "HSATAP_EXCLUDE"];
+        let is_alone = others.into_iter().all(|name| variable(name).is_none());
+        let (_, devices) = variable("HSATAP_DEVICES")?;
+        (is_alone && self.accounting.filtered > 0).then_some(devices)
     }
 }

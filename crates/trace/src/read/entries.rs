@@ -2,7 +2,7 @@
 
 use super::index::id;
 use super::source::{Chunk, Source};
-use crate::format::names::{Head, Kind};
+use crate::format::names::{Head, Kind, queue, thread};
 use crate::{Table, Text};
 use std::collections::{BTreeMap, HashMap};
 use std::io;
@@ -64,7 +64,9 @@ impl Entries {
         {
             let head = Head::decode(first);
             let intact = |entry: &&[[u8; 8]]| {
-                head.id != 0 && head.encode(entry[1..=head.fixed_words].iter().map(value)) == first
+                head.id != 0
+                    && length(head) > least_words(head.kind)
+                    && head.encode(entry[1..=head.fixed_words].iter().map(value)) == first
             };
             if let Some(entry) = words.get(..length(head)).filter(intact) {
                 self.words.extend(entry.iter().map(value));
@@ -133,6 +135,25 @@ impl Entries {
         }
         properties
     }
+}
+
+/// The words after the head that every writer gives a kind. Shorter entries count as damaged:
+/// a file full of them would take a hundred times its size in memory.
+fn least_words(kind: u8) -> usize {
+    const LEAST: [(Kind, usize); 10] = [
+        (Kind::Text, 1),
+        (Kind::Queue, 5 + queue::LIVE_WORDS),
+        (Kind::Kernel, 9),
+        (Kind::Launch, 10),
+        (Kind::Thread, 3 + thread::LIVE_WORDS),
+        (Kind::Context, 4),
+        (Kind::Range, 3),
+        (Kind::Module, 5),
+        (Kind::Fault, 10),
+        (Kind::Note, 3),
+    ];
+    let known = LEAST.iter().find(|known| known.0 as u8 == kind);
+    known.map_or(0, |known| known.1)
 }
 
 fn length(head: Head) -> usize {

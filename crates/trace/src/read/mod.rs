@@ -109,6 +109,17 @@ impl Trace {
         self.source.missed.load(Relaxed)
     }
 
+    /// Whether a stretch of its kernels is missing, so that those on record cannot be numbered.
+    /// Kernels that were left out by name or by GPU leave no such hole.
+    pub fn has_holes(&self) -> bool {
+        let mut masks = self.recording_changes.iter().map(|change| change.gpu_mask);
+        let first = masks.next();
+        let was_switched = masks.any(|mask| Some(mask) != first);
+        self.accounting.overwritten > 0
+            || (was_switched && self.accounting.filtered > 0)
+            || self.chunks_missed() > 0
+    }
+
     /// The last time at which the process is known to have lived.
     pub fn end_ns(&self) -> u64 {
         self.process

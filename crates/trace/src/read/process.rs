@@ -26,6 +26,7 @@ pub struct Identity {
     pub pid: u32,
     pub rank: Option<u32>,
     pub world_size: Option<u32>,
+    pub command: Vec<String>,
     pub state: ProcessState,
     pub start_unix_ns: u64,
 }
@@ -41,6 +42,7 @@ impl Identity {
             pid,
             rank,
             world_size,
+            command,
             state,
             start_unix_ns,
             ..
@@ -52,6 +54,7 @@ impl Identity {
             pid,
             rank,
             world_size,
+            command,
             state,
             start_unix_ns,
         })

@@ -7,6 +7,7 @@ use crate::format::names::{Kind, queue, queue_flags, signal, thread};
 use crate::model::*;
 use crate::text::demangle;
 use crate::{FaultKind, NoteKind};
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -15,6 +16,9 @@ use std::sync::Arc;
 
 /// Ranges nested deeper than this are shown as outermost, so that walking up stays cheap.
 const MAX_RANGE_DEPTH: u32 = 4096;
+/// Demangled names may take this much, plus a multiple of their symbols. The rest stay mangled.
+const DEMANGLED_BYTES: usize = 64 << 20;
+const DEMANGLED_GROWTH: usize = 8;
 const MAX_ARCHITECTURE_BYTES: usize = 256;
 
 fn nonzero(word: u64) -> Option<u64> {
@@ -64,6 +68,7 @@ pub fn queue(entry: Entry) -> Queue {
 
 pub fn kernels(entries: &Entries, texts: &mut Texts, gpus: &BTreeMap<u32, Gpu>) -> Table<Kernel> {
     let mut demangled = HashMap::<u64, (Text, bool)>::new();
+    let mut room = DEMANGLED_BYTES;
     let mut kernels = entries.table(Kind::Kernel, |entry| {
         let [
             symbol,
@@ -80,7 +85,10 @@ pub fn kernels(entries: &Entries, texts: &mut Texts, gpus: &BTreeMap<u32, Gpu>) 
         let named = !symbol_text.is_empty();
         let (raw_name, (name, is_collective)) = if named {
             let name = demangled.entry(symbol).or_insert_with(|| {
-                let name = demangle(&symbol_text);
+                room += DEMANGLED_GROWTH * symbol_text.len();
+                let name = Some(demangle(&symbol_text)).filter(|name| name.len() <= room);
+                let name = name.unwrap_or(Cow::Borrowed(&symbol_text));
+                room -= name.len();
                 (name.as_ref().into(), Kernel::names_a_collective(&name))
             });
             (symbol_text, name.clone())

@@ -129,3 +129,36 @@ fn a_pipe_is_refused_without_waiting_for_it() {
         Cause::Foreign
     ));
 }
+
+#[test]
+fn names_that_are_too_short_for_their_kind_are_not_kept() {
+    use hsatap_trace::{format::names::Kind, write::Priority};
+    let (_folder, job) = with_queue();
+    for _ in 0..1_000 {
+        job.file().define(Kind::Queue, &[], Priority::Normal);
+    }
+    let launch = job.kernel("after");
+    let trace = open(&job);
+    assert_eq!(
+        (trace.queues.len(), trace.kernel_name(launch)),
+        (1, "after")
+    );
+    assert!(matches!(trace.damage[..], [Damage::BadNames(_)]));
+}
+
+#[test]
+fn records_that_go_away_after_opening_are_reported() {
+    let (_folder, mut job) = with_queue();
+    let kernel = Work::kernel(job.kernel("k"));
+    job.submit(1, kernel.ran(100, 200));
+    let path = job.file().path().to_owned();
+    job.exit(0);
+    let run = hsatap_trace::Run::open(&path).unwrap();
+    assert_eq!(
+        (run.traces[0].packets(1).count(), run.overtaken()),
+        (1, None)
+    );
+    std::fs::write(&path, []).unwrap();
+    assert_eq!(run.traces[0].packets(1).count(), 0);
+    assert!(run.overtaken().is_some());
+}

@@ -8,9 +8,11 @@ use hsatap_trace::{Kernel, NoteKind, RangeInstance, Registers, State};
 fn kernels_are_named_whatever_their_symbol() {
     let (_folder, job) = with_queue();
     let long = "x".repeat(100_000);
-    let unseen = job
-        .file()
-        .define(Kind::Kernel, &[0, 0xABC0], Priority::Normal);
+    let unseen = job.file().define(
+        Kind::Kernel,
+        &[0, 0xABC0, 0, 0, 0, 0, 0, 0, 0],
+        Priority::Normal,
+    );
     let launches = ["_Z5scalePfi", "__amd_rocclr_fillBuffer", "_Zbroken", &long]
         .map(|symbol| job.kernel(symbol));
     let unseen = job.launch(unseen, [1; 3], [1; 3]);
