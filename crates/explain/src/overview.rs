@@ -14,6 +14,7 @@ use std::time::{Duration, SystemTime};
 const LULL_NS: u64 = 1_000_000_000;
 /// A live process whose heartbeat is this old is remarked on.
 const SILENCE: Duration = Duration::from_secs(5);
+const SECOND_NS: u64 = 1_000_000_000;
 /// The most notes of one kind about one process.
 const MAX_NOTES: usize = 4;
 
@@ -136,6 +137,13 @@ fn healthy_headline(verdict: Verdict, processes: &[Process], options: &Options) 
     }
 }
 
+/// For work that has stood still for seconds, the option that would have it explained.
+fn shorter_limit(age_ns: u64, options: &Options) -> Option<String> {
+    let seconds = age_ns / SECOND_NS;
+    (seconds > 0 && age_ns < options.stuck_after_ns())
+        .then(|| format!("; `--stuck-after {seconds}s` treats it as stuck"))
+}
+
 fn notes(process: &Process, verdict: Verdict, options: &Options) -> Vec<String> {
     let (trace, mut notes) = (process.trace, Vec::new());
     let with_age = |node: usize| {
@@ -148,11 +156,10 @@ fn notes(process: &Process, verdict: Verdict, options: &Options) -> Vec<String> 
     if !verdict.is_stuck() {
         let fronts = pending(process, options)
             .filter(|&node| !matches!(process.nodes[node].subject, Subject::Backlog(_)));
-        notes.extend(
-            fronts
-                .max_by_key(|&node| process.age_ns(node))
-                .map(|node| format!("The longest unfinished: {}", with_age(node))),
-        );
+        notes.extend(fronts.max_by_key(|&node| process.age_ns(node)).map(|node| {
+            let hint = shorter_limit(process.age_ns(node), options).unwrap_or_default();
+            format!("The longest unfinished: {}{hint}", with_age(node))
+        }));
         notes.extend(process.cycles().first().map(|cycle| {
             format!(
                 "There is a cycle through {}; it counts as a deadlock once it has lasted {}",
@@ -162,6 +169,8 @@ fn notes(process: &Process, verdict: Verdict, options: &Options) -> Vec<String> 
         }));
         notes.extend(
             threads_waiting_for_host(process)
+                // For a moment every wait looks so, between its work's end and the thread's waking.
+                .filter(|&node| process.age_ns(node) >= options.stuck_after_ns().min(SECOND_NS))
                 .take(MAX_NOTES)
                 .map(|node| {
                     format!(

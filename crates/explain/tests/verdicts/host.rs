@@ -61,3 +61,19 @@ fn a_thread_that_waits_alone_leaves_the_job_idle() {
         &["Blocked on a signal that no recorded work will set: thread 42"],
     );
 }
+
+#[test]
+fn a_wait_of_milliseconds_is_not_mentioned() {
+    let mut job = Job::new();
+    let thread = job.thread(42, "main");
+    job.wait(thread, 0xA0, Comparison::ZERO, MINUTE - 12 * MS);
+    let notes = job.explain_at(MINUTE).notes;
+    assert!(!notes.concat().contains("Blocked"), "{notes:?}");
+}
+
+#[test]
+fn work_that_has_stood_for_less_than_the_limit_names_the_option() {
+    let mut job = Job::new();
+    job.copy(Work::copy(None, Some(0), 64, &[0xA0]).at(MS));
+    assert_says(&job.explain_at(6_500 * MS), &["`--stuck-after 6s`"]);
+}
