@@ -188,3 +188,27 @@ fn the_page_stays_small_with_many_long_names() {
     assert!(page.contains("of the 2100 kernels"));
     assert_eq!(page.matches("</script").count(), 2);
 }
+
+#[test]
+fn steps_survive_the_csv_where_a_queue_runs_ahead() {
+    let place = Place(TempDir::new().unwrap());
+    let mut job = Synthetic::create(place.path("run.hsatap"), &[]).unwrap();
+    let gpu = job.gpu();
+    let (main, loader) = (job.queue(gpu), job.queue(gpu));
+    let [load, forward, backward] =
+        ["load", "forward", "backward"].map(|name| Work::kernel(job.kernel(name)));
+    for n in 1..=4 {
+        let begin = n * 1_000;
+        job.submit(loader, load.at(n * 10).ran(n * 100, n * 100 + 50));
+        job.submit(main, forward.at(n * 10 + 1).ran(begin, begin + 401));
+        job.submit(main, backward.at(n * 10 + 2).ran(begin + 401, begin + 999));
+    }
+    job.exit(0);
+    place.succeed("export @run.hsatap --format csv -o @kernels.csv");
+    let [original, imported] = ["run.hsatap", "kernels.csv"].map(|trace| {
+        let report = place.succeed(&format!("report @{trace} --json")).stdout;
+        serde_json::from_str::<Value>(&report).unwrap()["steps"]["each"].take()
+    });
+    assert_eq!(original.as_array().unwrap().len(), 4);
+    assert_eq!(imported, original);
+}

@@ -3,6 +3,7 @@
 use crate::source::{Source, direction};
 use hsatap_import::FORMULA_STARTS;
 use hsatap_trace::State;
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::io::{Result, Write};
@@ -27,17 +28,22 @@ const MARKER_COLUMNS: [&str; 7] = [
     "Domain", "Function", "Process_Id", "Thread_Id", "Correlation_Id", "Start_Timestamp",
     "End_Timestamp",
 ];
+/// Those of rocprofv3's 53 columns that a trace can fill.
+#[rustfmt::skip]
+const AGENT_COLUMNS: [&str; 6] =
+    ["Node_Id", "Logical_Node_Id", "Agent_Type", "Cu_Count", "Name", "Product_Name"];
 
 type WriteTable = fn(&Source, &mut dyn Write) -> Result<()>;
 
 /// The files of one process, by the end of their names.
-pub const TABLES: [(&str, WriteTable); 4] = [
+pub const TABLES: [(&str, WriteTable); 5] = [
     ("_kernel_trace.csv", |source, out| {
         kernel_trace(std::slice::from_ref(source), out)
     }),
     ("_kernel_stats.csv", kernel_stats),
     ("_memory_copy_trace.csv", memory_copy_trace),
     ("_marker_api_trace.csv", marker_api_trace),
+    ("_agent_info.csv", agent_info),
 ];
 
 /// A cell that a spreadsheet, too, takes for text.
@@ -54,6 +60,7 @@ fn header(out: &mut dyn Write, columns: &[&str]) -> Result<()> {
     writeln!(out, "\"{}\"", columns.join("\",\""))
 }
 
+/// Kernels come in the order of submission.
 /// Several processes are told apart by a first column `Guid`, as rocprofv3's converter has it.
 pub fn kernel_trace(sources: &[Source], out: &mut dyn Write) -> Result<()> {
     let has_guid = sources.len() > 1;
@@ -63,28 +70,31 @@ pub fn kernel_trace(sources: &[Source], out: &mut dyn Write) -> Result<()> {
     for source in sources {
         let guid = has_guid.then(|| text(&source.file_stem) + ",");
         let guid = guid.unwrap_or_default();
-        for (queue, gpu) in source.queues() {
-            for packet in source.timed_kernels(queue) {
-                correlation += 1;
-                let kernel = source.kernel(&packet);
-                let (launch, tid) = (kernel.launch, kernel.tid.unwrap_or(0));
-                let (dispatch, id, name) = (packet.index, launch.kernel, text(kernel.name));
-                let (start, end) = (packet.start_ns, packet.end_ns);
-                let (lds, scratch) = (launch.group_bytes, launch.private_bytes);
-                let registers = source
-                    .trace
-                    .kernel_of(packet.argument)
-                    .and_then(|it| it.registers);
-                let [vgprs, accum, sgprs] =
-                    registers.map_or([0; 3], |it| [it.vector, it.accumulator, it.scalar]);
-                let ([wx, wy, wz], [gx, gy, gz]) = (launch.workgroup, launch.grid);
-                writeln!(
-                    out,
-                    "{guid}\"KERNEL_DISPATCH\",\"Agent {gpu}\",{queue},0,{tid},{dispatch},{id},\
+        let queues = source.queues().map(|(queue, gpu)| {
+            source
+                .timed_kernels(queue)
+                .map(move |packet| (queue, gpu, packet))
+        });
+        for (queue, gpu, packet) in queues.kmerge_by(|a, b| a.2.submit_ns < b.2.submit_ns) {
+            correlation += 1;
+            let kernel = source.kernel(&packet);
+            let (launch, tid) = (kernel.launch, kernel.tid.unwrap_or(0));
+            let (dispatch, id, name) = (packet.index, launch.kernel, text(kernel.name));
+            let (start, end) = (packet.start_ns, packet.end_ns);
+            let (lds, scratch) = (launch.group_bytes, launch.private_bytes);
+            let registers = source
+                .trace
+                .kernel_of(packet.argument)
+                .and_then(|it| it.registers);
+            let [vgprs, accum, sgprs] =
+                registers.map_or([0; 3], |it| [it.vector, it.accumulator, it.scalar]);
+            let ([wx, wy, wz], [gx, gy, gz]) = (launch.workgroup, launch.grid);
+            writeln!(
+                out,
+                "{guid}\"KERNEL_DISPATCH\",\"Agent {gpu}\",{queue},0,{tid},{dispatch},{id},\
                      {name},{correlation},{start},{end},{lds},{scratch},{vgprs},{accum},{sgprs},\
                      {wx},{wy},{wz},{gx},{gy},{gz}"
-                )?;
-            }
+            )?;
         }
     }
     out.flush()
@@ -187,6 +197,17 @@ fn marker_api_trace(source: &Source, out: &mut dyn Write) -> Result<()> {
             out,
             r#""MARKER_CORE_API",{label},{pid},{tid},{correlation},{start},{end}"#
         )?;
+    }
+    out.flush()
+}
+
+fn agent_info(source: &Source, out: &mut dyn Write) -> Result<()> {
+    header(out, &AGENT_COLUMNS)?;
+    // An imported trace knows nothing of its GPUs.
+    for gpu in source.trace.gpus.iter().filter(|_| !source.view.imported) {
+        let (number, units) = (gpu.number, gpu.compute_units);
+        let (name, product) = (text(&gpu.architecture), text(&gpu.name));
+        writeln!(out, r#"{number},{number},"GPU",{units},{name},{product}"#)?;
     }
     out.flush()
 }

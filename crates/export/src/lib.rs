@@ -30,10 +30,12 @@ pub enum Format {
     /// One file for Perfetto's viewer
     Perfetto,
     /// JSON as PyTorch's profiler writes it: one file, or in a folder one for each process
+    #[value(alias = "json")]
     Chrome,
     /// rocprofv3's CSV files in a folder, or only the kernels if OUT ends in .csv
     Csv,
     /// One SQLite database for rocmProfileData's tools
+    #[value(alias = "sqlite")]
     Rpd,
     /// A data set in a folder, to which other nodes may add their processes
     Parquet,

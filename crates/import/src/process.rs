@@ -7,6 +7,7 @@ use anyhow::{Result, bail, ensure};
 use hsatap_trace::format::names::MAX_TEXT_BYTES;
 use hsatap_trace::format::record::MAX_ID;
 use indexmap::IndexSet;
+use itertools::Itertools;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -34,6 +35,8 @@ pub struct Launch {
 
 pub struct Kernel {
     pub dispatch: u64,
+    /// Its correlation id or 0; after [`Process::sort`], its place in the order of submission.
+    pub call: u64,
     pub start: u64,
     pub end: u64,
     /// An index into [`Process::launches`].
@@ -69,6 +72,7 @@ impl Process {
         self.unnumbered |= dispatch.is_none();
         let kernel = Kernel {
             dispatch: dispatch.unwrap_or(0),
+            call: row.optional(Column::Correlation)?.unwrap_or(0),
             start,
             end,
             launch: self.launch(row, gpu)?,
@@ -132,7 +136,21 @@ impl Process {
             last - first < MAX_SPAN_NS,
             "its timestamps run from {first} to {last} ns, which is more than two years"
         );
+        self.number_submissions();
         Ok(())
+    }
+
+    /// Merges the queues by correlation id. A graph's kernels share one, so next come dispatch ids,
+    /// if they count the whole process and not each queue, and last the starts.
+    fn number_submissions(&mut self) {
+        let queues = self.queues.values();
+        let ids = queues.map(|kernels| kernels.iter().map(|kernel| kernel.dispatch));
+        let ids_are_shared = ids.kmerge().tuple_windows().all(|(a, b)| a != b);
+        let key = |it: &Kernel| (it.call, ids_are_shared.then_some(it.dispatch), it.start);
+        let merged = self.queues.values_mut().kmerge_by(|a, b| key(a) < key(b));
+        for (kernel, place) in merged.zip(0..) {
+            kernel.call = place;
+        }
     }
 
     /// The first start and the last end.

@@ -24,6 +24,7 @@ pub enum Column {
     Guid,
     Thread,
     Dispatch,
+    Correlation,
     GroupBytes,
     PrivateBytes,
     Vgprs,
@@ -38,7 +39,7 @@ pub enum Column {
 }
 
 /// The names that each [`Column`] has had. The first [`REQUIRED`] are in every layout.
-const NAMES: [&[&str]; 19] = [
+const NAMES: [&[&str]; 20] = [
     &["Kernel_Name"],
     &["Start_Timestamp"],
     &["End_Timestamp"],
@@ -47,6 +48,7 @@ const NAMES: [&[&str]; 19] = [
     &["Guid"],
     &["Thread_Id"],
     &["Dispatch_Id"],
+    &["Correlation_Id"],
     &["LDS_Block_Size", "Group_Segment_Size"],
     &["Scratch_Size", "Private_Segment_Size"],
     &["VGPR_Count"],

@@ -119,11 +119,12 @@ impl Writer {
             file.define_live(Name::Queue, &words, queue::LIVE_WORDS, Priority::Vital);
         ensure!(defined == id, "no room for queue {id}");
         self.packets.begin_queue(id, 0);
-        for (kernel, submit) in kernels.iter().zip(latest_submissions(kernels)) {
+        for kernel in kernels {
             let packet = PacketRecord {
                 kind: Kind::Kernel,
                 flags: 0,
-                host_tick: self.tick(submit),
+                // Only the order of submissions is known, and readers show no such time.
+                host_tick: FIRST_TICK + kernel.call,
                 argument: self.launches[kernel.launch as usize],
                 context: self.contexts[kernel.thread as usize],
                 index: kernel.dispatch,
@@ -134,14 +135,4 @@ impl Writer {
         }
         Ok(())
     }
-}
-
-/// The latest time at which each kernel can have been submitted. Readers rely on submissions that
-/// are in order and precede their starts, but do not show those of an imported trace.
-fn latest_submissions(kernels: &[Kernel]) -> Vec<u64> {
-    let mut times: Vec<u64> = kernels.iter().map(|kernel| kernel.start).collect();
-    for index in (1..times.len()).rev() {
-        times[index - 1] = times[index - 1].min(times[index]);
-    }
-    times
 }

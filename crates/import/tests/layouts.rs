@@ -209,3 +209,21 @@ fn a_missing_file_is_named() {
     let error = hsatap_import::open(Path::new("/nonexistent/k.csv")).unwrap_err();
     assert!(error.to_string().contains("/nonexistent/k.csv"));
 }
+
+#[test]
+fn submissions_follow_correlation_ids_then_shared_dispatch_ids_then_starts() {
+    let submitted = |ids: [(u32, u32); 3]| {
+        let mut text = "Kernel_Name,Agent_Id,Queue_Id,Start_Timestamp,End_Timestamp,Correlation_Id,Dispatch_Id\n".to_owned();
+        let rows = ["a,0,1,301,333", "b,0,2,101,133", "c,0,3,201,233"];
+        for (row, (correlation, dispatch)) in rows.iter().zip(ids) {
+            text += &format!("{row},{correlation},{dispatch}\n");
+        }
+        let run = import(text).unwrap().run;
+        let mut queues = [1, 2, 3];
+        queues.sort_by_key(|&id| run.traces[0].packets(id).next().unwrap().submit_ns);
+        queues
+    };
+    assert_eq!(submitted([(1, 3), (2, 2), (3, 1)]), [1, 2, 3]);
+    assert_eq!(submitted([(7, 3), (7, 2), (7, 1)]), [3, 2, 1]);
+    assert_eq!(submitted([(7, 1), (7, 2), (7, 1)]), [2, 3, 1]);
+}

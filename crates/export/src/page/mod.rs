@@ -132,50 +132,50 @@ fn subject(sources: &[Source]) -> String {
 
 /// The fields that the page draws, with its tables cut to their limits.
 fn shown_part(report: &Report, limits: Limits, left_out: &mut Vec<String>) -> Value {
-    let mut shown = json!(report);
-    let quarter = limits.rows / 4;
-    let tables = [
-        ("/top", limits.rows, "kernels"),
-        ("/gaps", quarter, "causes of idle time"),
-        ("/ranges", quarter, "ranges"),
-        ("/copies", quarter, "directions of copies"),
-        ("/steps/positions", limits.rows, "positions in the step"),
-        (
-            "/critical_path/parts",
-            quarter,
-            "parts of the critical path",
-        ),
-        ("/collectives/stragglers", quarter, "late ranks"),
-        ("/notes", quarter, "notes"),
-    ];
-    for (pointer, limit, noun) in tables {
-        if let Some(Value::Array(rows)) = shown
-            .pointer_mut(pointer)
-            .filter(|rows| rows.get(limit).is_some())
-        {
-            let all = rows.len();
-            left_out.push(format!(
-                "This page lists {limit} of the {all} {noun}; --json has all."
-            ));
-            rows.truncate(limit);
-        }
-    }
-    let undrawn = [
-        "shapes",
-        "tags",
-        "sites",
-        "queues",
-        "gpus",
-        "longest_gaps",
-        "processes",
-        "settings",
-    ];
-    undrawn.iter().for_each(|&field| drop(shown[field].take()));
-    shown["disturbance"]["not_alone"].take();
-    for range in shown["ranges"].as_array_mut().into_iter().flatten() {
-        range["instances"].take();
-    }
+    // Rows take several times more memory as JSON, so they are cut first.
+    let mut shown = Report {
+        shapes: Vec::new(),
+        tags: Vec::new(),
+        sites: Vec::new(),
+        queues: Vec::new(),
+        gpus: Vec::new(),
+        longest_gaps: Vec::new(),
+        processes: Vec::new(),
+        settings: Default::default(),
+        ..report.clone()
+    };
+    shown.disturbance.not_alone.clear();
     shown
+        .ranges
+        .iter_mut()
+        .for_each(|range| range.instances.clear());
+    let quarter = limits.rows / 4;
+    left_out.extend(cut(&mut shown.top, limits.rows, "kernels"));
+    left_out.extend(cut(&mut shown.gaps, quarter, "causes of idle time"));
+    left_out.extend(cut(&mut shown.ranges, quarter, "ranges"));
+    left_out.extend(cut(&mut shown.copies, quarter, "directions of copies"));
+    if let Some(steps) = &mut shown.steps {
+        left_out.extend(cut(
+            &mut steps.positions,
+            limits.rows,
+            "positions in the step",
+        ));
+    }
+    if let Some(path) = &mut shown.critical_path {
+        left_out.extend(cut(&mut path.parts, quarter, "parts of the critical path"));
+    }
+    if let Some(collectives) = &mut shown.collectives {
+        left_out.extend(cut(&mut collectives.stragglers, quarter, "late ranks"));
+    }
+    left_out.extend(cut(&mut shown.notes, quarter, "notes"));
+    json!(shown)
+}
+
+/// Keeps the first rows, and says so if there were more.
+fn cut<T>(rows: &mut Vec<T>, limit: usize, noun: &str) -> Option<String> {
+    let all = rows.len();
+    rows.truncate(limit);
+    (all > limit).then(|| format!("This page lists {limit} of the {all} {noun}; --json has all."))
 }
 
 fn stuck(state: &Explanation, limits: Limits) -> Value {
