@@ -2,7 +2,7 @@
 
 #include "raw_hsa.h"
 
-/// Long enough that a busy machine's delays stay below a twentieth of it.
+/// Long enough that a busy machine's delays stay well below it.
 constexpr unsigned GAP_MS = 1500;
 
 /// Queues stage_a, a barrier on `awaited` and stage_b, and returns once stage_a has ended.

@@ -12,11 +12,15 @@ on_each_stack!(
     the_gate_fails_a_slower_kernel_and_passes_equal_runs,
 );
 
+/// `GAP_MS` of the program.
+const PLANTED_GAP_NS: u64 = 1_500_000_000;
+
 fn full_report(run: &Run) -> Value {
     tool::parse(&run.tool("report", &["--json"]).stdout)
 }
 
-/// Requires that the causes add up, and that `cause` has 95% of the idle time. Returns its row.
+/// Requires that the causes add up, and that `cause` leads with 95% or more of the planted gap.
+/// Returns its row. A busy machine adds gaps of its own, so the share of all idle time can be lower.
 #[track_caller]
 fn main_cause(scenario: Scenario, cause: &str) -> Value {
     let report = full_report(&scenario.run());
@@ -25,7 +29,7 @@ fn main_cause(scenario: Scenario, cause: &str) -> Value {
     let idle_ns: u64 = gaps.iter().map(ns).sum();
     assert_eq!(report["idle_ns"], idle_ns);
     assert_eq!(gaps[0]["cause"], cause, "{gaps:?}");
-    assert!(ns(&gaps[0]) * 100 >= idle_ns * 95, "{gaps:?}");
+    assert!(ns(&gaps[0]) * 100 >= PLANTED_GAP_NS * 95, "{gaps:?}");
     gaps[0].clone()
 }
 
