@@ -3,13 +3,13 @@
 
 use std::collections::BTreeMap;
 
-use hsatap_trace::{Mode, Packet, State, Waits};
+use hsatap_trace::{Mode, Packet, Waits};
 
 use crate::Scope;
 use crate::dependencies::Dependencies;
 use crate::report::{Options, Steps};
 use crate::steps::StepFinder;
-use crate::timeline::Timeline;
+use crate::timeline::{Call, Timeline};
 
 /// A kernel or a copy of one process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,14 +36,13 @@ pub fn steps(scope: &Scope, process: usize, options: &Options) -> Vec<Steps> {
         return Vec::new();
     }
     let mut finders = BTreeMap::new();
-    for (gpu, queue, packet) in kernels(scope, process) {
-        if packet.state == State::Timed && scope.filter.gpus.contains(gpu) && view.keeps(&packet) {
+    let timeline = Timeline::new(scope, [process]);
+    let lanes = timeline.lanes.clone();
+    for work in timeline.filter(|work| work.packet.is_kernel() && work.is_timed()) {
+        let (gpu, call) = (lanes[work.lane].gpu, Call::of(&work, view));
+        if scope.filter.gpus.contains(gpu) && call.chosen {
             let new_finder = || StepFinder::new(options.anchors(scope)).listing_all();
-            finders.entry(gpu).or_insert_with(new_finder).add(
-                queue,
-                &packet,
-                view.launch(packet.argument).name,
-            );
+            finders.entry(gpu).or_insert_with(new_finder).add(&call);
         }
     }
     let finish =

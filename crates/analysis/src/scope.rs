@@ -298,7 +298,7 @@ impl ProcessView<'_> {
     }
 
     #[inline]
-    fn keeps_work(&self, context: u32, start_ns: u64, submit_ns: u64) -> bool {
+    pub(crate) fn keeps_work(&self, context: u32, start_ns: u64, submit_ns: u64) -> bool {
         self.covers(if start_ns == 0 { submit_ns } else { start_ns })
             && (self.filter.range.is_none() || self.context(context).in_chosen_range)
     }

@@ -10,6 +10,7 @@ use std::collections::{BinaryHeap, VecDeque};
 use hsatap_trace::{Kind, MemoryCopy, Packet, State, Trace, Waits};
 
 use crate::Scope;
+use crate::scope::{LaunchView, ProcessView};
 
 /// How many of a queue's packets may be out of order.
 const LOOKAHEAD: usize = 64;
@@ -57,6 +58,53 @@ impl Work {
     #[inline]
     pub fn end(&self) -> u64 {
         self.packet.end_ns.max(self.at)
+    }
+}
+
+/// What the sums over kernels need of one. It is small, since it passes between threads.
+#[derive(Clone, Copy)]
+pub(crate) struct Call {
+    pub lane: u32,
+    pub context: u32,
+    pub launch: LaunchView,
+    pub state: State,
+    /// Whether it is in the chosen time.
+    pub covered: bool,
+    /// Whether it passes every filter but that of GPUs.
+    pub chosen: bool,
+    pub submit_ns: u64,
+    pub start_ns: u64,
+    pub end_ns: u64,
+}
+
+impl Call {
+    /// `work` is a kernel of the process in `view`.
+    #[inline]
+    pub fn of(work: &Work, view: &ProcessView) -> Self {
+        let packet = &work.packet;
+        let launch = view.launch(packet.argument);
+        Self {
+            lane: work.lane as u32,
+            context: packet.context,
+            launch,
+            state: packet.state,
+            covered: view.covers(work.at),
+            chosen: launch.chosen
+                && view.keeps_work(packet.context, packet.start_ns, packet.submit_ns),
+            submit_ns: packet.submit_ns,
+            start_ns: packet.start_ns,
+            end_ns: packet.end_ns,
+        }
+    }
+
+    #[inline]
+    pub fn is_timed(&self) -> bool {
+        self.state == State::Timed
+    }
+
+    #[inline]
+    pub fn duration_ns(&self) -> u64 {
+        self.end_ns.saturating_sub(self.start_ns)
     }
 }
 

@@ -1,17 +1,24 @@
-//! Matches the Nth collective kernel of each rank, to find the rank that the others wait for.
+//! Matches the ranks' collective kernels, to find the rank that the others wait for.
+//!
+//! The Nth of each rank belong together. Where a trace lacks some, those of one host are matched by
+//! time instead, since all ranks are in a collective at once.
 
 use std::cmp::Reverse;
 
+use hsatap_trace::State;
 use rustc_hash::FxHashMap;
 
 use super::{Collectives, Straggler};
 use crate::Scope;
 use crate::busy::Busy;
-use crate::scope::LaunchView;
-use crate::timeline::{Lane, Work};
+use crate::listing;
+use crate::timeline::{Call, Lane};
 
 /// How many collectives of each rank are matched.
 pub(super) const MAX_COLLECTIVES: usize = 1_000_000;
+
+/// How many collectives that began before another ended are considered as its partner.
+const NEIGHBOURS: usize = 4;
 
 /// What a rank did between two collectives.
 #[derive(Clone, Copy, Default)]
@@ -27,6 +34,8 @@ struct Rank {
     process: usize,
     gpu: u32,
     collectives: usize,
+    /// The meeting that it was last matched with.
+    latest: Option<usize>,
     busy: Busy,
     approach: Approach,
 }
@@ -47,6 +56,9 @@ pub(super) struct Matcher<'a> {
     /// Across hosts starts cannot be compared, but a collective ends at once on all ranks.
     by_duration: bool,
     is_needed: bool,
+    has_holes: bool,
+    /// If some trace of a single host has holes, the starts and ends of one rank's collectives.
+    timetable: Option<Vec<(u64, u64)>>,
     ranks: Vec<Rank>,
     /// For each lane of the current sweep, a place in `ranks`.
     rank_of_lane: Vec<usize>,
@@ -62,11 +74,15 @@ impl<'a> Matcher<'a> {
         let views = scope.processes.iter().enumerate();
         let mut gpus = views.flat_map(|(at, view)| view.queues().map(move |(_, gpu)| (at, gpu)));
         let first = gpus.next();
+        let is_needed =
+            gpus.any(|gpu| Some(gpu) != first) && kernels.any(|kernel| kernel.is_collective);
+        let has_holes = scope.processes.iter().any(|view| view.trace.has_holes());
         Self {
             scope,
             by_duration: several_hosts,
-            is_needed: gpus.any(|gpu| Some(gpu) != first)
-                && kernels.any(|kernel| kernel.is_collective),
+            is_needed,
+            has_holes,
+            timetable: (is_needed && has_holes && !several_hosts).then(|| timetable(scope)),
             ranks: Vec::new(),
             rank_of_lane: Vec::new(),
             meetings: Vec::new(),
@@ -88,6 +104,7 @@ impl<'a> Matcher<'a> {
                     process,
                     gpu,
                     collectives: 0,
+                    latest: None,
                     busy,
                     approach,
                 });
@@ -99,34 +116,43 @@ impl<'a> Matcher<'a> {
 
     /// Takes every kernel, so that the numbering holds whatever the filters hide.
     #[inline]
-    pub fn add(&mut self, work: &Work, launch: LaunchView, covered: bool) {
-        let (place, packet) = (self.rank_of_lane[work.lane], &work.packet);
+    pub fn add(&mut self, call: &Call) {
+        let (place, launch) = (self.rank_of_lane[call.lane as usize], call.launch);
         let rank = &mut self.ranks[place];
-        if work.is_timed() {
+        if call.is_timed() {
             if rank.busy.until != 0 {
-                rank.approach.idle_ns += packet.start_ns.saturating_sub(rank.busy.until);
+                rank.approach.idle_ns += call.start_ns.saturating_sub(rank.busy.until);
             }
-            rank.busy.add(packet.start_ns, packet.end_ns);
+            rank.busy.add(call.start_ns, call.end_ns);
         }
         if !launch.collective {
             rank.approach.previous = Some(launch.name);
             rank.approach.longest = rank
                 .approach
                 .longest
-                .max(Some((packet.duration_ns(), launch.name)));
+                .max(Some((call.duration_ns(), launch.name)));
             return;
         }
         let (number, approach) = (rank.collectives, std::mem::take(&mut rank.approach));
         rank.collectives += 1;
-        if !work.is_timed() || !covered || number >= MAX_COLLECTIVES {
+        let number = match &self.timetable {
+            Some(timetable) => at_once_with(timetable, call),
+            None => Some(number),
+        };
+        let is_new = |&number: &usize| number < MAX_COLLECTIVES && Some(number) > rank.latest;
+        let Some(number) = number
+            .filter(is_new)
+            .filter(|_| call.is_timed() && call.covered)
+        else {
             return;
-        }
+        };
+        rank.latest = Some(number);
         if number >= self.meetings.len() {
             self.meetings.resize(number + 1, Meeting::default());
         }
         let arrival = match self.by_duration {
-            true => (packet.duration_ns() as i64).wrapping_neg(),
-            false => packet.start_ns as i64,
+            true => (call.duration_ns() as i64).wrapping_neg(),
+            false => call.start_ns as i64,
         };
         let meeting = &mut self.meetings[number];
         if meeting.arrived == 0 || arrival > meeting.last_arrival {
@@ -149,16 +175,16 @@ impl<'a> Matcher<'a> {
         if ranks < 2 {
             return None;
         }
-        if self
-            .scope
-            .processes
-            .iter()
-            .any(|view| view.trace.accounting.overwritten > 0)
-        {
-            notes.push("Collectives are not matched across ranks, since some kernels were overwritten; raise HSATAP_MAX_SIZE.".into());
+        let mut traces = self.scope.processes.iter().map(|view| view.trace);
+        if self.by_duration && traces.any(|trace| trace.accounting.overwritten > 0) {
+            notes.push("Collectives are not matched across hosts, since some kernels were overwritten; choose one host's ranks with --rank, or raise HSATAP_MAX_SIZE.".into());
             return None;
         }
-        if fewest != most {
+        if self.timetable.is_some() {
+            notes.push("Collectives are matched by their times, since some kernels were overwritten or recording was paused.".into());
+        } else if self.has_holes {
+            notes.push("Recording was paused, so the hosts' collectives belong together only if all ranks paused and resumed at the same place in the program.".into());
+        } else if fewest != most {
             notes.push(format!(
                 "The ranks ran between {fewest} and {most} collective kernels, so those with one number may not belong together."
             ));
@@ -226,6 +252,31 @@ impl<'a> Matcher<'a> {
             idle_before_ns: sum(|meeting| meeting.approach.idle_ns),
         }
     }
+}
+
+/// The starts and ends of the timed collectives of the first rank that has any.
+fn timetable(scope: &Scope) -> Vec<(u64, u64)> {
+    let of_process = |process: usize| {
+        let (view, mut first_gpu) = (&scope.processes[process], None);
+        let collectives = listing::kernels(scope, process).filter(|(gpu, _, packet)| {
+            packet.state == State::Timed
+                && view.launch(packet.argument).collective
+                && scope.filter.gpus.contains(*gpu)
+                && first_gpu.get_or_insert(*gpu) == gpu
+        });
+        let times = collectives.map(|(_, _, packet)| (packet.start_ns, packet.end_ns));
+        times.take(MAX_COLLECTIVES).collect::<Vec<_>>()
+    };
+    let mut all = (0..scope.processes.len()).map(of_process);
+    all.find(|times| !times.is_empty()).unwrap_or_default()
+}
+
+/// The place of the collective that overlaps `call` and ends closest to it.
+fn at_once_with(timetable: &[(u64, u64)], call: &Call) -> Option<usize> {
+    let begun = timetable.partition_point(|&(start, _)| start < call.end_ns);
+    (begun.saturating_sub(NEIGHBOURS)..begun)
+        .filter(|&place| timetable[place].1 > call.start_ns)
+        .min_by_key(|&place| timetable[place].1.abs_diff(call.end_ns))
 }
 
 impl Meeting {

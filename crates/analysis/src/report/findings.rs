@@ -57,8 +57,17 @@ fn incomplete(report: &Report) -> Option<String> {
 
 fn sampling(report: &Report) -> Option<String> {
     report.disturbance.sampled.then(|| {
+        let mut missed = report.top.iter().filter(|row| row.timed == 0);
+        let unsampled = missed.next().map_or(String::new(), |first| {
+            let others = match missed.count() as u64 {
+                0 => String::new(),
+                number => format!(" or {}", count(number, "other name")),
+            };
+            let name = &first.name.short_name;
+            format!(", and none of {name}{others}, whose time is missing from the shares")
+        });
         format!(
-            "Light mode timed {} of {}. Calls are exact and totals marked ~ are estimates; busy time covers only the sample, and gaps and steps are unknown.",
+            "Light mode timed {} of {}{unsampled}. Calls are exact and totals marked ~ are estimates; busy time covers only the sample, and gaps and steps are unknown.",
             report.kernels.timed,
             count(report.kernels.submitted, "kernel")
         )
@@ -111,9 +120,9 @@ fn idle(report: &Report) -> Option<String> {
 fn steps(report: &Report) -> Option<String> {
     let steps = report.steps.as_ref()?;
     let mut text = format!(
-        "A step of {} repeats {} times and typically takes {}.",
+        "A step of {} repeats {} and typically takes {}.",
         count(steps.kernels_per_step, "kernel"),
-        steps.count,
+        count(steps.count, "time"),
         duration(steps.times.p50_ns)
     );
     let slowest = steps.slowest.first()?;
@@ -137,9 +146,9 @@ fn straggler(report: &Report) -> Option<String> {
         format!("Rank {rank}")
     });
     let before = last
-        .ran_before
+        .longest_before
         .as_ref()
-        .map(|kernel| format!(", after running {kernel}"));
+        .map(|kernel| format!("; its longest kernel since the previous one is {kernel}"));
     Some(format!(
         "{who} arrives last at {} of {}, {} late on average{}.",
         last.times_last,
@@ -169,6 +178,12 @@ fn critical_path(report: &Report) -> Option<String> {
 
 fn unnatural_order(report: &Report) -> Option<String> {
     let reasons = &report.disturbance.unnatural_order;
+    if reasons == &["marked"] {
+        return Some(format!(
+            "The kernels of a queue could not overlap across its markers and tags ({} in all).",
+            hsatap_trace::units::count(report.injected.markers)
+        ));
+    }
     (!reasons.is_empty()).then(|| {
         format!(
             "This run was {}, so its order and overlap are not the natural ones.",

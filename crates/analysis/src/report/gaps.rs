@@ -8,12 +8,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
 use hsatap_trace::{Kind, Mode, Waits};
+use rustc_hash::FxHashMap;
 
 use super::{Cause, Gap, GapRow, GpuRow, Idle, IdleWatcher, NotAlone, QueueRef, Report};
 use crate::Scope;
 use crate::busy::Busy;
 use crate::dependencies::Release;
-use crate::timeline::{Lane, Work};
+use crate::timeline::{Call, Lane, Work};
 
 const LONGEST_GAPS: usize = 10;
 /// Past this many barriers between two kernels, the oldest give their time to the next.
@@ -21,6 +22,13 @@ const MAX_HOLDS: usize = 1024;
 
 /// A cause, and the queue that was waited for if that is the cause.
 type Blame = (Cause, Option<QueueRef>);
+
+/// The count and the time of each cause. A program may go through thousands of queues.
+#[derive(Default)]
+struct Causes {
+    plain: Vec<(Cause, (u64, u64))>,
+    by_queue: FxHashMap<QueueRef, (u64, u64)>,
+}
 
 struct Queue {
     process: usize,
@@ -46,8 +54,7 @@ struct Gpu {
     chosen: Busy,
     /// The kernel that ends last so far, and whether it was meant to run alone.
     last: (u32, bool),
-    /// The count and the time of each cause.
-    causes: Vec<(Blame, u64, u64)>,
+    causes: Causes,
 }
 
 /// Follows the timeline of processes that share GPUs.
@@ -153,13 +160,13 @@ impl<'a> Gaps<'a> {
         holds.push_back((until, blame));
     }
 
-    /// Notes a timed kernel. `covered` says that it is in the chosen time, `chosen` that it passes
-    /// every filter.
+    /// Notes a timed kernel.
     #[inline]
-    pub fn add_kernel(&mut self, work: &Work, name: u32, covered: bool, chosen: bool) {
+    pub fn add_kernel(&mut self, work: &Work, call: &Call) {
+        let name = call.launch.name;
         let packet = &work.packet;
         self.queues[work.lane].follow_index(work);
-        if let Some(place) = self.queues[work.lane].gpu.filter(|_| covered) {
+        if let Some(place) = self.queues[work.lane].gpu.filter(|_| call.covered) {
             let idle_since = self.gpus[place].all.until;
             if idle_since != 0 && idle_since < packet.start_ns {
                 self.explain(place, work, name);
@@ -179,7 +186,7 @@ impl<'a> Gaps<'a> {
                 gpu.last = (name, packet.serialized);
             }
             gpu.all.add(packet.start_ns, packet.end_ns);
-            if chosen {
+            if call.chosen {
                 gpu.chosen.add(packet.start_ns, packet.end_ns);
                 gpu.row.calls += 1;
             }
@@ -210,7 +217,7 @@ impl<'a> Gaps<'a> {
                 if ns > largest.0 {
                     largest = (ns, blame);
                 }
-                add_to(&mut gpu.causes, blame, 1, ns);
+                gpu.causes.add(blame, 1, ns);
             }
         };
         if queue.explains {
@@ -247,10 +254,8 @@ impl<'a> Gaps<'a> {
 
     /// Adds these GPUs to the report.
     pub fn finish(self, report: &mut Report) {
-        let known = report.gaps.iter();
-        let mut causes: Vec<_> = known
-            .map(|row| ((row.cause, row.waited_for), row.count, row.total_ns))
-            .collect();
+        let mut causes = Causes::default();
+        causes.add_rows(&report.gaps);
         for Gpu {
             mut row,
             all,
@@ -259,17 +264,16 @@ impl<'a> Gaps<'a> {
             ..
         } in self.gpus
         {
-            own.iter()
-                .for_each(|&(blame, count, ns)| add_to(&mut causes, blame, count, ns));
             row.busy_ns = chosen.total_ns;
             row.hidden_ns = all.total_ns.saturating_sub(chosen.total_ns);
             row.idle_ns = all.span_ns().saturating_sub(all.total_ns);
-            row.gaps = rows(own);
+            row.gaps = own.into_rows();
+            causes.add_rows(&row.gaps);
             report.busy_ns = report.busy_ns.saturating_add(row.busy_ns);
             report.idle_ns = report.idle_ns.saturating_add(row.idle_ns);
             report.gpus.push(row);
         }
-        report.gaps = rows(causes);
+        report.gaps = causes.into_rows();
         report.longest_gaps.extend(self.longest);
         keep_longest(&mut report.longest_gaps);
         let not_alone = &mut report.disturbance.not_alone;
@@ -325,23 +329,41 @@ fn describe(trace: &hsatap_trace::Trace, number: u32) -> GpuRow {
     }
 }
 
-#[inline]
-fn add_to(causes: &mut Vec<(Blame, u64, u64)>, blame: Blame, count: u64, ns: u64) {
-    match causes.iter_mut().find(|known| known.0 == blame) {
-        Some(known) => (known.1, known.2) = (known.1 + count, known.2.saturating_add(ns)),
-        None => causes.push((blame, count, ns)),
+impl Causes {
+    #[inline]
+    fn add(&mut self, (cause, queue): Blame, count: u64, ns: u64) {
+        let sum = match queue {
+            Some(queue) => self.by_queue.entry(queue).or_default(),
+            None => match self.plain.iter_mut().find(|known| known.0 == cause) {
+                Some(known) => &mut known.1,
+                None => return self.plain.push((cause, (count, ns))),
+            },
+        };
+        *sum = (sum.0 + count, sum.1.saturating_add(ns));
     }
-}
 
-fn rows(mut causes: Vec<(Blame, u64, u64)>) -> Vec<GapRow> {
-    causes.sort_by_key(|&(blame, _, ns)| (Reverse(ns), blame));
-    let row = |((cause, waited_for), count, total_ns)| GapRow {
-        cause,
-        waited_for,
-        count,
-        total_ns,
-    };
-    causes.into_iter().map(row).collect()
+    fn add_rows(&mut self, rows: &[GapRow]) {
+        for row in rows {
+            self.add((row.cause, row.waited_for), row.count, row.total_ns);
+        }
+    }
+
+    fn into_rows(self) -> Vec<GapRow> {
+        let row = |cause, waited_for, (count, total_ns)| GapRow {
+            cause,
+            waited_for,
+            count,
+            total_ns,
+        };
+        let plain = self.plain.into_iter();
+        let by_queue = self.by_queue.into_iter();
+        let mut rows: Vec<_> = plain
+            .map(|(cause, sum)| row(cause, None, sum))
+            .chain(by_queue.map(|(queue, sum)| row(Cause::OtherQueue, Some(queue), sum)))
+            .collect();
+        rows.sort_by_key(|row| (Reverse(row.total_ns), row.cause, row.waited_for));
+        rows
+    }
 }
 
 fn keep_longest(gaps: &mut Vec<Gap>) {

@@ -15,10 +15,22 @@ use crate::sites::Symbolizer;
 /// How many launch shapes get percentiles. Programs with dynamic sizes have no end of them.
 const MAX_SHAPES: usize = 10_000;
 
+#[derive(Clone, Default)]
+struct NameTotals {
+    untimed: u64,
+    unfinished: u64,
+    durations: Distribution,
+}
+
+impl NameTotals {
+    fn calls(&self) -> u64 {
+        self.untimed + self.unfinished + self.durations.count()
+    }
+}
+
 pub(super) struct KernelTotals<'a> {
     scope: &'a Scope<'a>,
-    /// By name: the launches without times, and the durations of the rest.
-    names: Vec<(u64, Distribution)>,
+    names: Vec<NameTotals>,
     shapes: Vec<Option<Box<Distribution>>>,
     /// By name. A kernel's only shape needs no durations of its own.
     shape_counts: Vec<u32>,
@@ -45,13 +57,17 @@ impl<'a> KernelTotals<'a> {
         }
     }
 
-    pub fn add_untimed(&mut self, launch: LaunchView) {
-        self.names[launch.name as usize].0 += 1;
+    pub fn add_untimed(&mut self, launch: LaunchView, state: State) {
+        let totals = &mut self.names[launch.name as usize];
+        match state.is_unfinished() {
+            true => totals.unfinished += 1,
+            false => totals.untimed += 1,
+        }
     }
 
     #[inline]
     pub fn add(&mut self, launch: LaunchView, ns: u64) {
-        self.names[launch.name as usize].1.add(ns);
+        self.names[launch.name as usize].durations.add(ns);
         if self.shape_counts[launch.name as usize] == 1 {
             return;
         }
@@ -90,8 +106,9 @@ impl<'a> KernelTotals<'a> {
     fn by_name(&self) -> Vec<KernelRow> {
         let used = (0..)
             .zip(&self.names)
-            .filter(|(_, (untimed, timed))| untimed + timed.count() > 0);
-        let rows = used.map(|(number, (untimed, durations))| {
+            .filter(|(_, totals)| totals.calls() > 0);
+        let rows = used.map(|(number, totals)| {
+            let (untimed, durations) = (totals.untimed, &totals.durations);
             let (name, times, timed) = (
                 self.scope.name(number),
                 durations.times(),
@@ -103,13 +120,13 @@ impl<'a> KernelTotals<'a> {
                     short_name: self.scope.short_name(number).into(),
                 },
                 runtime: Kernel::names_a_runtime_kernel(name),
-                calls: untimed + timed,
+                calls: totals.calls(),
                 timed,
                 times,
-                estimated_total_ns: (*untimed > 0 && timed > 0).then(|| {
+                estimated_total_ns: (untimed > 0 && timed > 0).then(|| {
                     times
                         .total_ns
-                        .saturating_add(times.mean_ns.saturating_mul(*untimed))
+                        .saturating_add(times.mean_ns.saturating_mul(untimed))
                 }),
             }
         });
@@ -122,7 +139,8 @@ impl<'a> KernelTotals<'a> {
         let shapes = self.scope.shapes.values.iter().zip(&self.shapes);
         let rows = shapes.filter_map(|(shape, durations)| {
             let durations = match self.shape_counts[shape.name as usize] {
-                1 => Some(&self.names[shape.name as usize].1).filter(|all| all.count() > 0)?,
+                1 => Some(&self.names[shape.name as usize].durations)
+                    .filter(|all| all.count() > 0)?,
                 _ => durations.as_deref()?,
             };
             Some(ShapeRow {

@@ -9,6 +9,7 @@ mod overview;
 mod path;
 mod ranges;
 mod sweep;
+mod tally;
 
 use hsatap_settings::Pattern;
 use hsatap_trace::Run;
@@ -66,6 +67,7 @@ pub fn build_watching(scope: &Scope, options: &Options, watcher: IdleWatcher) ->
             "No timed kernel that matches --step ran more than once, so no step is shown.".into(),
         );
     }
+    report.notes.extend(scope.run.overtaken());
     let disturbance = &mut report.disturbance;
     let ours = report.gaps.iter().find(|row| row.cause == Cause::Hsatap);
     disturbance.idle_ns = ours.map_or(0, |row| row.total_ns);

@@ -86,7 +86,7 @@ pub struct KernelRow {
     pub timed: u64,
     #[serde(flatten)]
     pub times: Times,
-    /// The mean times `calls`, if some launches were not timed.
+    /// The mean times the finished launches, if some of those were not timed.
     pub estimated_total_ns: Option<u64>,
 }
 

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use hsatap_trace::Packet;
 use rustc_hash::FxHashMap;
 
 use super::{RangeInstance, RangeRow};
@@ -10,7 +9,7 @@ use crate::Scope;
 use crate::busy::Busy;
 use crate::distribution::Distribution;
 use crate::scope::ContextView;
-use crate::timeline::Lane;
+use crate::timeline::{Call, Lane};
 
 /// How many instances are followed in processes that share GPUs.
 pub(super) const MAX_INSTANCES: usize = 1_000_000;
@@ -114,21 +113,24 @@ impl<'a> Ranges<'a> {
     }
 
     #[inline]
-    pub fn add(&mut self, lane: &Lane, packet: &Packet, name: u32, context: &ContextView) {
+    pub fn add(&mut self, lane: &Lane, call: &Call, context: &ContextView) {
         if context.ranges == [None, None] {
             return;
         }
-        let (calls, total) = self.kernels.entry((context.ranges, name)).or_default();
-        (*calls, *total) = (*calls + 1, total.saturating_add(packet.duration_ns()));
+        let (calls, total) = self
+            .kernels
+            .entry((context.ranges, call.launch.name))
+            .or_default();
+        (*calls, *total) = (*calls + 1, total.saturating_add(call.duration_ns()));
         let scope = self.scope;
         for innermost in context.ranges {
             for range in scope.enclosing(innermost) {
-                self.add_to(range, lane, packet, context.thread);
+                self.add_to(range, lane, call, context.thread);
             }
         }
     }
 
-    fn add_to(&mut self, range: u32, lane: &Lane, packet: &Packet, thread: u32) {
+    fn add_to(&mut self, range: u32, lane: &Lane, call: &Call, thread: u32) {
         let owner = self.owner(lane.process, range, thread);
         let totals = &mut self.totals[range as usize];
         let gpu = (lane.process, lane.gpu);
@@ -140,10 +142,10 @@ impl<'a> Ranges<'a> {
                 totals.busy.push((gpu, Busy::default()));
                 totals.busy.len() - 1
             });
-        totals.busy[place].1.add(packet.start_ns, packet.end_ns);
+        totals.busy[place].1.add(call.start_ns, call.end_ns);
 
         let begun =
-            |instance: &Instance| (instance.owner, instance.begin) <= (owner, packet.submit_ns);
+            |instance: &Instance| (instance.owner, instance.begin) <= (owner, call.submit_ns);
         let has_begun = |place: usize| self.instances.get(place).is_some_and(begun);
         let recent = totals.recent_instance;
         if !has_begun(recent) || has_begun(recent + 1) {
@@ -151,12 +153,11 @@ impl<'a> Ranges<'a> {
         }
         let found = self.instances.get_mut(totals.recent_instance);
         // The context already says that the range was open, unless its record was left out.
-        let open =
-            |instance: &Instance| !self.instances_left_out || packet.submit_ns <= instance.end;
+        let open = |instance: &Instance| !self.instances_left_out || call.submit_ns <= instance.end;
         if let Some(instance) = found.filter(|i| i.owner == owner && begun(i) && open(i)) {
             instance.range = range;
             instance.calls += 1;
-            instance.busy.add(packet.start_ns, packet.end_ns);
+            instance.busy.add(call.start_ns, call.end_ns);
         }
     }
 

@@ -4,21 +4,16 @@ use std::collections::BTreeMap;
 
 use hsatap_trace::{Kind, Mode, State};
 
-use super::collectives::Matcher;
 use super::gaps::Gaps;
-use super::kernels::KernelTotals;
 use super::path::{NodeId, PathFinder};
-use super::ranges::{self, Ranges};
-use super::{IdleWatcher, Options, QueueRow, Report, TagRow};
+use super::tally::{Feed, Tally};
+use super::{IdleWatcher, Options, Report, TagRow};
 use crate::Scope;
-use crate::dependencies::Dependencies;
-use crate::distribution::Distribution;
-use crate::scope::{LaunchView, clock_of};
-use crate::steps::StepFinder;
-use crate::timeline::{Lane, Timeline, Work};
+use crate::dependencies::{Dependencies, Release};
+use crate::scope::{ProcessView, clock_of};
+use crate::timeline::{Call, Lane, Timeline, Work};
 
 const LISTED_TAGS: usize = 10_000;
-const LISTED_QUEUES: usize = 100_000;
 
 /// Equal for two processes' names of one GPU: a host's clock and a PCI address.
 pub(super) fn device<'a>(scope: &Scope<'a>, process: usize, gpu: u32) -> (&'a str, String) {
@@ -79,20 +74,21 @@ pub fn focus(scope: &Scope) -> Option<(usize, u32)> {
     busiest.map(|(place, _)| place)
 }
 
-#[derive(Default)]
-struct QueueTotals {
+struct Queue<'a> {
+    lane: Lane,
+    view: &'a ProcessView<'a>,
     chosen_gpu: bool,
-    total_ns: u64,
-    latency: Distribution,
+    /// Whether its process is the one whose critical path is found.
+    has_path: bool,
     previous_tag: Option<u64>,
 }
 
 /// What follows the timeline of one group of processes.
 struct Group<'a> {
-    lanes: Vec<Lane>,
-    queues: Vec<QueueTotals>,
+    queues: Vec<Queue<'a>>,
     dependencies: Dependencies<NodeId>,
     gaps: Gaps<'a>,
+    latest_start: u64,
 }
 
 struct Sweep<'a> {
@@ -101,13 +97,7 @@ struct Sweep<'a> {
     report: &'a mut Report,
     /// None if its trace holds only a sample of times.
     focus: Option<(usize, u32)>,
-    kernels: KernelTotals<'a>,
-    ranges: Ranges<'a>,
-    matcher: Matcher<'a>,
-    steps: StepFinder,
     path: PathFinder,
-    /// The first start and the last end, on the run's common clock.
-    span: (u64, u64),
     tags: u64,
     out_of_order: u64,
 }
@@ -121,140 +111,108 @@ pub(super) fn run<'a>(
 ) {
     let is_full =
         |&(process, _): &(usize, u32)| scope.processes[process].trace.process.mode == Mode::Full;
+    let focus = focus(scope).filter(is_full);
+    let mut tally = Tally::new(scope, options, focus, report.disturbance.hosts > 1);
     let mut sweep = Sweep {
         scope,
         watcher,
-        focus: focus(scope).filter(is_full),
-        kernels: KernelTotals::new(scope),
-        ranges: Ranges::new(scope),
-        matcher: Matcher::new(scope, report.disturbance.hosts > 1),
-        steps: StepFinder::new(options.anchors(scope)),
+        focus,
         path: PathFinder::default(),
-        span: (u64::MAX, 0),
         tags: 0,
         out_of_order: 0,
         report,
     };
     for processes in groups(scope) {
-        sweep.sweep_group(&processes);
+        let timeline = Timeline::new(scope, processes.iter().copied());
+        let lanes = timeline.lanes.clone();
+        tally.beside(&processes, &lanes, |feed| sweep.sweep_group(timeline, feed));
     }
+    tally.finish(sweep.report);
     sweep.finish();
 }
 
 impl<'a> Sweep<'a> {
-    fn sweep_group(&mut self, processes: &[usize]) {
-        let mut timeline = Timeline::new(self.scope, processes.iter().copied());
-        let lanes = timeline.lanes.clone();
-        let totals = |lane: &Lane| QueueTotals {
-            chosen_gpu: lane.queue == 0 || self.scope.filter.gpus.contains(lane.gpu),
-            ..QueueTotals::default()
+    fn sweep_group(&mut self, mut timeline: Timeline, feed: &mut Feed) {
+        let queue = |&lane: &Lane| {
+            let view = &self.scope.processes[lane.process];
+            Queue {
+                lane,
+                view,
+                chosen_gpu: lane.queue == 0 || self.scope.filter.gpus.contains(lane.gpu),
+                has_path: !view.imported && self.focus.is_some_and(|it| it.0 == lane.process),
+                previous_tag: None,
+            }
         };
         let mut group = Group {
-            queues: lanes.iter().map(totals).collect(),
-            dependencies: Dependencies::new(&lanes),
-            gaps: Gaps::new(self.scope, &lanes, self.watcher),
-            lanes,
+            queues: timeline.lanes.iter().map(queue).collect(),
+            dependencies: Dependencies::new(&timeline.lanes),
+            gaps: Gaps::new(self.scope, &timeline.lanes, self.watcher),
+            latest_start: 0,
         };
-        self.ranges.begin_sweep(processes);
-        self.matcher.begin_sweep(&group.lanes);
-        let mut latest_start = 0;
-        let mut add = |work: &Work| {
-            if work.packet.is_kernel() && work.is_timed() {
-                self.out_of_order += u64::from(work.packet.start_ns < latest_start);
-                latest_start = latest_start.max(work.packet.start_ns);
-            }
-            self.add(&mut group, work);
+        let mut add = |work: &Work| match work.packet.is_kernel() {
+            true => self.add_kernel(&mut group, work, feed),
+            false => self.add_other(&mut group, work),
         };
         while timeline.with_next(&mut add).is_some() {}
-        self.ranges.end_sweep();
-        self.list_queues(&group);
         group.gaps.finish(self.report);
     }
 
-    #[inline]
-    fn add(&mut self, group: &mut Group, work: &Work) {
-        let (lane, packet) = (group.lanes[work.lane], &work.packet);
-        let view = &self.scope.processes[lane.process];
-        let chosen_gpu = group.queues[work.lane].chosen_gpu;
-        let covered = chosen_gpu && view.covers(work.at);
-        let chosen = chosen_gpu && view.keeps(packet);
-        let launch = if packet.is_kernel() {
-            view.launch(packet.argument)
-        } else {
-            LaunchView::default()
-        };
-
-        let release = group.dependencies.release(work);
-        let on_path =
-            covered && !view.imported && self.focus.is_some_and(|focus| focus.0 == lane.process);
-        let node = match on_path {
-            true => self.path.add(
-                work,
-                launch.name,
-                group.dependencies.in_queue(work),
-                &release,
-            ),
+    /// Notes what the work waited for, and returns that.
+    #[inline(always)]
+    fn link(&mut self, group: &mut Group, work: &Work, name: u32) -> Release<NodeId> {
+        let (queue, dependencies) = (&group.queues[work.lane], &mut group.dependencies);
+        let release = dependencies.release(work);
+        let node = match queue.has_path && queue.chosen_gpu && queue.view.covers(work.at) {
+            true => self
+                .path
+                .add(work, name, dependencies.in_queue(work), &release),
             false => 0,
         };
-        group.dependencies.record(work, node);
+        dependencies.record(work, node);
+        release
+    }
 
-        if packet.is_kernel() && work.is_timed() {
-            group.gaps.add_kernel(work, launch.name, covered, chosen);
-        } else if !work.is_copy() {
+    #[inline]
+    fn add_kernel(&mut self, group: &mut Group, work: &Work, feed: &mut Feed) {
+        let queue = &group.queues[work.lane];
+        let (call, chosen_gpu) = (Call::of(work, queue.view), queue.chosen_gpu);
+        let release = self.link(group, work, call.launch.name);
+        if work.is_timed() {
+            self.out_of_order += u64::from(call.start_ns < group.latest_start);
+            group.latest_start = group.latest_start.max(call.start_ns);
+            group.gaps.add_kernel(work, &call);
+        } else {
             group.gaps.add_other(work, &release);
         }
-        if packet.is_kernel() && chosen_gpu && self.matcher.is_needed() {
-            self.matcher.add(work, launch, covered);
+        if chosen_gpu {
+            feed.add(call);
         }
-        match packet.kind {
-            Kind::Kernel if chosen => {
-                self.add_kernel(&lane, &mut group.queues[work.lane], work, launch)
+        if chosen_gpu && call.chosen {
+            let disturbance = &mut self.report.disturbance;
+            disturbance.serialized += u64::from(work.packet.serialized);
+            disturbance.invalid_times += u64::from(call.state == State::InvalidTimes);
+        }
+    }
+
+    #[inline(never)]
+    fn add_other(&mut self, group: &mut Group, work: &Work) {
+        let release = self.link(group, work, 0);
+        if !work.is_copy() {
+            group.gaps.add_other(work, &release);
+        }
+        let queue = &mut group.queues[work.lane];
+        match work.packet.kind {
+            _ if !queue.chosen_gpu => {}
+            Kind::Tag if work.is_timed() && queue.view.keeps(&work.packet) => {
+                self.add_tag(queue, work)
             }
-            Kind::Tag if chosen && work.is_timed() => {
-                self.add_tag(&lane, &mut group.queues[work.lane], work)
-            }
-            Kind::Delay if chosen_gpu => self.report.disturbance.note_order("shuffled"),
+            Kind::Delay => self.report.disturbance.note_order("shuffled"),
             _ => {}
         }
     }
 
-    #[inline]
-    fn add_kernel(
-        &mut self,
-        lane: &Lane,
-        queue: &mut QueueTotals,
-        work: &Work,
-        launch: LaunchView,
-    ) {
-        let (view, packet) = (&self.scope.processes[lane.process], &work.packet);
-        let (context, ns) = (view.context(packet.context), packet.duration_ns());
-        self.report.disturbance.serialized += u64::from(packet.serialized);
-        if context.site != 0 {
-            self.kernels
-                .add_site(lane.process, context.site, launch.name, ns);
-        }
-        if !work.is_timed() {
-            self.report.disturbance.invalid_times += u64::from(packet.state == State::InvalidTimes);
-            return self.kernels.add_untimed(launch);
-        }
-        self.kernels.add(launch, ns);
-        self.ranges.add(lane, packet, launch.name, &context);
-        queue.total_ns = queue.total_ns.saturating_add(ns);
-        queue
-            .latency
-            .add(packet.start_ns.saturating_sub(packet.submit_ns));
-        let common = |ns: u64| ns.saturating_add_signed(view.clock_offset);
-        self.span = (
-            self.span.0.min(common(packet.start_ns)),
-            self.span.1.max(common(packet.end_ns)),
-        );
-        if self.focus == Some((lane.process, lane.gpu)) {
-            self.steps.add(lane.queue, packet, launch.name);
-        }
-    }
-
-    fn add_tag(&mut self, lane: &Lane, queue: &mut QueueTotals, work: &Work) {
-        let (trace, time_ns) = (self.scope.processes[lane.process].trace, work.packet.end_ns);
+    fn add_tag(&mut self, queue: &mut Queue, work: &Work) {
+        let (lane, trace, time_ns) = (queue.lane, queue.view.trace, work.packet.end_ns);
         let previous = queue.previous_tag.replace(time_ns);
         self.tags += 1;
         if self.report.tags.len() < LISTED_TAGS {
@@ -269,48 +227,11 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    fn list_queues(&mut self, group: &Group) {
-        let used = group
-            .lanes
-            .iter()
-            .zip(&group.queues)
-            .filter(|(_, queue)| queue.latency.count() > 0);
-        for (lane, queue) in used.take(LISTED_QUEUES - self.report.queues.len()) {
-            let view = &self.scope.processes[lane.process];
-            self.report.queues.push(QueueRow {
-                pid: view.trace.process.pid,
-                gpu: lane.gpu,
-                queue: lane.queue.into(),
-                calls: queue.latency.count(),
-                total_ns: queue.total_ns,
-                latency: (!view.imported).then(|| queue.latency.times()),
-            });
-        }
-    }
-
     fn finish(self) {
         let (scope, report) = (self.scope, self.report);
-        report.span_ns = self.span.1.saturating_sub(self.span.0);
-        self.kernels.finish(report);
-        if let Some((process, gpu)) = self.focus {
+        if let Some((process, _)) = self.focus {
             let pid = scope.processes[process].trace.process.pid;
-            report.steps = self.steps.finish(scope, pid, gpu);
             report.critical_path = self.path.finish(scope, pid);
-        }
-        report.collectives = self.matcher.finish(&mut report.notes);
-        if self.ranges.instances_left_out {
-            let limit = ranges::MAX_INSTANCES;
-            report.notes.push(format!(
-                "Only {limit} range instances have a GPU start and end; the totals cover all."
-            ));
-        }
-        let range_count;
-        (report.ranges, range_count) = self.ranges.finish();
-        if range_count > ranges::MAX_ROWS {
-            report.notes.push(format!(
-                "Only the {} longest of {range_count} ranges are listed.",
-                ranges::MAX_ROWS
-            ));
         }
         if self.tags > LISTED_TAGS as u64 {
             report.notes.push(format!(

@@ -4,10 +4,9 @@ mod meter;
 mod pattern;
 mod submission;
 
-use hsatap_trace::Packet;
-
 use crate::Scope;
 use crate::report::Steps;
+use crate::timeline::Call;
 use meter::Meter;
 use submission::SubmissionOrder;
 
@@ -52,14 +51,14 @@ impl StepFinder {
     }
 
     #[inline]
-    pub fn add(&mut self, queue: u32, packet: &Packet, name: u32) {
+    pub fn add(&mut self, call: &Call) {
         let launch = Launch {
-            name,
-            submit: packet.submit_ns,
-            start: packet.start_ns,
-            end: packet.end_ns,
+            name: call.launch.name,
+            submit: call.submit_ns,
+            start: call.start_ns,
+            end: call.end_ns,
         };
-        if let Some(earliest) = self.order.push(queue, launch) {
+        if let Some(earliest) = self.order.push(call.lane as usize, launch) {
             self.add_in_order(earliest);
         }
     }

@@ -1,27 +1,38 @@
 //! Puts kernels back into the order of their submission, which overlapping queues scramble.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::binary_heap::PeekMut;
+use std::collections::{BinaryHeap, VecDeque};
 
 use super::Launch;
 
 /// How many kernels one queue may run ahead of another.
 const MAX_HELD: usize = 1 << 14;
+/// An empty queue keeps room for this many, since a program may go through thousands of queues.
+const SPARE: usize = 16;
 
 #[derive(Default)]
 pub(super) struct SubmissionOrder {
-    /// Only queues that hold something, since a program may go through thousands.
-    queues: Vec<(u32, VecDeque<Launch>)>,
+    /// By lane.
+    queues: Vec<VecDeque<Launch>>,
+    /// The submission, start and lane of each queue's first kernel.
+    heads: BinaryHeap<Reverse<(u64, u64, usize)>>,
     held: usize,
 }
 
 impl SubmissionOrder {
-    /// Takes a kernel of `queue`, and gives out the earliest once enough are held.
+    /// Takes a kernel of a lane, and gives out the earliest once enough are held.
     #[inline]
-    pub fn push(&mut self, queue: u32, launch: Launch) -> Option<Launch> {
-        match self.queues.iter_mut().find(|known| known.0 == queue) {
-            Some((_, launches)) => launches.push_back(launch),
-            None => self.queues.push((queue, [launch].into())),
+    pub fn push(&mut self, lane: usize, launch: Launch) -> Option<Launch> {
+        if lane >= self.queues.len() {
+            self.queues.resize_with(lane + 1, VecDeque::new);
         }
+        let queue = &mut self.queues[lane];
+        if queue.is_empty() {
+            self.heads
+                .push(Reverse((launch.submit, launch.start, lane)));
+        }
+        queue.push_back(launch);
         self.held += 1;
         if self.held > MAX_HELD {
             self.pop()
@@ -32,16 +43,15 @@ impl SubmissionOrder {
 
     #[inline]
     pub fn pop(&mut self) -> Option<Launch> {
-        let first = |&place: &usize| {
-            (
-                self.queues[place].1[0].submit,
-                self.queues[place].1[0].start,
-            )
-        };
-        let place = (0..self.queues.len()).min_by_key(first)?;
-        let launch = self.queues[place].1.pop_front();
-        if self.queues[place].1.is_empty() {
-            self.queues.remove(place);
+        let mut head = self.heads.peek_mut()?;
+        let lane = head.0.2;
+        let queue = &mut self.queues[lane];
+        let launch = queue.pop_front();
+        if let Some(next) = queue.front() {
+            *head = Reverse((next.submit, next.start, lane));
+        } else {
+            PeekMut::pop(head);
+            queue.shrink_to(SPARE);
         }
         self.held -= 1;
         launch

@@ -76,6 +76,55 @@ fn a_slower_shape_is_found_where_the_kernels_median_hides_it() {
     assert_eq!(found, ["norm with grid [4096, 1, 1]"]);
 }
 
+/// 200 replays of a graph. `length` gives each node's time from its usual one and its place.
+fn replays(mut length: impl FnMut(u64, usize) -> u64) -> Run {
+    run(|job, [queue, _]| {
+        let [embed, gemm] = ["embed", "gemm"].map(|name| Work::kernel(job.kernel(name)));
+        let mut now = 100;
+        for place in (0..200).flat_map(|_| 0..6) {
+            let (kernel, ns) = if place == 0 {
+                (embed, 900_000)
+            } else {
+                (gemm, 100_000)
+            };
+            let end = now + length(ns, place);
+            job.submit(queue, kernel.ran(now, end));
+            now = end;
+        }
+    })
+}
+
+#[test]
+fn one_slower_node_of_a_graph_is_found_where_its_kernels_median_hides_it() {
+    let before = replays(|ns, _| ns);
+    let one_node = replays(|ns, place| if place == 4 { ns * 11 / 10 } else { ns });
+    assert_eq!(
+        slower(&before, &one_node),
+        ["gemm at position 5 of the step"]
+    );
+    let every_node = replays(|ns, place| if place > 0 { ns * 11 / 10 } else { ns });
+    assert_eq!(slower(&before, &every_node), ["gemm"]);
+}
+
+#[test]
+fn uneven_delays_of_every_call_are_not_blamed_on_the_kernel() {
+    let quiet = replays(|ns, _| ns);
+    for mut seed in 0..20 {
+        let loaded = replays(|ns, place| ns + place.min(1) as u64 * random(&mut seed, ns));
+        let found = slower(&quiet, &loaded);
+        // The sum of many delays is even, so the step really does take longer.
+        assert_eq!(found, ["the step"]);
+    }
+}
+
+#[test]
+fn a_slowdown_of_every_call_fails_however_uneven_it_is() {
+    let mut seed = 1;
+    let after =
+        replays(|ns, place| ns + u64::from(place > 0) * (ns / 10 + random(&mut seed, 5 * ns)));
+    assert_eq!(slower(&replays(|ns, _| ns), &after), ["the step", "gemm"]);
+}
+
 fn racing(names: [&str; 3], second_ends: u64) -> Run {
     run(|job, [first, second]| {
         let [a, b, c] = names.map(|name| Work::kernel(job.kernel(name)).at(1));

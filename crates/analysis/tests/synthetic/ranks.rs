@@ -1,6 +1,7 @@
 //! Collectives across ranks.
 
 use hsatap_analysis::report::Report;
+use hsatap_trace::format::names::queue::FILTERED;
 use hsatap_trace::synthetic::Work;
 
 use crate::{report, run_of};
@@ -72,4 +73,28 @@ fn across_hosts_a_clock_error_greater_than_the_delay_does_not_mislead() {
             .host_clock_error_ns,
         None
     );
+}
+
+#[test]
+fn ranks_that_began_recording_at_different_steps_are_matched_by_time() {
+    let run = run_of(&[&[("rank", "0")], &[("rank", "1")]], |job, rank| {
+        let gpu = (0..=rank).map(|_| job.gpu()).max().unwrap();
+        let queue = job.queue(gpu);
+        let reduce = Work::kernel(job.kernel("ncclDevKernel_Generic"));
+        // By number, rank 0 would always seem a step late.
+        let first_step = [3, 2][rank];
+        job.recording(1, 0, false);
+        job.count(queue, FILTERED, first_step);
+        job.recording(first_step * 10_000, u64::MAX, false);
+        for begin in (first_step..first_step + 10).map(|step| step * 10_000) {
+            job.submit(queue, reduce.ran(begin + [100, 700][rank], begin + 8_000));
+        }
+    });
+    let collectives = report(&run).collectives.unwrap();
+    let last: Vec<_> = collectives
+        .stragglers
+        .iter()
+        .map(|row| (row.rank, row.times_last, row.late_ns))
+        .collect();
+    assert_eq!(last, [(Some(1), 9, 9 * 600)]);
 }

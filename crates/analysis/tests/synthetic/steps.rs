@@ -98,3 +98,19 @@ fn a_queue_that_runs_ahead_does_not_scramble_the_steps() {
     assert_eq!(kernels, ["load", "forward", "backward"]);
     assert_eq!((steps.count, steps.times.p50_ns), (4, 1_000));
 }
+
+#[test]
+fn steps_are_found_across_thousands_of_queues() {
+    let report = report(&run(|job, _| {
+        let kernels = ["a", "b", "c"].map(|name| Work::kernel(job.kernel(name)));
+        let queues: Vec<u32> = (0..3_000).map(|_| job.queue(0)).collect();
+        for number in 0..30_000 {
+            let start = 100 + 10 * number as u64;
+            let kernel = kernels[number % 3].at(start - 1).ran(start, start + 7);
+            job.submit(queues[number / 10], kernel);
+        }
+    }));
+    let steps = report.steps.unwrap();
+    assert_eq!((steps.count, steps.times.max_ns), (10_000, 30));
+    assert_eq!(report.queues.len(), 3_000);
+}

@@ -276,3 +276,14 @@ fn serialised_kernels_that_overlapped_are_named() {
     );
     assert_eq!(report.disturbance.unnatural_order, ["serialised"]);
 }
+
+#[test]
+fn an_unfinished_kernel_is_counted_but_not_estimated() {
+    let report = report(&run(|job, [queue, _]| {
+        let gemm = Work::kernel(job.kernel("gemm"));
+        job.submit(queue, gemm.ran(100, 200));
+        job.submit(queue, gemm.at(300));
+    }));
+    let row = &report.top[0];
+    assert_eq!((row.calls, row.timed, row.estimated_total_ns), (2, 1, None));
+}

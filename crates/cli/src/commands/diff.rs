@@ -105,6 +105,10 @@ fn print(diff: &Diff, page: &mut Page) -> io::Result<()> {
         )
     });
     page.table("Launch shapes that changed", COLUMNS, shapes)?;
+    let positions = diff.positions.iter();
+    let positions =
+        positions.map(|row| cells(&row.change, format!("{}: {}", row.position, row.kernel)));
+    page.table("Positions in the step that changed", COLUMNS, positions)?;
     let recounted = diff
         .kernels
         .iter()
@@ -184,6 +188,9 @@ fn findings(diff: &Diff) -> Vec<String> {
     let shape = diff.shapes.first().filter(|_| findings.is_empty());
     findings
         .extend(shape.map(|row| sentence(&format!("One shape of {}", row.kernel), &row.change)));
+    let position = diff.positions.iter().find(|row| diff.stands_out(row));
+    let position = position.filter(|_| shape.is_none());
+    findings.extend(position.map(|row| sentence(&row.describe(), &row.change)));
     if findings.is_empty() {
         findings.push("No time changed beyond noise.".into());
     }

@@ -85,6 +85,9 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
     if kernels == 0 {
         context.note(scope.empty_reason());
     }
+    if let Some(loss) = run.overtaken() {
+        context.note(loss);
+    }
     Ok(0)
 }
 

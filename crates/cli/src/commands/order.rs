@@ -45,6 +45,9 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
         completions.try_for_each(|kernel| listing.add(&kernel, context))?;
         listing.end(&scope, context);
     }
+    if let Some(loss) = run.overtaken() {
+        context.note(loss);
+    }
     Ok(0)
 }
 

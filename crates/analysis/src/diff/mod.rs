@@ -1,25 +1,18 @@
 //! What changed between two runs, and whether by more than noise.
-//!
-//! Load on a machine adds outliers, nearly all of them slow, so means are never compared. A time
-//! has changed only if the confidence intervals of the two medians lie apart and the fastest tenth
-//! has moved the same way. The smaller of those two moves is the change that is certain.
 
-use std::cmp::Reverse;
+mod change;
+mod parts;
 
 use hsatap_trace::Run;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use crate::names::short_names;
 use crate::order::{Completion, Completions, Reason};
-use crate::report::{self, KernelRow, Name, Options, Report, ShapeRow, Times};
+use crate::report::{self, KernelRow, Name, Options, Report};
 use crate::{Filter, Scope};
-
-/// Fewer timed calls or steps than this, in either run, say too little about the noise.
-pub const MIN_CALLS: u64 = 5;
-/// Smaller changes are within what two runs of the same program differ by.
-const MIN_CHANGE_NS: u64 = 500;
-const MIN_CHANGE_SHARE: f64 = 0.01;
+pub use change::{Change, MIN_CALLS, Verdict};
+pub use parts::{PositionChange, ShapeChange};
 
 /// How run B differs from run A. Its serialised form is `hsatap diff --json`.
 #[derive(Clone, Debug, Serialize)]
@@ -28,6 +21,8 @@ pub struct Diff {
     pub kernels: Vec<KernelChange>,
     /// Single launch shapes of kernels that have several, where they changed beyond noise.
     pub shapes: Vec<ShapeChange>,
+    /// Single positions in the step of kernels that have several, where they changed beyond noise.
+    pub positions: Vec<PositionChange>,
     /// Present if both runs have a repeating step.
     pub step: Option<Change>,
     pub kernels_per_step: Option<[u64; 2]>,
@@ -40,47 +35,11 @@ pub struct Diff {
     pub notes: Vec<String>,
 }
 
-/// One set of durations in both runs.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Change {
-    /// Pairs hold A's figure, then B's.
-    pub calls: [u64; 2],
-    pub p50_ns: [u64; 2],
-    pub total_ns: [u64; 2],
-    /// The change of the median.
-    pub percent: f64,
-    /// How much of it noise could account for.
-    pub noise_percent: f64,
-    /// The part of it that is beyond noise; 0 unless the verdict is `slower` or `faster`.
-    pub certain_percent: f64,
-    pub verdict: Verdict,
-}
-
-/// Whether a time has changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    Slower,
-    Faster,
-    WithinNoise,
-    TooFewCalls,
-}
-
 /// A kernel of both runs.
 #[derive(Clone, Debug, Serialize)]
 pub struct KernelChange {
     #[serde(flatten)]
     pub name: Name,
-    #[serde(flatten)]
-    pub change: Change,
-}
-
-/// A launch shape of both runs.
-#[derive(Clone, Debug, Serialize)]
-pub struct ShapeChange {
-    pub kernel: String,
-    pub grid: [u32; 3],
-    pub workgroup: [u32; 3],
     #[serde(flatten)]
     pub change: Change,
 }
@@ -117,54 +76,21 @@ pub struct Completed {
     pub next_order: Option<Reason>,
 }
 
-impl Change {
-    /// Compares durations. `timed` says how many each summary covers, `calls` how many there were.
-    pub fn between([a, b]: [&Times; 2], timed: [u64; 2], calls: [u64; 2]) -> Self {
-        let share = |ns: f64, of: u64| 100.0 * ns / of.max(1) as f64;
-        let least = MIN_CHANGE_NS.max((a.p50_ns as f64 * MIN_CHANGE_SHARE) as u64);
-        let certain_rise = |low: &Times, high: &Times| {
-            let median = high.p50_low_ns.saturating_sub(low.p50_high_ns);
-            let fastest = high.p10_ns.saturating_sub(low.p10_ns);
-            let rise = share(median as f64, a.p50_ns).min(share(fastest as f64, a.p10_ns));
-            (median.min(fastest) >= least).then_some(rise)
-        };
-        let (verdict, certain_percent) = match (certain_rise(a, b), certain_rise(b, a)) {
-            _ if timed.iter().any(|&count| count < MIN_CALLS) => (Verdict::TooFewCalls, 0.0),
-            (Some(rise), _) => (Verdict::Slower, rise),
-            (_, Some(fall)) => (Verdict::Faster, -fall),
-            _ => (Verdict::WithinNoise, 0.0),
-        };
-        let percent = share(b.p50_ns as f64 - a.p50_ns as f64, a.p50_ns);
-        let (low, high) = if percent < 0.0 { (b, a) } else { (a, b) };
-        let intervals =
-            (low.p50_high_ns - low.p50_ns) as f64 + (high.p50_ns - high.p50_low_ns) as f64;
-        Self {
-            calls,
-            p50_ns: [a.p50_ns, b.p50_ns],
-            total_ns: [a.total_ns, b.total_ns],
-            percent,
-            noise_percent: share(intervals, a.p50_ns).max((percent - certain_percent).abs()),
-            certain_percent,
-            verdict,
-        }
-    }
-
-    /// Whether the change is beyond noise.
-    pub fn is_clear(&self) -> bool {
-        matches!(self.verdict, Verdict::Slower | Verdict::Faster)
-    }
-
-    fn importance(&self) -> Reverse<(bool, u64)> {
-        let effect = self.p50_ns[0]
-            .abs_diff(self.p50_ns[1])
-            .saturating_mul(self.calls[1]);
-        Reverse((self.is_clear(), effect))
-    }
-}
-
 impl Diff {
+    /// Whether a position has changed at least twice as much as its kernel as a whole.
+    pub fn stands_out(&self, position: &PositionChange) -> bool {
+        let whole = self
+            .kernels
+            .iter()
+            .find(|row| row.name.short_name == position.kernel);
+        let whole = whole.map_or(0.0, |row| row.change.certain_percent);
+        position.change.certain_percent.abs() >= 2.0 * whole.abs()
+    }
+
     /// What is certainly more than `percent` slower in B, with its change.
     pub fn slower_than(&self, percent: f64) -> Vec<(String, &Change)> {
+        let fails =
+            |change: &Change| change.verdict == Verdict::Slower && change.certain_percent > percent;
         let step = self.step.iter().map(|step| ("the step".to_owned(), step));
         let kernels = self
             .kernels
@@ -177,11 +103,20 @@ impl Diff {
                 &row.change,
             )
         });
-        let all = step.chain(kernels).chain(shapes);
-        all.filter(|(_, change)| {
-            change.verdict == Verdict::Slower && change.certain_percent > percent
-        })
-        .collect()
+        let wholes = self
+            .kernels
+            .iter()
+            .map(|row| (&row.name.short_name, &row.change));
+        let named = wholes.chain(self.shapes.iter().map(|row| (&row.kernel, &row.change)));
+        // A kernel that fails as a whole would be named again for each of its positions.
+        let failed: FxHashSet<_> = named.filter(|row| fails(row.1)).map(|row| row.0).collect();
+        let positions = self
+            .positions
+            .iter()
+            .filter(|row| !failed.contains(&row.kernel));
+        let positions = positions.map(|row| (row.describe(), &row.change));
+        let all = step.chain(kernels).chain(shapes).chain(positions);
+        all.filter(|row| fails(row.1)).collect()
     }
 }
 
@@ -243,7 +178,8 @@ pub fn compare(runs: [&Run; 2], filter: &Filter, options: &Options) -> Diff {
     let steps = a.steps.as_ref().zip(b.steps.as_ref());
     Diff {
         kernels,
-        shapes: changed_shapes(&reports, &names),
+        shapes: parts::changed_shapes(&reports, &names),
+        positions: parts::changed_positions(&reports, &names),
         step: steps.map(|(a, b)| {
             Change::between([&a.times, &b.times], [a.count, b.count], [a.count, b.count])
         }),
@@ -252,43 +188,11 @@ pub fn compare(runs: [&Run; 2], filter: &Filter, options: &Options) -> Diff {
         lost: only_in(a, &in_b),
         first_order_difference: order_difference(&runs.map(|run| Scope::new(run, filter)), &names),
         empty_reasons: [a.empty_reason.clone(), b.empty_reason.clone()],
-        notes: notes(a, b),
+        notes: notes(a, b)
+            .into_iter()
+            .chain(runs.iter().find_map(|run| run.overtaken()))
+            .collect(),
     }
-}
-
-type ShapeKey<'a> = (&'a str, [u32; 3], [u32; 3]);
-
-/// The shapes of the kernels that have several, keyed by the kernel's whole name.
-fn partial_shapes(report: &Report) -> impl Iterator<Item = (ShapeKey<'_>, &ShapeRow)> {
-    let kernels: FxHashMap<_, _> = report
-        .top
-        .iter()
-        .map(|row| (&row.name.short_name, row))
-        .collect();
-    report.shapes.iter().filter_map(move |row| {
-        let kernel = kernels
-            .get(&row.kernel)
-            .filter(|kernel| kernel.timed > row.calls)?;
-        Some(((kernel.name.name.as_str(), row.grid, row.workgroup), row))
-    })
-}
-
-/// A kernel's median hides what happens to its rarer shapes.
-fn changed_shapes([a, b]: &[Report; 2], names: &Names) -> Vec<ShapeChange> {
-    let in_b: FxHashMap<_, _> = partial_shapes(b).collect();
-    let changes = partial_shapes(a).filter_map(|(key @ (name, grid, workgroup), a)| {
-        let b = in_b.get(&key)?;
-        let change = Change::between([&a.times, &b.times], [a.calls, b.calls], [a.calls, b.calls]);
-        change.is_clear().then(|| ShapeChange {
-            kernel: names.of(name).short_name,
-            grid,
-            workgroup,
-            change,
-        })
-    });
-    let mut changes: Vec<ShapeChange> = changes.collect();
-    changes.sort_by_key(|row| row.change.importance());
-    changes
 }
 
 /// Processes correspond by their place in the order of rank, host and start.

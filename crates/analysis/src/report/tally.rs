@@ -1,0 +1,184 @@
+//! The analyses that need only kernels. They run on a second thread, beside the sweep.
+
+use std::sync::mpsc::{SyncSender, sync_channel};
+
+use super::collectives::Matcher;
+use super::kernels::KernelTotals;
+use super::ranges::{self, Ranges};
+use super::{Options, QueueRow, Report};
+use crate::Scope;
+use crate::distribution::Distribution;
+use crate::steps::StepFinder;
+use crate::timeline::{Call, Lane};
+
+const LISTED_QUEUES: usize = 100_000;
+/// Enough that waking the other thread costs little, and few enough to stay in the cache.
+const BATCH: usize = 4096;
+const WAITING_BATCHES: usize = 16;
+
+/// Sums over kernels by name, range, queue, step and collective.
+pub(super) struct Tally<'a> {
+    scope: &'a Scope<'a>,
+    /// The process and GPU whose steps are found.
+    focus: Option<(usize, u32)>,
+    kernels: KernelTotals<'a>,
+    ranges: Ranges<'a>,
+    matcher: Matcher<'a>,
+    steps: StepFinder,
+    queues: Vec<QueueRow>,
+    /// The first start and the last end, on the run's common clock.
+    span: (u64, u64),
+}
+
+#[derive(Clone, Default)]
+struct QueueTotals {
+    total_ns: u64,
+    latency: Distribution,
+}
+
+/// Takes the kernels of the chosen GPUs, in the order of their starts.
+pub(super) struct Feed {
+    batch: Vec<Call>,
+    sender: SyncSender<Vec<Call>>,
+}
+
+impl Feed {
+    #[inline]
+    pub fn add(&mut self, call: Call) {
+        self.batch.push(call);
+        if self.batch.len() == BATCH {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        let batch = std::mem::replace(&mut self.batch, Vec::with_capacity(BATCH));
+        // It fails only if the thread has panicked, which its scope passes on.
+        let _ = self.sender.send(batch);
+    }
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(
+        scope: &'a Scope<'a>,
+        options: &Options,
+        focus: Option<(usize, u32)>,
+        several_hosts: bool,
+    ) -> Self {
+        Self {
+            scope,
+            focus,
+            kernels: KernelTotals::new(scope),
+            ranges: Ranges::new(scope),
+            matcher: Matcher::new(scope, several_hosts),
+            steps: StepFinder::new(options.anchors(scope)),
+            queues: Vec::new(),
+            span: (u64::MAX, 0),
+        }
+    }
+
+    /// Counts what `sweep` feeds it of a group of processes, while `sweep` goes on.
+    pub fn beside(&mut self, processes: &[usize], lanes: &[Lane], sweep: impl FnOnce(&mut Feed)) {
+        let (sender, batches) = sync_channel(WAITING_BATCHES);
+        std::thread::scope(|threads| {
+            threads.spawn(|| self.add_group(processes, lanes, batches));
+            let batch = Vec::new();
+            let mut feed = Feed { batch, sender };
+            sweep(&mut feed);
+            feed.flush();
+        });
+    }
+
+    fn add_group(
+        &mut self,
+        processes: &[usize],
+        lanes: &[Lane],
+        batches: impl IntoIterator<Item = Vec<Call>>,
+    ) {
+        let mut queues = vec![QueueTotals::default(); lanes.len()];
+        self.ranges.begin_sweep(processes);
+        self.matcher.begin_sweep(lanes);
+        for batch in batches {
+            for call in &batch {
+                let lane = call.lane as usize;
+                self.add(&lanes[lane], &mut queues[lane], call);
+            }
+        }
+        self.ranges.end_sweep();
+        self.list_queues(lanes, &queues);
+    }
+
+    #[inline]
+    fn add(&mut self, lane: &Lane, queue: &mut QueueTotals, call: &Call) {
+        if self.matcher.is_needed() {
+            self.matcher.add(call);
+        }
+        if !call.chosen {
+            return;
+        }
+        let view = &self.scope.processes[lane.process];
+        let (context, ns) = (view.context(call.context), call.duration_ns());
+        if context.site != 0 {
+            self.kernels
+                .add_site(lane.process, context.site, call.launch.name, ns);
+        }
+        if !call.is_timed() {
+            return self.kernels.add_untimed(call.launch, call.state);
+        }
+        self.kernels.add(call.launch, ns);
+        self.ranges.add(lane, call, &context);
+        queue.total_ns = queue.total_ns.saturating_add(ns);
+        queue
+            .latency
+            .add(call.start_ns.saturating_sub(call.submit_ns));
+        let common = |ns: u64| ns.saturating_add_signed(view.clock_offset);
+        self.span = (
+            self.span.0.min(common(call.start_ns)),
+            self.span.1.max(common(call.end_ns)),
+        );
+        if self.focus == Some((lane.process, lane.gpu)) {
+            self.steps.add(call);
+        }
+    }
+
+    fn list_queues(&mut self, lanes: &[Lane], queues: &[QueueTotals]) {
+        let all = lanes.iter().zip(queues);
+        let used = all.filter(|(_, queue)| queue.latency.count() > 0);
+        for (lane, queue) in used.take(LISTED_QUEUES - self.queues.len()) {
+            let view = &self.scope.processes[lane.process];
+            self.queues.push(QueueRow {
+                pid: view.trace.process.pid,
+                gpu: lane.gpu,
+                queue: lane.queue.into(),
+                calls: queue.latency.count(),
+                total_ns: queue.total_ns,
+                latency: (!view.imported).then(|| queue.latency.times()),
+            });
+        }
+    }
+
+    pub fn finish(self, report: &mut Report) {
+        report.span_ns = self.span.1.saturating_sub(self.span.0);
+        report.queues = self.queues;
+        self.kernels.finish(report);
+        if let Some((process, gpu)) = self.focus {
+            let pid = self.scope.processes[process].trace.process.pid;
+            report.steps = self.steps.finish(self.scope, pid, gpu);
+        }
+        report.collectives = self.matcher.finish(&mut report.notes);
+        if self.ranges.instances_left_out {
+            let limit = ranges::MAX_INSTANCES;
+            report.notes.push(format!(
+                "Only {limit} range instances have a GPU start and end; the totals cover all."
+            ));
+        }
+        let range_count;
+        (report.ranges, range_count) = self.ranges.finish();
+        if range_count > ranges::MAX_ROWS {
+            report.notes.push(format!(
+                "Only the {} longest of {range_count} ranges are listed.",
+                ranges::MAX_ROWS
+            ));
+        }
+    }
+}
