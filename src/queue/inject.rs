@@ -6,6 +6,7 @@ use super::tags::TagRequest;
 use crate::failure::lock;
 use crate::lifecycle::settings;
 use crate::session::kernels::LaunchInfo;
+use crate::session::signals::Interest;
 use crate::steering::{End, Gate, Until};
 use hsa_abi::{AmdSignal, Packet};
 use hsatap_protocol::tracker::{Ticket, Work};
@@ -98,6 +99,12 @@ impl Submitter {
             .has_room(3)
             .then(|| lock(&lane.gpu.holds).take_signal(lane.session.runtime))??;
         let dependency = from.packet.dependencies().first().copied().unwrap_or(0);
+        if dependency != 0 {
+            // The kernel itself may be filtered out, and then does not ask for this.
+            lane.session
+                .signals
+                .awaited(dependency, Interest::UntilZero);
+        }
         let arrival = self.inject(
             from,
             Packet::barrier(from.packet.is_ordered(), dependency),
@@ -159,8 +166,13 @@ impl Submitter {
         .record(&barrier, from.index, from.origin, outcome::PENDING);
         // While paused, progress barriers would be all that fills the file.
         let is_recorded = self.recording || kind != Kind::Progress;
+        // Only an arrival can wait for a signal of the program's.
+        let operands: &[u64] = match kind {
+            Kind::Arrival => &[0, barrier.dependencies()[0]],
+            _ => &[],
+        };
         let record = is_recorded
-            .then(|| self.stream.append(entry, &[]))
+            .then(|| self.stream.append(entry, operands))
             .flatten()
             .unwrap_or(RecordRef::NONE)
             .0;

@@ -1,6 +1,7 @@
 // Work of newer kinds: vendor packets, known or not, and batches of copies.
 
 #include "newer_api.h"
+#include "process.h"
 #include "raw_hsa.h"
 
 static Packet extended(Packet dispatch, hsa_signal_t dependency = {}) {
@@ -22,6 +23,16 @@ SCENARIO(extended_dispatch) {
     sleep_ms(50);
     other.submit(extended(session.kernels.call("stage_b", uint64_t(0))).completing(b_is_done));
     session.close();
+}
+
+// stage_a depends on a signal that is never set.
+SCENARIO(forgotten_dependency) {
+    Session session;
+    hsa_signal_t forgotten = new_signal(), done = new_signal();
+    measure("signal", forgotten.handle);
+    session.queue.submit(extended(session.kernels.call("stage_a", uint64_t(0)), forgotten).completing(done));
+    announce_planted();
+    wait(done);
 }
 
 // Where other packets have their signals, this one has what is no address.

@@ -24,6 +24,24 @@ fn serialising_does_not_admit_an_extended_dispatch_before_its_dependency() {
 }
 
 #[test]
+fn a_gated_extended_dispatch_is_explained_by_its_forgotten_dependency() {
+    let job = scenario("newest", "forgotten_dependency")
+        .env("HSATAP_SERIALIZE", "all")
+        .spawn();
+    job.process.wait_for_text("planted");
+    let mut planted_ns = None;
+    job.wait_for_trace("time has passed", |trace| {
+        let now_ns = trace.process.heartbeat_ns;
+        now_ns - *planted_ns.get_or_insert(now_ns) > 600_000_000
+    });
+    let told = job.tool("explain", &["--stuck-after=100ms"]);
+    let signal = format!("{:#x}", job.measurements("signal")[0]);
+    job.kill();
+    let headline = told.stdout.split("\n\n").next().unwrap();
+    assert!(headline.contains(&signal), "{told}");
+}
+
+#[test]
 fn unknown_packets_pass_unchanged_and_are_counted() {
     let (untraced, traced) = scenario("newest", "unknown_packet").run_both();
     let seen_by_gpu = |run: &Run| -> Vec<_> {
