@@ -71,6 +71,11 @@ hsa_status_t copy_batch(const CopyOperation *, uint32_t count, uint32_t dependen
                         const hsa_signal_t *dependencies) asm("hsa_amd_memory_async_batch_copy");
 uint32_t wait_for_all(uint32_t count, const hsa_signal_t *, const hsa_signal_condition_t *, const hsa_signal_value_t *wanted,
                       uint64_t timeout, hsa_wait_state_t, hsa_signal_value_t *found) asm("hsa_amd_signal_wait_all");
+hsa_status_t map_memory(void *start, size_t bytes, size_t offset, uint64_t memory, uint64_t flags) asm("hsa_amd_vmem_map");
+hsa_status_t unmap_memory(void *start, size_t bytes) asm("hsa_amd_vmem_unmap");
+
+/// Only the stand-in has this: tells the system event handlers of a memory fault.
+extern "C" void standin_report_fault(const void *address);
 
 /// Only the stand-in has this: the priority of the hardware queue behind a handle.
 extern "C" uint32_t standin_queue_priority(const hsa_queue_t *);

@@ -1,10 +1,10 @@
-//! Allocations, so that a fault's address can be related to a buffer.
+//! Allocations and mappings, so that a fault's address can be related to a buffer.
 
 use super::traced;
 use crate::sys::runtime::call;
 use hsa_abi::functions::*;
 use hsa_abi::table::ApiTable;
-use hsa_abi::{SUCCESS, Status};
+use hsa_abi::{Agent, SUCCESS, Status};
 use std::ffi::c_void;
 
 pub fn install(table: &mut ApiTable) {
@@ -12,6 +12,13 @@ pub fn install(table: &mut ApiTable) {
     table.replace(MEMORY_POOL_ALLOCATE, pool_allocate);
     table.replace(MEMORY_FREE, free);
     table.replace(MEMORY_POOL_FREE, pool_free);
+    table.replace(IPC_MEMORY_ATTACH, attach);
+    table.replace(IPC_MEMORY_DETACH, detach);
+    table.replace(MEMORY_LOCK, lock);
+    table.replace(MEMORY_LOCK_TO_POOL, lock_to_pool);
+    table.replace(MEMORY_UNLOCK, unlock);
+    table.replace(VMEM_MAP, map);
+    table.replace(VMEM_UNMAP, unmap);
 }
 
 /// # Safety
@@ -46,7 +53,98 @@ unsafe extern "C" fn pool_allocate(
     }
 }
 
-// Both note the release first: afterwards another thread may already have the address.
+unsafe extern "C" fn attach(
+    handle: *mut c_void,
+    bytes: usize,
+    count: u32,
+    agents: *const Agent,
+    buffer: *mut *mut c_void,
+) -> Status {
+    // SAFETY: the arguments are the program's.
+    unsafe {
+        let status = call!(IPC_MEMORY_ATTACH(handle, bytes, count, agents, buffer));
+        allocated(status, buffer, bytes)
+    }
+}
+
+/// # Safety
+/// On success, `on_gpu` must point to the address at which GPUs see the memory.
+unsafe fn locked(
+    status: Status,
+    host: *mut c_void,
+    bytes: usize,
+    on_gpu: *mut *mut c_void,
+) -> Status {
+    if status == SUCCESS {
+        // SAFETY: as the caller promises.
+        let address = unsafe { *on_gpu } as u64;
+        traced(|session| {
+            session
+                .allocations
+                .locked(host as u64, address, bytes as u64)
+        });
+    }
+    status
+}
+
+unsafe extern "C" fn lock(
+    host: *mut c_void,
+    bytes: usize,
+    agents: *mut Agent,
+    count: i32,
+    on_gpu: *mut *mut c_void,
+) -> Status {
+    // SAFETY: the arguments are the program's.
+    unsafe {
+        let status = call!(MEMORY_LOCK(host, bytes, agents, count, on_gpu));
+        locked(status, host, bytes, on_gpu)
+    }
+}
+
+unsafe extern "C" fn lock_to_pool(
+    host: *mut c_void,
+    bytes: usize,
+    agents: *mut Agent,
+    count: i32,
+    pool: u64,
+    flags: u32,
+    on_gpu: *mut *mut c_void,
+) -> Status {
+    // SAFETY: the arguments are the program's.
+    unsafe {
+        let status = call!(MEMORY_LOCK_TO_POOL(
+            host, bytes, agents, count, pool, flags, on_gpu
+        ));
+        locked(status, host, bytes, on_gpu)
+    }
+}
+
+unsafe extern "C" fn map(
+    start: *mut c_void,
+    bytes: usize,
+    offset: usize,
+    memory: u64,
+    flags: u64,
+) -> Status {
+    // SAFETY: the arguments are the program's.
+    let status = unsafe { call!(VMEM_MAP(start, bytes, offset, memory, flags)) };
+    if status == SUCCESS {
+        traced(|session| session.allocations.allocated(start as u64, bytes as u64));
+    }
+    status
+}
+
+/// The addresses stay reserved for the program, so this can wait to see whether the call succeeds.
+unsafe extern "C" fn unmap(start: *mut c_void, bytes: usize) -> Status {
+    // SAFETY: the arguments are the program's.
+    let status = unsafe { call!(VMEM_UNMAP(start, bytes)) };
+    if status == SUCCESS {
+        traced(|session| session.allocations.unmapped(start as u64, bytes as u64));
+    }
+    status
+}
+
+// These note the release first: afterwards another thread may already have the address.
 
 unsafe extern "C" fn free(buffer: *mut c_void) -> Status {
     traced(|session| session.allocations.freed(buffer as u64));
@@ -58,4 +156,16 @@ unsafe extern "C" fn pool_free(buffer: *mut c_void) -> Status {
     traced(|session| session.allocations.freed(buffer as u64));
     // SAFETY: the argument is the program's.
     unsafe { call!(MEMORY_POOL_FREE(buffer)) }
+}
+
+unsafe extern "C" fn detach(buffer: *mut c_void) -> Status {
+    traced(|session| session.allocations.freed(buffer as u64));
+    // SAFETY: the argument is the program's.
+    unsafe { call!(IPC_MEMORY_DETACH(buffer)) }
+}
+
+unsafe extern "C" fn unlock(host: *mut c_void) -> Status {
+    traced(|session| session.allocations.unlocked(host as u64));
+    // SAFETY: the argument is the program's.
+    unsafe { call!(MEMORY_UNLOCK(host)) }
 }

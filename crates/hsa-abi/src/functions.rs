@@ -60,6 +60,10 @@ functions! {
     Amd 14 MEMORY_POOL_FREE(Pointer) -> Status;
     Amd 15 ASYNC_COPY(Pointer, Agent, Pointer, Agent, usize, u32, *const SignalHandle, SignalHandle) -> Status;
     Amd 16 ASYNC_COPY_ON_ENGINE(Pointer, Agent, Pointer, Agent, usize, u32, *const SignalHandle, SignalHandle, u32, bool) -> Status;
+    Amd 22 MEMORY_LOCK(Pointer, usize, *mut Agent, i32, *mut Pointer) -> Status;
+    Amd 23 MEMORY_UNLOCK(Pointer) -> Status;
+    Amd 31 IPC_MEMORY_ATTACH(Pointer, usize, u32, *const Agent, *mut Pointer) -> Status;
+    Amd 32 IPC_MEMORY_DETACH(Pointer) -> Status;
     Amd 33 AMD_SIGNAL_CREATE(i64, u32, *const Agent, u64, *mut SignalHandle) -> Status;
     Amd 35 IPC_SIGNAL_ATTACH(Pointer, *mut SignalHandle) -> Status;
     Amd 36 REGISTER_SYSTEM_EVENT_HANDLER(EventHandler, Pointer) -> Status;
@@ -67,6 +71,9 @@ functions! {
     Amd 38 INTERCEPT_REGISTER(*mut Queue, PacketHandler, Pointer) -> Status;
     Amd 39 QUEUE_SET_PRIORITY(*mut Queue, u32) -> Status;
     Amd 40 ASYNC_COPY_RECT(Pointer, Pointer, Pointer, Pointer, *const [u32; 3], Agent, u32, u32, *const SignalHandle, SignalHandle) -> Status;
+    Amd 42 MEMORY_LOCK_TO_POOL(Pointer, usize, *mut Agent, i32, u64, u32, *mut Pointer) -> Status;
+    Amd 59 VMEM_MAP(Pointer, usize, usize, u64, u64) -> Status;
+    Amd 60 VMEM_UNMAP(Pointer, usize) -> Status;
     Amd 71 SIGNAL_WAIT_ALL(u32, *const SignalHandle, *const u32, *const i64, u64, u32, *mut i64) -> u32;
     Amd 76 COUNTED_QUEUE_ACQUIRE(Agent, u32, u32, QueueErrorCallback, Pointer, u64, *mut *mut Queue) -> Status;
     Amd 78 ASYNC_BATCH_COPY(*const CopyOperation, u32, u32, *const SignalHandle) -> Status;

@@ -24,6 +24,7 @@
 /// One GPU of a started runtime.
 struct Gpu {
     hsa_agent_t agent{}, cpu{};
+    hsa_amd_memory_pool_t host_pool{};
 
     /// Calls hsa_init, which counts its callers.
     explicit Gpu(size_t index = 0) {
@@ -79,7 +80,6 @@ struct Gpu {
     }
 
 private:
-    hsa_amd_memory_pool_t host_pool{};
     std::mutex lock;
     char *spare = nullptr;
     size_t spare_size = 0;

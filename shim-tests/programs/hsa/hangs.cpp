@@ -95,6 +95,27 @@ SCENARIO(third_faults) {
     wait(done);
 }
 
+// locked_faults plain|pool|unlocked: a kernel stores past 3 MiB of locked host memory, or into it once it is unlocked.
+SCENARIO(locked_faults) {
+    forbid_core_dumps();
+    Session session;
+    const std::string how = argument(0);
+    const size_t size = 3 << 20;
+    void *host = aligned_alloc(4096, 2 * size), *buffer;
+    hsa_signal_t done = new_signal();
+    for (int i = 0; i < 2; i++) {
+        if (how == "pool") OK(hsa_amd_memory_lock_to_pool(host, size, &session.gpu.agent, 1, session.gpu.host_pool, 0, &buffer));
+        else OK(hsa_amd_memory_lock(host, size, &session.gpu.agent, 1, &buffer));
+    }
+    measure("buffer", uintptr_t(buffer));
+    Packet store = session.kernels.call("store", static_cast<char *>(buffer) + (how == "unlocked" ? 8192 : size), 1u);
+    // The runtime counts locks, so the first unlock releases nothing.
+    OK(hsa_amd_memory_unlock(host));
+    if (how == "unlocked") OK(hsa_amd_memory_unlock(host));
+    session.queue.submit(store.completing(done));
+    wait(done);
+}
+
 // Runs 21 kernels, which no signal of the program's follows, and then does nothing.
 SCENARIO(goes_idle) {
     Session session;

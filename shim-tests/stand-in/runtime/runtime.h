@@ -138,7 +138,8 @@ void destroy_intercept_queue(Queue &queue);
     X(hsa_amd_queue_set_priority) X(hsa_amd_memory_pool_get_info) X(hsa_amd_agent_iterate_memory_pools)           \
     X(hsa_amd_memory_pool_allocate) X(hsa_amd_memory_pool_free) X(hsa_amd_agents_allow_access)                    \
     X(hsa_amd_memory_async_copy) X(hsa_amd_signal_create) X(hsa_amd_register_system_event_handler)                \
-    X(hsa_amd_queue_intercept_create) X(hsa_amd_queue_intercept_register)
+    X(hsa_amd_queue_intercept_create) X(hsa_amd_queue_intercept_register) X(hsa_amd_ipc_memory_attach)            \
+    X(hsa_amd_ipc_memory_detach)
 
 #define DECLARE(name) decltype(::name) name;
 CORE_FUNCTIONS(DECLARE)
@@ -147,7 +148,9 @@ AMD_FUNCTIONS(DECLARE)
 
 #define NEWER_FUNCTIONS(X)                                                                    \
     X(hsa_amd_queue_create) X(hsa_amd_counted_queue_acquire) X(hsa_amd_counted_queue_release) \
-    X(hsa_amd_memory_async_batch_copy) X(hsa_amd_signal_wait_all)
+    X(hsa_amd_memory_async_batch_copy) X(hsa_amd_signal_wait_all) X(hsa_amd_vmem_map) X(hsa_amd_vmem_unmap)
+decltype(map_memory) hsa_amd_vmem_map;
+decltype(unmap_memory) hsa_amd_vmem_unmap;
 decltype(wait_for_all) hsa_amd_signal_wait_all;
 decltype(copy_batch) hsa_amd_memory_async_batch_copy;
 decltype(create_queues) hsa_amd_queue_create;

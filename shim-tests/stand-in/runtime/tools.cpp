@@ -96,6 +96,4 @@ hsa_status_t hsa_status_string(hsa_status_t, const char **text) {
     return HSA_STATUS_SUCCESS;
 }
 
-hsa_status_t hsa_amd_register_system_event_handler(hsa_amd_system_event_callback_t, void *) { return HSA_STATUS_SUCCESS; }
-
 }  // namespace standin

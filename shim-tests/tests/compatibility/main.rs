@@ -2,6 +2,7 @@
 
 mod batches;
 mod doctor;
+mod mappings;
 mod other_tools;
 mod packets;
 mod queue_kinds;

@@ -13,6 +13,7 @@ on_each_stack!(
     a_fault_names_its_kernel_and_buffer,
     a_hip_fault_names_its_kernel_and_buffer,
     a_use_after_free_names_the_freed_buffer,
+    a_fault_names_locked_host_memory,
     a_malformed_packet_is_a_queue_error,
     an_idle_job_is_not_stuck,
     a_long_backlog_is_not_stuck,
@@ -259,6 +260,21 @@ fn a_use_after_free_names_the_freed_buffer(stack: Stack) {
     explain_fault(scenario, |told, _| {
         told.says(&["8,192 bytes into a 4 MiB buffer", "was freed"]);
     });
+}
+
+fn a_fault_names_locked_host_memory(stack: Stack) {
+    for (how, place) in [
+        ("plain", "past the end of"),
+        ("pool", "past the end of"),
+        ("unlocked", "8,192 bytes into"),
+    ] {
+        let scenario = Scenario::new(stack, "hsa", "locked_faults").arg(how);
+        explain_fault(scenario, |told, run| {
+            let buffer = run.measurements("buffer")[0];
+            told.says(&[&format!("{place} a 3 MiB buffer at {buffer:#x}")]);
+            assert_eq!(told.text.contains("was freed"), how == "unlocked");
+        });
+    }
 }
 
 fn a_malformed_packet_is_a_queue_error(stack: Stack) {
