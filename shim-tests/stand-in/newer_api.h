@@ -62,6 +62,18 @@ struct CopyOperation {
 };
 static_assert(sizeof(CopyOperation) == 128);
 
+/// One signal that hsa_amd_signal_create_v2 is asked for.
+struct SignalDescriptor {
+    uint16_t version = 1, flags = 0;
+    hsa_signal_value_t value = 1;
+    uint64_t attributes = 0;
+    uint32_t consumer_count = 0;
+    const hsa_agent_t *consumers = nullptr;
+    hsa_signal_t signal{};
+    uint8_t reserved[16] = {};
+};
+static_assert(sizeof(SignalDescriptor) == 64);
+
 // The exports of the stand-in, and of the newest runtimes.
 hsa_status_t create_queues(hsa_agent_t, QueueDescriptor *, uint32_t count) asm("hsa_amd_queue_create");
 hsa_status_t acquire_counted_queue(hsa_agent_t, uint32_t type, uint32_t priority, ErrorCallback, void *data,
@@ -71,6 +83,7 @@ hsa_status_t copy_batch(const CopyOperation *, uint32_t count, uint32_t dependen
                         const hsa_signal_t *dependencies) asm("hsa_amd_memory_async_batch_copy");
 uint32_t wait_for_all(uint32_t count, const hsa_signal_t *, const hsa_signal_condition_t *, const hsa_signal_value_t *wanted,
                       uint64_t timeout, hsa_wait_state_t, hsa_signal_value_t *found) asm("hsa_amd_signal_wait_all");
+hsa_status_t create_signals(SignalDescriptor *, uint32_t count) asm("hsa_amd_signal_create_v2");
 hsa_status_t map_memory(void *start, size_t bytes, size_t offset, uint64_t memory, uint64_t flags) asm("hsa_amd_vmem_map");
 hsa_status_t unmap_memory(void *start, size_t bytes) asm("hsa_amd_vmem_unmap");
 

@@ -1,13 +1,13 @@
 //! The program's signals: stamps are read before they can be lost.
 
-use super::{log_call, logs_calls, traced};
+use super::{items, log_call, logs_calls, traced};
 use crate::record::thread::with_local;
 use crate::session::Session;
 use crate::session::signals::ProgramSignal;
 use crate::sys::runtime::{NEXT, call};
 use hsa_abi::functions::*;
 use hsa_abi::table::ApiTable;
-use hsa_abi::{Agent, SUCCESS, SignalHandle, Status};
+use hsa_abi::{Agent, SUCCESS, SignalDescriptor, SignalHandle, Status};
 use std::ffi::c_void;
 
 type Store = unsafe extern "C" fn(SignalHandle, i64);
@@ -37,6 +37,7 @@ pub fn install(table: &mut ApiTable) {
         SIGNAL_SILENT_STORE_SCRELEASE "hsa_signal_silent_store_screlease");
     table.replace(SIGNAL_CREATE, create);
     table.replace(AMD_SIGNAL_CREATE, amd_create);
+    table.replace(AMD_SIGNAL_CREATE_V2, create_batch);
     table.replace(IPC_SIGNAL_ATTACH, attach);
     table.replace(SIGNAL_DESTROY, destroy);
 }
@@ -118,6 +119,19 @@ unsafe extern "C" fn amd_create(
             )),
             signal,
         )
+    }
+}
+
+/// After a failure the handles may be unwritten, so those signals become known at their first use.
+unsafe extern "C" fn create_batch(descriptors: *mut SignalDescriptor, count: u32) -> Status {
+    // SAFETY: the arguments are the program's, so on success there are `count` descriptors.
+    unsafe {
+        let status = call!(AMD_SIGNAL_CREATE_V2(descriptors, count));
+        let made = items(descriptors, if status == SUCCESS { count } else { 0 });
+        for descriptor in made.iter().take_while(|descriptor| descriptor.version == 1) {
+            created(status, &descriptor.signal);
+        }
+        status
     }
 }
 

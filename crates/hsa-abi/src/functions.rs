@@ -78,4 +78,5 @@ functions! {
     Amd 76 COUNTED_QUEUE_ACQUIRE(Agent, u32, u32, QueueErrorCallback, Pointer, u64, *mut *mut Queue) -> Status;
     Amd 78 ASYNC_BATCH_COPY(*const CopyOperation, u32, u32, *const SignalHandle) -> Status;
     Amd 86 AMD_QUEUE_CREATE(Agent, *mut QueueDescriptor, u32) -> Status;
+    Amd 92 AMD_SIGNAL_CREATE_V2(*mut SignalDescriptor, u32) -> Status;
 }

@@ -159,6 +159,16 @@ impl QueueDescriptor {
     }
 }
 
+/// One signal in a call of `hsa_amd_signal_create_v2`.
+#[repr(C)]
+pub struct SignalDescriptor {
+    /// The other fields hold for version 1.
+    pub version: u16,
+    request: [u64; 4],
+    pub signal: SignalHandle,
+    reserved: [u64; 2],
+}
+
 /// One copy in a call of `hsa_amd_memory_async_batch_copy`.
 #[repr(C)]
 pub struct CopyOperation {
@@ -198,6 +208,7 @@ const _: () = {
     assert!(
         offset_of!(QueueDescriptor, ring_bytes) == 8 && offset_of!(QueueDescriptor, queue) == 32
     );
+    assert!(offset_of!(SignalDescriptor, signal) == 40 && size_of::<SignalDescriptor>() == 64);
     assert!(offset_of!(CopyOperation, bytes) == 48 && size_of::<CopyOperation>() == 128);
     assert!(offset_of!(QueueDescriptor, cu_mask_bits) == 56 && size_of::<QueueDescriptor>() == 96);
 };

@@ -25,10 +25,12 @@ SCENARIO(extended_dispatch) {
     session.close();
 }
 
-// stage_a depends on a signal that is never set.
+// stage_a depends on a signal that is never set, the second of a batch.
 SCENARIO(forgotten_dependency) {
     Session session;
-    hsa_signal_t forgotten = new_signal(), done = new_signal();
+    SignalDescriptor made[2];
+    OK(create_signals(made, 2));
+    const hsa_signal_t done = made[0].signal, forgotten = made[1].signal;
     measure("signal", forgotten.handle);
     session.queue.submit(extended(session.kernels.call("stage_a", uint64_t(0)), forgotten).completing(done));
     announce_planted();

@@ -148,7 +148,9 @@ AMD_FUNCTIONS(DECLARE)
 
 #define NEWER_FUNCTIONS(X)                                                                    \
     X(hsa_amd_queue_create) X(hsa_amd_counted_queue_acquire) X(hsa_amd_counted_queue_release) \
-    X(hsa_amd_memory_async_batch_copy) X(hsa_amd_signal_wait_all) X(hsa_amd_vmem_map) X(hsa_amd_vmem_unmap)
+    X(hsa_amd_memory_async_batch_copy) X(hsa_amd_signal_wait_all) X(hsa_amd_signal_create_v2) \
+    X(hsa_amd_vmem_map) X(hsa_amd_vmem_unmap)
+decltype(create_signals) hsa_amd_signal_create_v2;
 decltype(map_memory) hsa_amd_vmem_map;
 decltype(unmap_memory) hsa_amd_vmem_unmap;
 decltype(wait_for_all) hsa_amd_signal_wait_all;

@@ -34,6 +34,11 @@ hsa_status_t hsa_amd_signal_create(hsa_signal_value_t value, uint32_t, const hsa
     return standin::hsa_signal_create(value, 0, nullptr, signal);
 }
 
+hsa_status_t hsa_amd_signal_create_v2(SignalDescriptor *descriptors, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) standin::hsa_signal_create(descriptors[i].value, 0, nullptr, &descriptors[i].signal);
+    return HSA_STATUS_SUCCESS;
+}
+
 // The memory is kept, so that later use is noticed.
 hsa_status_t hsa_signal_destroy(hsa_signal_t signal) {
     publish(Signal::of(signal).shared.kind, AMD_SIGNAL_KIND_INVALID);

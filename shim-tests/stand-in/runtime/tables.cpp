@@ -50,7 +50,8 @@ static const char AMD_SLOTS[] = R"(
     portable_export_dmabuf_v2 ais_file_write ais_file_read counted_queue_acquire counted_queue_release
     memory_async_batch_copy agent_preload svm_discard_batch_async signal_get_event_id
     external_semaphore_handle_open external_semaphore_handle_close vmem_export_fabric_handle
-    vmem_import_fabric_handle queue_create)";
+    vmem_import_fabric_handle queue_create queue_signal_external_semaphore queue_wait_external_semaphore
+    image_create_v2 interop_map_buffer_with_size svm_discard_and_prefetch_batch_async signal_create_v2)";
 
 void die(const std::string &why) {
     fprintf(stderr, "stand-in runtime: %s\n", why.c_str());

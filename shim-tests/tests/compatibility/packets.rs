@@ -37,8 +37,9 @@ fn a_gated_extended_dispatch_is_explained_by_its_forgotten_dependency() {
     let told = job.tool("explain", &["--stuck-after=100ms"]);
     let signal = format!("{:#x}", job.measurements("signal")[0]);
     job.kill();
-    let headline = told.stdout.split("\n\n").next().unwrap();
-    assert!(headline.contains(&signal), "{told}");
+    let headline = format!("The host must set signal {signal}");
+    assert!(told.stdout.starts_with(&headline), "{told}");
+    assert!(told.stdout.contains("Created by: thread"), "{told}");
 }
 
 #[test]
