@@ -8,8 +8,9 @@ use super::signals::{Interest, ProgramSignal};
 use crate::failure::lock;
 use crate::record::thread::with_local;
 use crate::sys::clock;
-use hsa_abi::{SignalHandle, ends_wait};
+use hsa_abi::SignalHandle;
 use hsatap_protocol::Signal;
+use hsatap_trace::Comparison;
 use hsatap_trace::format::names::thread;
 use hsatap_trace::write::Live;
 use std::sync::Mutex;
@@ -133,5 +134,6 @@ impl Several {
 
 fn is_unmet((signal, wish): &(&ProgramSignal, Wish)) -> bool {
     let value = signal.watch.visit(Signal::value);
-    value.is_some_and(|value| !ends_wait(wish.condition, value, wish.value))
+    let until = Comparison::from_words(wish.condition.into(), wish.value as u64, u64::MAX);
+    value.is_some_and(|value| !until.holds_for(value))
 }

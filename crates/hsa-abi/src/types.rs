@@ -27,17 +27,6 @@ pub const PRIORITY_HIGH: u32 = 2;
 pub const SIGNAL_GPU_ONLY: u64 = 1;
 pub const EXTENSION_AMD_LOADER: u16 = 0x201;
 
-/// Whether a wait with this `hsa_signal_condition_t` is over. The runtime refuses unknown ones.
-pub fn ends_wait(condition: u32, value: i64, wanted: i64) -> bool {
-    match condition {
-        0 => value == wanted,
-        1 => value != wanted,
-        2 => value < wanted,
-        3 => value >= wanted,
-        _ => true,
-    }
-}
-
 /// Attributes of `hsa_agent_get_info`.
 pub mod agent_info {
     pub const NAME: u32 = 0;
