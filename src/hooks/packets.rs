@@ -3,14 +3,22 @@
 use crate::failure::guarded;
 use crate::queue::{Lane, Submitter};
 use crate::session::Session;
-use hsa_abi::{Packet, PacketWriter};
+use hsa_abi::{Packet, PacketHandler, PacketWriter};
 use std::ffi::c_void;
+
+/// The handler for `lane`. There are two, so that a ring without a meter pays nothing for one.
+pub fn handler_for(lane: &Lane) -> PacketHandler {
+    match lane.meter {
+        Some(_) => handle::<true>,
+        None => handle::<false>,
+    }
+}
 
 /// Calls `writer` exactly once, as ROCr 5 requires, and never blocks.
 ///
 /// # Safety
 /// Only the runtime may call this, as the handler that was registered with a lane as its data.
-pub unsafe extern "C" fn handle(
+unsafe extern "C" fn handle<const METERED: bool>(
     packets: *const Packet,
     count: u64,
     index: u64,
@@ -24,14 +32,14 @@ pub unsafe extern "C" fn handle(
         if count == 1
             && let Some(packet) = lane
                 .submitter
-                .with(|submitter| submitter.quickest(lane, &*packets, index))
+                .with(|submitter| submitter.quickest::<METERED>(lane, &*packets, index))
         {
             return writer(&packet, 1);
         }
         if count == 1
             && lane
                 .submitter
-                .with(|submitter| submitter.passes_while_paused(&*packets))
+                .with(|submitter| submitter.passes_while_paused::<METERED>(lane, &*packets))
         {
             return writer(packets, 1);
         }

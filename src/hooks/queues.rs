@@ -153,7 +153,7 @@ fn trace(
     let registered = unsafe {
         call!(INTERCEPT_REGISTER(
             queue,
-            packets::handle,
+            packets::handler_for(lane),
             ptr::from_ref(lane).cast_mut().cast()
         )) == SUCCESS
     };

@@ -11,6 +11,7 @@ use crate::sys::{QueueRef, clock};
 use hsa_abi::AmdSignal;
 use hsatap_protocol::ring::{HardwareRing, Spacing, allowance};
 use hsatap_protocol::tracker::Ticket;
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -68,17 +69,22 @@ impl Meter {
     /// The read index to show to the program.
     #[inline]
     pub fn read_index(&self, queue: QueueRef<'_>) -> u64 {
-        if self.holds_packets() {
-            self.ring_doorbell(queue);
-        }
         let (known, reserved) = (self.read_index.load(Acquire), queue.write_index());
         // A producer asks after reserving, and only to see whether there is room.
         let has_room = queue.forwarded() < reserved && reserved.wrapping_sub(known) < self.size / 2;
-        if has_room {
+        if has_room && !self.holds_packets() {
             known
         } else {
-            self.poll(queue.forwarded(), false)
+            self.fresh_read_index(queue)
         }
+    }
+
+    #[inline(never)]
+    fn fresh_read_index(&self, queue: QueueRef<'_>) -> u64 {
+        if self.holds_packets() {
+            self.ring_doorbell(queue);
+        }
+        self.poll(queue.forwarded(), false)
     }
 
     /// Lets through what has been waiting, as far as there is room now. Says whether any went.
@@ -89,17 +95,17 @@ impl Meter {
         queue.forwarded() != forwarded
     }
 
+    #[inline]
     pub fn ring_doorbell(&self, queue: QueueRef<'_>) {
         // Hiding a packet is safe only while no other thread rings.
-        if self.rings.fetch_add(1, AcqRel) == 0 {
-            let mut serving = 1;
-            while serving != 0 {
-                self.holds_packets
-                    .store(!self.forward_what_fits(queue), Relaxed);
-                serving = self.rings.fetch_sub(serving, AcqRel) - serving;
-            }
-        } else {
-            self.wait_while_crowded(queue);
+        if self.rings.fetch_add(1, AcqRel) != 0 {
+            return self.wait_while_crowded(queue);
+        }
+        let mut serving = 1;
+        while serving != 0 {
+            let all_went = self.forward_all(queue).is_ok() || self.forward_what_fits(queue);
+            self.holds_packets.store(!all_went, Relaxed);
+            serving = self.rings.fetch_sub(serving, AcqRel) - serving;
         }
     }
 
@@ -116,26 +122,33 @@ impl Meter {
         }
     }
 
+    /// Rings if all reserved slots fit. Otherwise returns the indices that would.
+    #[inline(always)]
+    fn forward_all(&self, queue: QueueRef<'_>) -> Result<(), Range<u64>> {
+        let (forwarded, reserved) = (queue.forwarded(), queue.write_index());
+        let allowed = self.allowance(forwarded);
+        // After a second failure no checkpoints come, so the count would hold the queue for ever.
+        if reserved.wrapping_sub(forwarded) > allowed && !has_failed_again() {
+            return Err(forwarded..forwarded + allowed);
+        }
+        queue.ring(reserved.wrapping_sub(1));
+        Ok(())
+    }
+
     /// Returns false if packets that may be ready had to stay behind.
+    #[cold]
     fn forward_what_fits(&self, queue: QueueRef<'_>) -> bool {
         loop {
-            let (forwarded, reserved) = (queue.forwarded(), queue.write_index());
-            let waiting = reserved.wrapping_sub(forwarded).min(self.size);
-            if waiting > self.allowance(forwarded) {
-                self.poll(forwarded, false);
-            }
-            let allowed = self.allowance(forwarded);
-            // After a second failure no checkpoints come, so the count would hold the queue for ever.
-            if waiting <= allowed || has_failed_again() {
-                queue.ring(reserved.wrapping_sub(1));
+            self.poll(queue.forwarded(), false);
+            let Err(fitting) = self.forward_all(queue) else {
                 return true;
-            }
-            if allowed == 0 {
+            };
+            if fitting.is_empty() {
                 return false;
             }
-            let Some(end) = self.stopping_place(queue, forwarded, forwarded + allowed) else {
+            let Some(end) = self.stopping_place(queue, fitting.start, fitting.end) else {
                 // If no packet is ready, its producer will ring.
-                return !queue.is_ready(forwarded);
+                return !queue.is_ready(fitting.start);
             };
             queue.with_packet_hidden(end, || queue.ring(end - 1));
             if queue.forwarded() < end {
@@ -213,15 +226,29 @@ impl Checkpoints {
     /// Counts a packet that goes with the program's packet `index`, and carries `ticket`'s signal.
     #[inline]
     pub fn pass(&mut self, lane: &Lane, index: u64, ticket: Option<Ticket<AmdSignal>>) {
-        let Some(meter) = &lane.meter else { return };
-        self.written += 1;
-        meter.written.store(self.written, Release);
-        if let Some(ticket) = ticket {
-            self.at_signal = self.written;
-            if self.written - self.at_checkpoint >= self.spacing.least {
-                self.add(meter, index, ticket);
-            }
+        let checkpoint = ticket.filter(|_| self.is_checkpoint_next());
+        self.count(lane, ticket.is_some());
+        if let Some((meter, ticket)) = lane.meter.as_ref().zip(checkpoint) {
+            self.add(meter, index, ticket);
         }
+    }
+
+    /// Counts a packet that is no checkpoint.
+    #[inline(always)]
+    pub fn count(&mut self, lane: &Lane, has_our_signal: bool) {
+        self.written += 1;
+        if has_our_signal {
+            self.at_signal = self.written;
+        }
+        if let Some(meter) = &lane.meter {
+            meter.written.store(self.written, Release);
+        }
+    }
+
+    /// Whether the next packet becomes a checkpoint if it has a signal of ours.
+    #[inline(always)]
+    pub fn is_checkpoint_next(&self) -> bool {
+        self.written + 1 - self.at_checkpoint >= self.spacing.least
     }
 
     #[inline(never)]

@@ -2,6 +2,7 @@
 //! signal of its own and nothing to put around it. Each does the same as the general path in
 //! [`super::submitter`], or else nothing at all.
 
+use super::meter::Checkpoints;
 use super::reservations::Origin;
 use super::submitter::{Entry, Submitter};
 use super::{Lane, PLAN_REVISION};
@@ -34,12 +35,12 @@ enum Action {
 /// What the current plan allows.
 #[derive(Default)]
 pub struct Shortcuts {
-    /// The plan's revision if it is to time every kernel of a ring that needs no metering; or 0.
+    /// The plan's revision if it is to time every kernel; or 0.
     quickest: u64,
     /// The same, if the plan is only to count them.
     paused: u64,
     action: Action,
-    /// Only the general path sets this: a packet may be offered to the shortcut twice.
+    /// The host tick at which the general path last looked at the clock, in light mode.
     pub(super) last_sampling_check: u64,
 }
 
@@ -66,12 +67,7 @@ impl Submitter {
             true if self.sampling.is_some() => Action::Record,
             true => Action::Time,
         };
-        let unmetered = if self.checkpoints.is_none() {
-            self.revision
-        } else {
-            0
-        };
-        let revision_if = |wanted| if action == wanted { unmetered } else { 0 };
+        let revision_if = |wanted| if action == wanted { self.revision } else { 0 };
         self.shortcuts.quickest = revision_if(Action::Time);
         self.shortcuts.paused = revision_if(Action::Count);
         self.shortcuts.action = action;
@@ -80,22 +76,44 @@ impl Submitter {
     /// The packet to send on, under default settings and in the fewest instructions. It makes no
     /// call and cannot panic.
     #[inline(always)]
-    pub fn quickest(&mut self, lane: &Lane, packet: &Packet, index: u64) -> Option<Packet> {
-        if self.shortcuts.quickest != PLAN_REVISION.load(Acquire) || packet.signal() != 0 {
+    pub fn quickest<const METERED: bool>(
+        &mut self,
+        lane: &Lane,
+        packet: &Packet,
+        index: u64,
+    ) -> Option<Packet> {
+        if self.shortcuts.quickest != PLAN_REVISION.load(Acquire)
+            || packet.signal() != 0
+            || METERED && self.checkpoints.as_ref()?.is_checkpoint_next()
+        {
             return None;
         }
         let launch = self.launches.peek_plain(packet)?;
         let ticket = self.record_timed(packet, index, launch, lane.reservations.noted(index)?)?;
+        if METERED && let Some(checkpoints) = &mut self.checkpoints {
+            checkpoints.count(lane, true);
+        }
         Some(packet.with_signal(ticket.signal().handle()))
     }
 
     /// Whether the packet goes on as it is, counted, because recording is paused.
     #[inline(always)]
-    pub fn passes_while_paused(&self, packet: &Packet) -> bool {
+    pub fn passes_while_paused<const METERED: bool>(
+        &mut self,
+        lane: &Lane,
+        packet: &Packet,
+    ) -> bool {
         let passes = self.shortcuts.paused == PLAN_REVISION.load(Acquire)
             && packet.is_dispatch()
-            && packet.signal() == 0;
+            && packet.signal() == 0
+            && !(METERED && self.needs_signal());
         self.count(queue::FILTERED, passes.into());
+        if METERED
+            && passes
+            && let Some(checkpoints) = &mut self.checkpoints
+        {
+            checkpoints.count(lane, false);
+        }
         passes
     }
 
@@ -108,15 +126,10 @@ impl Submitter {
         {
             return None;
         }
-        let needs_signal = || {
-            self.checkpoints
-                .as_ref()
-                .is_some_and(|checkpoints| checkpoints.is_due_next())
-        };
         let ticket = match self.shortcuts.action {
             Action::Time => Some(self.time(lane, packet, index)?),
             Action::None => return None,
-            _ if needs_signal() => return None,
+            _ if self.needs_signal() => return None,
             Action::Filter if self.launches.get(packet)?.selected => return None,
             Action::Record => self.record_untimed(lane, packet, index).map(|()| None)?,
             Action::Count | Action::Filter => {
@@ -125,6 +138,14 @@ impl Submitter {
             }
         };
         Some(self.finish(lane, *packet, index, ticket))
+    }
+
+    /// Whether the next packet must carry a signal of ours, to show a metered ring's progress.
+    #[inline(always)]
+    pub(super) fn needs_signal(&self) -> bool {
+        self.checkpoints
+            .as_ref()
+            .is_some_and(Checkpoints::is_due_next)
     }
 
     #[inline(always)]

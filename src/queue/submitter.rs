@@ -110,8 +110,13 @@ impl Submitter {
             return self.pass_through(lane, packets, first_index);
         }
         let mut index = first_index;
+        // The handler has already offered a lone packet to the shortcuts.
+        let is_batch = packets.len() > 1;
         for packet in packets {
-            match self.shortcut(lane, packet, index) {
+            match is_batch
+                .then(|| self.shortcut(lane, packet, index))
+                .flatten()
+            {
                 Some(packet) => self.out.push(packet),
                 None => self.submit(Submission {
                     lane,
@@ -230,11 +235,7 @@ impl Submitter {
         if !self.recording {
             self.count(queue::FILTERED, 1);
             // A signal on a kernel shows the ring's progress without an added packet.
-            let shows_progress = self
-                .checkpoints
-                .as_ref()
-                .is_some_and(Checkpoints::is_due_next)
-                && self.sampling.is_none();
+            let shows_progress = self.needs_signal() && self.sampling.is_none();
             let timed = shows_progress || self.follows_all;
             self.begin(from, timed);
             self.forward(from, None, timed);
