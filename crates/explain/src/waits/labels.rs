@@ -64,7 +64,7 @@ impl Process<'_> {
             Subject::Barrier(at) => self.queues[at]
                 .blocked
                 .as_ref()
-                .map(|blocked| barrier_label(&blocked.packet)),
+                .map(|blocked| self.blocked_label(&blocked.packet)),
             Subject::Backlog(at) => Some(self.backlog_label(&self.queues[at].backlog)),
             Subject::Copy(_) => self.copy(node).map(copy_label),
             Subject::Signal(handle) => Some(format!("signal {handle:#x}")),
@@ -119,6 +119,13 @@ impl Process<'_> {
                 count(many, "kernel"),
                 self.kernel_names(suspects)
             ),
+        }
+    }
+
+    fn blocked_label(&self, packet: &Packet) -> String {
+        match packet.is_kernel() {
+            true => format!("the launch of {}", self.kernel_name(packet.argument)),
+            false => barrier_label(packet),
         }
     }
 

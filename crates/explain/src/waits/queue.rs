@@ -69,7 +69,7 @@ pub struct Running {
     pub until_place: usize,
 }
 
-/// A barrier that waits.
+/// A barrier that waits, or a kernel whose packet has a dependency of its own.
 #[derive(Clone, Debug)]
 pub struct Blocked {
     pub packet: Packet,
@@ -135,6 +135,11 @@ impl Standing {
         self.running.is_some() || self.blocked.is_some()
     }
 
+    fn blocked_kernel(&self) -> Option<Packet> {
+        let blocked = self.blocked.as_ref();
+        blocked.map(|it| it.packet).filter(Packet::is_kernel)
+    }
+
     /// The launch of the first kernel that is known not to have finished.
     pub fn first_unfinished(&self) -> Option<u32> {
         let first = |group: &Group| group.launches().first().map(|(packet, _)| *packet);
@@ -143,6 +148,7 @@ impl Standing {
             .as_ref()
             .and_then(|running| running.suspects.last_kernel.or(first(&running.alongside)));
         running
+            .or(self.blocked_kernel())
             .or(first(&self.backlog))
             .map(|packet| packet.argument)
     }
@@ -154,7 +160,7 @@ impl Standing {
         });
         let certain = suspects.min(1);
         (
-            certain + alongside + self.backlog.kernels,
+            certain + alongside + u64::from(self.blocked_kernel().is_some()) + self.backlog.kernels,
             suspects - certain + self.unknown.kernels,
         )
     }
@@ -204,7 +210,8 @@ impl Walk<'_> {
         }
         // Behind a running kernel, an untracked barrier without the barrier bit may have passed.
         let unfinished = packet.tracked || self.is_awaited(place, packet);
-        if packet.is_barrier() && self.blocks(place, packet, unfinished) {
+        // An unfinished kernel may be past its dependency, so that needs firm evidence.
+        if self.blocks(place, packet, unfinished && packet.is_barrier()) {
             return;
         }
         match &mut self.standing.running {

@@ -77,3 +77,18 @@ fn work_that_has_stood_for_less_than_the_limit_names_the_option() {
     job.copy(Work::copy(None, Some(0), 64, &[0xA0]).at(MS));
     assert_says(&job.explain_at(6_500 * MS), &["`--stuck-after 6s`"]);
 }
+
+#[test]
+fn a_kernel_with_a_dependency_waits_only_while_that_is_outstanding() {
+    let with_value = |value| {
+        let mut job = Job::new();
+        let kernel = job.work("gemm");
+        job.push(kernel.after(0xA0).at(MS));
+        job.signal(0xA0, value, MS, 0);
+        job
+    };
+    let held = with_value(1).stuck_at(MINUTE, Verdict::WaitsForHost);
+    assert_says(&held, &["must set signal 0xa0", "the launch of gemm"]);
+    assert_eq!(held.queues[0].unfinished, 1);
+    with_value(0).stuck_at(MINUTE, Verdict::StuckKernel);
+}

@@ -17,6 +17,7 @@
 //! | Kind | Operands |
 //! |---|---|
 //! | `Kernel`, `BarrierAnd`, `BarrierOr` | the program's completion signal, then dependencies |
+//! | `Arrival` | 0, then the dependency of the extended dispatch behind it |
 //! | `BarrierValue` | completion signal, signal, value, mask, condition (`==`, `!=`, `<`, `>=`) |
 //! | `Copy` | completion signal, bytes, [`copy_ends`], then up to nine dependencies |
 

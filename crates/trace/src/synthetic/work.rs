@@ -98,6 +98,11 @@ impl Work {
         self.with_operands(0, &[handle])
     }
 
+    /// A kernel's own packet waits for this signal, as an extended dispatch can.
+    pub fn after(self, handle: u64) -> Self {
+        self.with_operands(1, &[handle])
+    }
+
     /// It was submitted in this context.
     pub fn context(self, context: u32) -> Self {
         Self { context, ..self }
