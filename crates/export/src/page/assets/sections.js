@@ -55,7 +55,7 @@ function showSteps({ each, count, p50_ns: median, kernels_per_step: length }) {
     context.fillText(`step ${each.length}`, left + width, top + height + 9);
     bars.forEach((step, at) => {
       context.fillStyle = themeColour(step.duration_ns > ceiling ? "alarm" : "accent");
-      for (const [ns, alpha] of [[step.duration_ns, 0.3], [step.busy_ns, 1]]) {
+      for (const [ns, alpha] of [[step.duration_ns, 0.3], [Math.min(step.busy_ns, step.duration_ns), 1]]) {
         context.globalAlpha = alpha;
         context.fillRect(left + at * pitch, y(ns), pitch * 0.85, y(0) - y(ns));
       }
