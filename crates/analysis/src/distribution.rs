@@ -19,6 +19,8 @@ pub struct Distribution {
     exact: Vec<u64>,
     /// Empty while `exact` is in use. A kernel feeds four of these, so this has to be quick.
     bins: Vec<u32>,
+    /// The number of the first bin. Those below would only crowd the cache.
+    first_bin: usize,
 }
 
 /// What is reported of a set of durations.
@@ -47,7 +49,7 @@ impl Distribution {
         self.max = self.max.max(ns);
         self.count += 1;
         self.total = self.total.saturating_add(ns);
-        match self.bins.get_mut(bin_of(ns)) {
+        match self.bins.get_mut(bin_of(ns).wrapping_sub(self.first_bin)) {
             Some(count) => *count = count.saturating_add(1),
             None => self.add_outside_bins(ns),
         }
@@ -56,9 +58,15 @@ impl Distribution {
     fn add_outside_bins(&mut self, ns: u64) {
         self.exact.push(ns);
         if self.count > EXACT_VALUES {
-            self.bins.resize(bin_of(self.max) + 1, 0);
+            let first = bin_of(self.min);
+            if !self.bins.is_empty() {
+                let lower = std::iter::repeat_n(0, self.first_bin - first);
+                self.bins.splice(..0, lower);
+            }
+            self.first_bin = first;
+            self.bins.resize(bin_of(self.max) + 1 - first, 0);
             for ns in std::mem::take(&mut self.exact) {
-                self.bins[bin_of(ns)] += 1;
+                self.bins[bin_of(ns) - first] += 1;
             }
         }
     }
@@ -100,7 +108,8 @@ impl Distribution {
             seen += u64::from(count);
             seen >= rank
         });
-        bin.map_or(self.max, middle_of).clamp(self.min, self.max)
+        bin.map_or(self.max, |bin| middle_of(self.first_bin + bin))
+            .clamp(self.min, self.max)
     }
 }
 
@@ -152,5 +161,6 @@ mod tests {
         assert_eq!(times.total_ns, 5_000_050_000);
         assert!(times.p50_ns.abs_diff(50_000) < 500, "{times:?}");
         assert!(times.p99_ns.abs_diff(99_000) < 990, "{times:?}");
+        assert_eq!((1..=100_000).rev().collect::<Distribution>().times(), times);
     }
 }
