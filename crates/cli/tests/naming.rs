@@ -18,8 +18,13 @@ fn process(folder: &Path, id: &str, rank: &str, second: u64) -> Synthetic {
         ..Origin::default()
     };
     let path = folder.join(format!("{id}-{rank}.hsatap"));
-    let mut job =
-        Synthetic::create_with(path, &[("run", id), ("rank", rank)], 1 << 30, origin).unwrap();
+    let mut job = Synthetic::create_with(
+        path,
+        &[("run", id), ("rank", rank), ("command", "./train")],
+        1 << 30,
+        origin,
+    )
+    .unwrap();
     let gpu = job.gpu();
     let queue = job.queue(gpu);
     job.submit(queue, Work::kernel(job.kernel(id)).ran(100, 200));
@@ -56,9 +61,9 @@ fn runs_are_listed_oldest_first() {
     assert_eq!(
         listed.lines().skip(1).map(words).collect::<Vec<_>>(),
         [
-            "@1 1970-01-01T00:00:10Z 2 1 cut-short zebra",
-            "@2 1970-01-01T00:00:20Z 1 1 exited mouse",
-            "@3 1970-01-01T00:00:30Z 1 1 exited adder",
+            "@1 1970-01-01T00:00:10Z 2 1 cut-short zebra ./train",
+            "@2 1970-01-01T00:00:20Z 1 1 exited mouse ./train",
+            "@3 1970-01-01T00:00:30Z 1 1 exited adder ./train",
         ]
     );
     let empty = tempfile::tempdir().unwrap();

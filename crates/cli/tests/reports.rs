@@ -314,3 +314,17 @@ fn a_real_training_run_gives_its_known_figures_and_steps() {
     assert_eq!(report["gaps"][0]["cause"], "unknown");
     assert!(report["queues"][0]["latency"].is_null() && report["critical_path"].is_null());
 }
+
+#[test]
+fn a_kernel_that_was_never_timed_has_no_share() {
+    let made = Made::new(&[], |job, [queue, _]| {
+        job.submit(queue, Work::kernel(job.kernel("timed")).ran(US, 2 * US));
+        job.submit(queue, Work::kernel(job.kernel("unknown")));
+    });
+    let report = capture(["report", made.path()]).stdout;
+    let row = report.lines().find(|line| line.ends_with("  unknown"));
+    assert!(
+        row.is_some_and(|row| row.trim_start().starts_with("- ")),
+        "{report}"
+    );
+}

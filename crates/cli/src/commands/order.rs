@@ -137,7 +137,7 @@ impl Listing {
         if self.listed < submitted {
             let [listed, submitted] = [self.listed, submitted].map(units::count);
             context.note(format!(
-                "listed {listed} of {submitted} kernels; the rest are filtered out or have no times"
+                "listed {listed} of {submitted} kernels; the rest have no times, or were filtered out or overwritten"
             ));
         }
     }

@@ -30,6 +30,7 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
         Number("Hosts"),
         Label("State"),
         Name("Id"),
+        Name("Command"),
     ]);
     for (number, run) in (1..).zip(history::list(&folder)?) {
         let started = UNIX_EPOCH + Duration::from_nanos(run.first().start_unix_ns);
@@ -41,6 +42,7 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
             hosts.len().to_string(),
             state(&run).as_str().into(),
             run.first().run.to_string(),
+            run.first().command.join(" "),
         ]);
     }
     table.print(context)?;

@@ -15,13 +15,8 @@ pub fn by_name(report: &Report, page: &mut Page) -> io::Result<()> {
         .map(KernelRow::likely_total_ns)
         .fold(0, u64::saturating_add);
     let rows = report.top.iter().map(|row| {
-        let time = |ns| {
-            if row.timed == 0 {
-                "-".into()
-            } else {
-                duration(ns)
-            }
-        };
+        let if_timed = |figure| if row.timed == 0 { "-".into() } else { figure };
+        let time = |ns| if_timed(duration(ns));
         let about = if row.estimated_total_ns.is_some() {
             "~"
         } else {
@@ -29,7 +24,7 @@ pub fn by_name(report: &Report, page: &mut Page) -> io::Result<()> {
         };
         let name = &row.name.short_name;
         [
-            percent(row.likely_total_ns(), all),
+            if_timed(percent(row.likely_total_ns(), all)),
             count(row.calls),
             format!("{about}{}", time(row.likely_total_ns())),
             time(row.times.mean_ns),
