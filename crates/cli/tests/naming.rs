@@ -71,6 +71,21 @@ fn runs_are_listed_oldest_first() {
 }
 
 #[test]
+fn runs_are_listed_as_json() {
+    let listed = ask("runs", &three_runs(), "", &["--json"]).stdout;
+    let parse = |line| serde_json::from_str::<serde_json::Value>(line).unwrap();
+    let runs: Vec<_> = listed.lines().map(parse).collect();
+    assert_eq!(runs.len(), 3);
+    assert_eq!(
+        runs[0],
+        serde_json::json!({
+            "number": 1, "start_unix_ns": 10_000_000_000_u64, "processes": 2, "hosts": 1,
+            "state": "cut-short", "id": "zebra", "command": ["./train"],
+        })
+    );
+}
+
+#[test]
 fn a_number_chooses_a_run_with_all_of_its_processes() {
     let folder = three_runs();
     for (suffix, name, processes) in [

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
 use hsatap_trace::ProcessState;
+use serde_json::{Value, json};
 
 use crate::history::{self, Entry};
 use crate::table::Column::{Label, Name, Number};
 use crate::table::Table;
-use crate::{Context, input};
+use crate::{Context, input, page};
 
 /// List the runs in a folder
 ///
@@ -19,10 +20,20 @@ use crate::{Context, input};
 pub struct Args {
     /// A folder of traces [default: HSATAP_OUTPUT, or else hsatap.out]
     folder: Option<PathBuf>,
+    /// Print one JSON object for each run
+    #[arg(long)]
+    json: bool,
 }
 
 pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
     let folder = input::or_default(args.folder.as_deref())?;
+    let runs = (1..).zip(history::list(&folder)?);
+    if args.json {
+        for (number, run) in runs {
+            page::json_line(context, &as_json(number, &run))?;
+        }
+        return Ok(0);
+    }
     let mut table = Table::new([
         Number("Run"),
         Label("Started"),
@@ -32,14 +43,14 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
         Name("Id"),
         Name("Command"),
     ]);
-    for (number, run) in (1..).zip(history::list(&folder)?) {
+    for (number, run) in runs {
         let started = UNIX_EPOCH + Duration::from_nanos(run.first().start_unix_ns);
-        let hosts: BTreeSet<_> = run.files.iter().map(|file| &file.host).collect();
+
         table.row([
             format!("@{number}"),
             humantime::format_rfc3339_seconds(started).to_string(),
             run.files.len().to_string(),
-            hosts.len().to_string(),
+            hosts(&run).to_string(),
             state(&run).as_str().into(),
             run.first().run.to_string(),
             run.first().command.join(" "),
@@ -47,6 +58,22 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
     }
     table.print(context)?;
     Ok(0)
+}
+
+fn as_json(number: u64, run: &Entry) -> Value {
+    json!({
+        "number": number,
+        "start_unix_ns": run.first().start_unix_ns,
+        "processes": run.files.len(),
+        "hosts": hosts(run),
+        "state": state(run).as_str(),
+        "id": &*run.first().run,
+        "command": run.first().command,
+    })
+}
+
+fn hosts(run: &Entry) -> usize {
+    BTreeSet::from_iter(run.files.iter().map(|file| &file.host)).len()
 }
 
 /// A run has exited only if all of its processes have.
