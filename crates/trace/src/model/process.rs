@@ -93,15 +93,20 @@ pub struct Accounting {
 }
 
 impl Accounting {
+    /// The parts of `submitted`, each with its name. The timed come first.
+    pub fn fates(&self) -> [(u64, &'static str); 5] {
+        [
+            (self.timed, "timed"),
+            (self.untimed, "untimed"),
+            (self.filtered, "filtered"),
+            (self.unfinished, "unfinished"),
+            (self.overwritten, "overwritten"),
+        ]
+    }
+
     /// Sets `submitted` from the rest.
     pub(crate) fn totalled(self) -> Self {
-        let parts = [
-            self.timed,
-            self.untimed,
-            self.filtered,
-            self.unfinished,
-            self.overwritten,
-        ];
+        let parts = self.fates().map(|(number, _)| number);
         Self {
             submitted: parts.into_iter().fold(0, u64::saturating_add),
             ..self

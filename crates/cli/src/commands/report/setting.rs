@@ -89,18 +89,13 @@ pub fn disturbance(report: &Report, page: &mut Page) -> io::Result<()> {
 }
 
 fn accounting(kernels: &Accounting) -> String {
-    let Accounting {
-        submitted,
-        timed,
-        untimed,
-        filtered,
-        unfinished,
-        overwritten,
-    } = *kernels;
-    let [submitted, timed, untimed, filtered, unfinished, overwritten] =
-        [submitted, timed, untimed, filtered, unfinished, overwritten].map(count);
+    let parts = kernels
+        .fates()
+        .map(|(number, fate)| format!("{} {fate}", count(number)));
     format!(
-        "Kernels: {submitted} submitted = {timed} timed + {untimed} untimed + {filtered} filtered + {unfinished} unfinished + {overwritten} overwritten."
+        "Kernels: {} submitted = {}.",
+        count(kernels.submitted),
+        parts.join(" + ")
     )
 }
 

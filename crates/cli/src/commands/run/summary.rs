@@ -153,8 +153,8 @@ impl Job {
     }
 
     fn why_no_trace(&self) -> String {
-        const NO_RUNTIME: &str = "never started the HSA runtime, or ran without our LD_PRELOAD; \
-                                  `hsatap doctor` checks the set-up";
+        const NO_RUNTIME: &str = "never started the HSA runtime, found no GPU, or ran without our \
+                                  LD_PRELOAD; `hsatap doctor` checks the set-up";
         let ranks = &self.settings.ranks;
         match self.rank_among_peers() {
             _ if self.settings.mode == Mode::Off => "HSATAP_MODE is off".into(),
@@ -172,19 +172,9 @@ impl Job {
 /// `12 kernels (10 timed, 2 unfinished)`.
 fn accounting(kernels: Accounting) -> String {
     let Accounting {
-        submitted,
-        timed,
-        untimed,
-        filtered,
-        unfinished,
-        overwritten,
+        submitted, timed, ..
     } = kernels;
-    let others = [
-        (untimed, "untimed"),
-        (filtered, "filtered"),
-        (unfinished, "unfinished"),
-        (overwritten, "overwritten"),
-    ];
+    let [_timed, others @ ..] = kernels.fates();
     let others: String = (others.iter().filter(|(number, _)| *number > 0))
         .map(|&(number, fate)| format!(", {} {fate}", count(number)))
         .collect();
