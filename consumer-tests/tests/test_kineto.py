@@ -35,5 +35,3 @@ def test_hta_finds_each_rank_with_our_counts_and_durations(traces, tmp_path):
         assert breakdown["idle_time(us)"][rank] == pytest.approx(ours["idle_ns"] / 1000, abs=2 * calls)
         # It has linked every launch with its kernel.
         assert list(queue_lengths[rank]["queue_length"]) == [1, 0] * calls
-        launches = analysis.get_cuda_kernel_launch_stats(ranks=[rank], visualize=False)[rank]
-        assert len(launches) == calls

@@ -62,4 +62,4 @@ def test_the_viewer_drops_nothing_from_chrome_json(traces, tmp_path, run):
     expected = kernels(traces / run)
     assert sorted((name, origin + start, duration) for name, start, duration in slices) == expected
     assert complaints == []
-    assert sum(source == "cudaLaunchKernel" for source, _ in flows) == len(expected)
+    assert sum(source == "hipLaunchKernel" for source, _ in flows) == len(expected)

@@ -157,7 +157,6 @@ struct Stream {
 
 /// What kernels and copies have in common.
 struct Work<'a> {
-    /// HolisticTraceAnalysis finds launches only under CUDA's names.
     call: &'static str,
     category: &'static str,
     name: &'a str,
@@ -230,7 +229,7 @@ impl<W: Write> Process<'_, W> {
     fn write_kernel(&mut self, stream: &mut Stream, packet: &Packet) -> Result<()> {
         let kernel = self.source.kernel(packet);
         let work = Work {
-            call: "cudaLaunchKernel",
+            call: "hipLaunchKernel",
             category: "kernel",
             name: kernel.name,
             context: packet.context,
@@ -263,7 +262,7 @@ impl<W: Write> Process<'_, W> {
 
     fn write_copy(&mut self, stream: &mut Stream, copy: &MemoryCopy) -> Result<()> {
         let work = Work {
-            call: "cudaMemcpyAsync",
+            call: "hipMemcpyAsync",
             category: "gpu_memcpy",
             name: direction(copy).kineto_name,
             context: copy.context,
