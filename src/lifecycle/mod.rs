@@ -8,7 +8,7 @@ use crate::record::{self, Recorder};
 use crate::session::Session;
 use crate::steering::control;
 use crate::sys::runtime::Runtime;
-use crate::sys::{clock, libraries};
+use crate::sys::{clock, forks, libraries};
 use hsa_abi::table::ApiTable;
 use hsatap_settings::{Launcher, Mode, Problem, Settings};
 use hsatap_trace::NoteKind;
@@ -53,12 +53,19 @@ pub fn settings() -> &'static Settings {
 #[cfg_attr(test, expect(dead_code))]
 extern "C" fn on_library_load() {
     unnoticed(environment::prepare);
-    // SAFETY: the handler is a plain function of a library that is never unloaded.
-    unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
+    // SAFETY: the handlers are plain functions of a library that is never unloaded.
+    unsafe {
+        libc::pthread_atfork(
+            Some(forks::before),
+            Some(forks::in_parent),
+            Some(in_forked_child),
+        )
+    };
 }
 
 /// The child has neither our threads, nor the trace's mapping, nor the GPU's: it only passes through.
 extern "C" fn in_forked_child() {
+    forks::in_child();
     Session::forget();
     record::forget();
     control::after_fork();

@@ -1,10 +1,13 @@
 //! The libraries that the process has loaded. Nothing here ever loads another.
 
+use super::forks;
 use libloading::os::unix::{Library, RTLD_LAZY};
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A loaded program or library.
 pub struct Module {
@@ -28,8 +31,17 @@ pub fn modules() -> Vec<Module> {
     found
 }
 
-/// How many modules have ever been loaded: a cheap way to notice a new one.
+/// How many modules have ever been loaded: a cheap way to notice a new one. While another thread
+/// forks, it is the last known count.
 pub fn load_count() -> u64 {
+    static LAST: AtomicU64 = AtomicU64::new(1);
+    match forks::unless_forking(ask_load_count) {
+        Some(count) => LAST.fetch_max(count, Relaxed).max(count),
+        None => LAST.load(Relaxed),
+    }
+}
+
+fn ask_load_count() -> u64 {
     unsafe extern "C" fn read(
         info: *mut libc::dl_phdr_info,
         _: usize,

@@ -106,3 +106,11 @@ fn the_real_roctx_library_outlives_its_dlclose() {
         "roctxRangePushA loaded\nroctxRangePushA closed\nunloads_roctx: done\n"
     );
 }
+
+#[test]
+fn a_forked_child_can_load_libraries_while_its_parent_calls_roctx() {
+    let folder = TempDir::new().expect("a folder");
+    let compiler = "gcc -rdynamic -pthread";
+    let program = compile(&folder, compiler, "slow_loader.c", "program", &[]);
+    Scenario::command(Stack::System, program).run();
+}
