@@ -3,9 +3,11 @@
 use std::fs;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use hsatap_trace::Trace;
 use rustix::process::Signal;
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::log::Log;
@@ -87,6 +89,16 @@ impl Folder {
         });
     }
 
+    /// Waits until the job's own heartbeat has advanced by more than `span`.
+    #[track_caller]
+    pub fn let_time_pass(&self, span: Duration) {
+        let mut since_ns = None;
+        self.wait_for_trace("time has passed", |trace| {
+            let now_ns = trace.process.heartbeat_ns;
+            Duration::from_nanos(now_ns - *since_ns.get_or_insert(now_ns)) > span
+        });
+    }
+
     /// Runs `hsatap COMMAND TRACE FLAGS` in this folder, whatever the status.
     #[track_caller]
     pub fn tool(&self, command: &str, flags: &[&str]) -> Output {
@@ -106,9 +118,20 @@ impl Folder {
     /// `hsatap report --json`.
     #[track_caller]
     pub fn report(&self) -> Report {
+        tool::parse(&self.report_json())
+    }
+
+    /// The same, with every key.
+    #[track_caller]
+    pub fn full_report(&self) -> Value {
+        tool::parse(&self.report_json())
+    }
+
+    #[track_caller]
+    fn report_json(&self) -> String {
         let output = self.tool("report", &["--json"]);
         output.assert_success();
-        tool::parse(&output.stdout)
+        output.stdout
     }
 
     /// The bare names of the program's own kernels, in completion order.

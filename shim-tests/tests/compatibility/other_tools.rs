@@ -119,7 +119,7 @@ fn a_runtime_without_registration_is_traced_despite_an_sdk_tool_on_rocm_6_3() {
 #[test]
 fn a_trace_without_kernels_comes_with_a_reason() {
     let run = raw_scenario("7.0", "stages").arg(0).run();
-    let report = crate::stand_in::full_report(&run);
+    let report = run.full_report();
     assert_eq!(report["kernels"]["submitted"], 0);
     assert!(report["empty_reason"].is_string(), "{report}");
 }

@@ -1,15 +1,17 @@
 //! Work of newer kinds: vendor packets, and batches of copies.
 
+use std::time::Duration;
+
 use serde_json::json;
 use shim_tests::Run;
 
-use crate::stand_in::{assert_reported, full_report, scenario};
+use crate::stand_in::{assert_reported, scenario};
 
 #[test]
 fn extended_dispatches_are_timed_with_their_shape() {
     let run = scenario("newest", "extended_dispatch").check();
     assert_eq!(run.names(), ["stage_b", "stage_a"]);
-    let shape = &full_report(&run)["shapes"][0];
+    let shape = &run.full_report()["shapes"][0];
     assert_eq!(shape["workgroup"], json!([8, 4, 2]));
     assert_eq!(shape["grid"], json!([5 * 2 * 8, 6 * 3 * 4, 7 * 4 * 2]));
 }
@@ -29,11 +31,7 @@ fn a_gated_extended_dispatch_is_explained_by_its_forgotten_dependency() {
         .env("HSATAP_SERIALIZE", "all")
         .spawn();
     job.process.wait_for_text("planted");
-    let mut planted_ns = None;
-    job.wait_for_trace("time has passed", |trace| {
-        let now_ns = trace.process.heartbeat_ns;
-        now_ns - *planted_ns.get_or_insert(now_ns) > 600_000_000
-    });
+    job.let_time_pass(Duration::from_millis(600));
     let told = job.tool("explain", &["--stuck-after=100ms"]);
     let signal = format!("{:#x}", job.measurements("signal")[0]);
     job.kill();
@@ -53,13 +51,13 @@ fn unknown_packets_pass_unchanged_and_are_counted() {
     assert_eq!(seen_by_gpu(&untraced).len(), 3);
     assert_eq!(seen_by_gpu(&traced), seen_by_gpu(&untraced));
     traced.assert_complete();
-    assert_eq!(full_report(&traced)["disturbance"]["unknown_packets"], 3);
+    assert_eq!(traced.full_report()["disturbance"]["unknown_packets"], 3);
     assert_reported(&traced, "unknown");
 }
 
 #[test]
 fn a_batch_of_copies_is_recorded_as_one() {
-    let report = full_report(&scenario("newest", "batched_copies").check());
+    let report = scenario("newest", "batched_copies").check().full_report();
     let copy = &report["copies"][0];
     let found = ["source", "destination", "calls", "bytes"].map(|field| &copy[field]);
     assert_eq!(json!(found), json!([null, 0, 1, 234]), "{report}");

@@ -7,8 +7,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::OnceLock;
 
-use serde_json::Value;
-use shim_tests::{Process, Run, Scenario, Signal, Stack, tool};
+use shim_tests::{Process, Run, Scenario, Signal, Stack};
 
 /// A file that the stand-in's Makefile builds.
 pub fn built(name: &str) -> PathBuf {
@@ -47,13 +46,6 @@ pub fn scenario(release: &str, name: &str) -> Scenario {
 /// A scenario of the raw HSA program that the real runtimes run too.
 pub fn raw_scenario(release: &str, name: &str) -> Scenario {
     on(release, Scenario::new(Stack::System, "hsa", name))
-}
-
-/// The whole of `hsatap report --json`.
-pub fn full_report(run: &Run) -> Value {
-    let output = run.tool("report", &["--json"]);
-    output.assert_success();
-    tool::parse(&output.stdout)
 }
 
 /// Requires that the text of `hsatap report` has these words.

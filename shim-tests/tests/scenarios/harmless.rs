@@ -1,6 +1,6 @@
 //! Unusual habits of programs, which ranges and tags must not turn into failures.
 
-use shim_tests::{Scenario, Stack, on_each_stack, tool};
+use shim_tests::{Scenario, Stack, on_each_stack};
 
 on_each_stack!(
     range_edges_leave_a_stored_write_index_alone,
@@ -12,7 +12,7 @@ fn range_edges_leave_a_stored_write_index_alone(stack: Stack) {
         .env("HSATAP_MARKERS", "ranges")
         .run();
     assert_eq!(run.names(), ["stage_a"; 3]);
-    let report: serde_json::Value = tool::parse(&run.tool("report", &["--json"]).stdout);
+    let report = run.full_report();
     assert_eq!(report["disturbance"]["markers_dropped"], 6);
 }
 

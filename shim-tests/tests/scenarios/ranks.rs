@@ -1,7 +1,7 @@
 //! Eight ranks under Open MPI, on this machine only.
 
 use serde_json::Value;
-use shim_tests::{Scenario, Stack, shim_path, tool, tool_path, wait_until};
+use shim_tests::{Scenario, Stack, shim_path, tool_path, wait_until};
 
 const RANKS: usize = 8;
 const STEPS: u64 = 4;
@@ -47,7 +47,7 @@ fn ranks_of(report: &Value) -> Vec<u64> {
 #[test]
 fn the_late_rank_is_named_with_what_it_ran_before() {
     let run = through_tool(&[], 5, NO_RANK).run();
-    let report: Value = tool::parse(&run.tool("report", &["--json"]).stdout);
+    let report = run.full_report();
     assert_eq!(ranks_of(&report), Vec::from_iter(0..RANKS as u64));
     assert_eq!(report["collectives"]["matched"], STEPS);
     let latest = &report["collectives"]["stragglers"][0];
@@ -84,8 +84,5 @@ fn preloaded_ranks_form_one_run_and_can_be_selected() {
     let job = job(&["sh", "-c", &preload, "sh"], NO_RANK, NO_RANK);
     let run = job.env("HSATAP_RANKS", "0, 2-3").run();
     assert_eq!(run.trace_files().len(), 3);
-    assert_eq!(
-        ranks_of(&tool::parse(&run.tool("report", &["--json"]).stdout)),
-        [0, 2, 3]
-    );
+    assert_eq!(ranks_of(&run.full_report()), [0, 2, 3]);
 }

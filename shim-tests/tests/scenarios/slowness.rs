@@ -1,7 +1,7 @@
 //! `report` and `diff` find what a program planted.
 
 use serde_json::Value;
-use shim_tests::{Run, Scenario, Stack, on_each_stack, tool};
+use shim_tests::{Run, Scenario, Stack, on_each_stack};
 
 on_each_stack!(
     a_late_host_is_the_cause_of_its_gap,
@@ -15,15 +15,11 @@ on_each_stack!(
 /// `GAP_MS` of the program.
 const PLANTED_GAP_NS: u64 = 1_500_000_000;
 
-fn full_report(run: &Run) -> Value {
-    tool::parse(&run.tool("report", &["--json"]).stdout)
-}
-
 /// Requires that the causes add up, and that `cause` leads with 95% or more of the planted gap.
 /// Returns its row. A busy machine adds gaps of its own, so the share of all idle time can be lower.
 #[track_caller]
 fn main_cause(scenario: Scenario, cause: &str) -> Value {
-    let report = full_report(&scenario.run());
+    let report = scenario.run().full_report();
     let gaps = report["gaps"].as_array().unwrap();
     let ns = |row: &Value| row["total_ns"].as_u64().unwrap();
     let idle_ns: u64 = gaps.iter().map(ns).sum();
@@ -60,7 +56,9 @@ fn another_queue_is_the_cause_of_its_gap(stack: Stack) {
 }
 
 fn a_planted_critical_path_is_found(stack: Stack) {
-    let report = full_report(&Scenario::new(stack, "hsa", "chain_across_queues").run());
+    let report = Scenario::new(stack, "hsa", "chain_across_queues")
+        .run()
+        .full_report();
     let chain = serde_json::json!(["stage_a", "stage_b", "post", "stage_c"]);
     assert_eq!(report["critical_path"]["ending"], chain);
 }
@@ -77,7 +75,7 @@ fn the_gate_fails_a_slower_kernel_and_passes_equal_runs(stack: Stack) {
             assert_eq!(output.status.code(), Some(0), "{}", output.stdout);
         }
     }
-    assert_eq!(full_report(&equal[0])["steps"]["count"], 300);
+    assert_eq!(equal[0].full_report()["steps"]["count"], 300);
     let output = gate(&equal[0], &steps(165));
     assert_eq!(output.status.code(), Some(1), "{}", output.stdout);
     assert!(output.stderr.contains("stage_b is"), "{}", output.stderr);

@@ -11,15 +11,7 @@ on_each_stack!(
 );
 
 const ALARM: &str = "hsatap: watchdog:";
-
-/// Lets the job live through five periods of its watchdog.
-fn let_time_pass(running: &Running) {
-    let mut since_ns = None;
-    running.wait_for_trace("time has passed", |trace| {
-        let now_ns = trace.process.heartbeat_ns;
-        now_ns - *since_ns.get_or_insert(now_ns) > 1_500_000_000
-    });
-}
+const FIVE_WATCHDOG_PERIODS: Duration = Duration::from_millis(1500);
 
 fn spawn_watched(stack: Stack, scenario: &str, mode: &str) -> Running {
     Scenario::new(stack, "hsa", scenario)
@@ -34,7 +26,7 @@ fn the_watchdog_speaks_once_per_stall(stack: Stack) {
         let running = spawn_watched(stack, "stalls_twice", mode);
         for (alarms, cause, cue) in [(1, "wait_for", "first"), (2, "host must set", "second")] {
             running.process.wait_for_text(cause);
-            let_time_pass(&running);
+            running.let_time_pass(FIVE_WATCHDOG_PERIODS);
             let said = running.process.stderr();
             assert_eq!(said.matches(ALARM).count(), alarms, "{mode}: {said}");
             running.cue(cue);
@@ -49,7 +41,7 @@ fn the_watchdog_leaves_an_idle_job_alone(stack: Stack) {
     for mode in ["full", "light"] {
         let running = spawn_watched(stack, "goes_idle", mode);
         running.process.wait_for_text("planted");
-        let_time_pass(&running);
+        running.let_time_pass(FIVE_WATCHDOG_PERIODS);
         assert_eq!(running.kill().output.stderr, "");
     }
 }

@@ -1,6 +1,6 @@
 //! Which GPUs and kernels are recorded, and when.
 
-use super::{ctl, full_report, rows};
+use super::{ctl, rows};
 use shim_tests::{Run, Scenario, Stack, all_packets, on_each_stack, wait_until};
 
 on_each_stack!(
@@ -30,7 +30,7 @@ fn only_the_chosen_gpu_is_recorded(stack: Stack) {
     let run = scenario.clone().env("HSATAP_DEVICES", "1").run();
     assert_eq!(recorded(&run), "a1 b1");
     assert_eq!(run.report().kernels.filtered, 2);
-    let report = full_report(&run);
+    let report = run.full_report();
     let gpu = rows(&report["gpus"])
         .iter()
         .find(|row| row["gpu"] == 1)
@@ -120,7 +120,7 @@ fn ctl_steers_a_running_job(stack: Stack) {
     let run = job.wait();
     run.output.assert_success();
     assert_eq!(recorded(&run), "b1 d0 d1");
-    assert_eq!(full_report(&run)["disturbance"]["serialized"], 2);
+    assert_eq!(run.full_report()["disturbance"]["serialized"], 2);
 }
 
 fn windows_open_as_often_as_asked(stack: Stack) {

@@ -11,7 +11,7 @@ mod tags;
 
 use serde_json::Value;
 use shim_tests::log::Packet;
-use shim_tests::{Folder, Running, Scenario, scaled, tool};
+use shim_tests::{Folder, Running, Scenario, scaled};
 use std::time::Duration;
 
 /// Serialises with a timeout beyond the test's own, so that no stall can go unnoticed.
@@ -24,14 +24,6 @@ fn serialised(scenario: Scenario, kernels: &str) -> Scenario {
 /// Gives a scenario whose count is scaled the time for its full count on a busy machine.
 fn lengthy(scenario: Scenario) -> Scenario {
     scenario.time_limit(Duration::from_secs(scaled(120, 1200)))
-}
-
-/// All of `hsatap report --json`.
-#[track_caller]
-fn full_report(run: &Folder) -> Value {
-    let output = run.tool("report", &["--json"]);
-    output.assert_success();
-    tool::parse(&output.stdout)
 }
 
 #[track_caller]

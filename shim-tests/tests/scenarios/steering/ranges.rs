@@ -1,6 +1,6 @@
 //! Ranges and launch sites.
 
-use super::{full_report, number, rows};
+use super::{number, rows};
 use serde_json::{Value, json};
 use shim_tests::{Run, Scenario, Stack, on_each_stack};
 
@@ -43,7 +43,7 @@ fn kernels_belong_to_the_ranges_of_their_launch(stack: Stack) {
         [&["wait_for in job"][..], &step, &step, &["stage_c in none"]].concat()
     );
 
-    let (report, order) = (full_report(&run), run.order());
+    let (report, order) = (run.full_report(), run.order());
     assert_eq!(range(&report, &["job", "step", "inner"])["calls"], 2);
     let instances = rows(&range(&report, &["job", "step"])["instances"]);
     assert_eq!(instances.len(), 2);
@@ -72,7 +72,7 @@ fn process_wide_ranges_may_overlap(stack: Stack) {
         "stage_d in none",
     ];
     assert_eq!(attribution(&run), expected);
-    let report = full_report(&run);
+    let report = run.full_report();
     for path in [&["first", "second"][..], &["second"]] {
         let row = range(&report, path);
         assert_eq!([&row["calls"], &row["instance_count"]], [1, 1], "{row}");
@@ -107,7 +107,7 @@ fn each_edge_gets_a_tag(stack: Stack) {
     let run = Scenario::new(stack, "hip", "late_ranges")
         .env("HSATAP_MARKERS", "ranges")
         .run();
-    let report = full_report(&run);
+    let report = run.full_report();
     let tag = |row: &Value| {
         (
             number(&row["time_ns"]),
@@ -127,9 +127,9 @@ fn each_edge_gets_a_tag(stack: Stack) {
 
 fn launch_sites_have_a_function_and_a_line(stack: Stack) {
     let scenario = Scenario::new(stack, "hip", "launch_sites");
-    assert!(rows(&full_report(&scenario.run())["sites"]).is_empty());
+    assert!(rows(&scenario.run().full_report()["sites"]).is_empty());
     let run = scenario.env("HSATAP_STACKS", "1").run();
-    let (report, text) = (full_report(&run), run.tool("report", &[]).stdout);
+    let (report, text) = (run.full_report(), run.tool("report", &[]).stdout);
     let expected = [
         ("stage_a", "forward_pass"),
         ("stage_a", "forward_pass"),

@@ -1,6 +1,6 @@
 //! The runtimes behave as they do untraced, however they and their queues are set up.
 
-use super::{full_report, rows, serialised};
+use super::{rows, serialised};
 use shim_tests::{Run, Scenario, Signal, Stack, on_each_stack, scaled, wait_until};
 
 on_each_stack!(
@@ -73,7 +73,7 @@ fn assert_right_under_each_setting(stack: Stack, scenario: &Scenario, names: &[&
             run
         };
         assert_eq!(run.names(), names);
-        let (report, text) = (full_report(&run), run.tool("report", &[]).stdout);
+        let (report, text) = (run.full_report(), run.tool("report", &[]).stdout);
         for &(name, value) in settings {
             assert_eq!(rows(&report["settings"][name]), [value]);
             assert!(text.contains(&format!("{name}={value}")), "{text}");

@@ -1,6 +1,6 @@
 //! Kernels that run alone, and programs that must not hang on that account.
 
-use super::{full_report, is_called, lengthy, number, rows, serialised};
+use super::{is_called, lengthy, number, rows, serialised};
 use shim_tests::log::Packet;
 use shim_tests::{Run, Scenario, Stack, on_each_stack, scaled};
 
@@ -39,7 +39,7 @@ fn no_two_kernels_overlap(stack: Stack) {
     assert!(!overlaps(&untraced).is_empty());
     assert!(overlaps(&run).is_empty(), "{:?}", overlaps(&run)[0]);
     run.assert_complete();
-    let disturbance = &full_report(&run)["disturbance"];
+    let disturbance = &run.full_report()["disturbance"];
     assert_eq!(disturbance["serialized"], count);
     assert_eq!(rows(&disturbance["unnatural_order"]), ["serialised"]);
     assert!(rows(&disturbance["not_alone"]).is_empty());
@@ -52,14 +52,14 @@ fn only_matching_kernels_run_alone(stack: Stack) {
     assert!(!pairs.is_empty(), "the other kernels should still overlap");
     let mut overlapped = pairs.iter().flatten();
     assert!(!overlapped.any(|kernel| is_called(kernel, "stage_a")));
-    assert_eq!(full_report(&run)["disturbance"]["serialized"], 100);
+    assert_eq!(run.full_report()["disturbance"]["serialized"], 100);
 }
 
 fn two_gpus_still_overlap(stack: Stack) {
     let run = serialised(Scenario::new(stack, "hsa", "two_gpus_meet").gpus(2), "all").check();
     let order = run.order();
     assert_ne!(order[0].gpu, order[1].gpu);
-    assert_eq!(full_report(&run)["disturbance"]["serialized"], 2);
+    assert_eq!(run.full_report()["disturbance"]["serialized"], 2);
 }
 
 fn the_programs_own_signals_cause_no_stall(stack: Stack) {
@@ -137,7 +137,7 @@ fn the_gates_open_once_for_the_semaphore_pair(stack: Stack) {
     };
     assert!(warning.contains("rendezvous") && warning.contains("post"));
 
-    let report = full_report(&run);
+    let report = run.full_report();
     let not_alone = rows(&report["disturbance"]["not_alone"]);
     for name in ["rendezvous", "post"] {
         let row = not_alone.iter().find(|row| row["kernel"] == name);

@@ -1,6 +1,6 @@
 //! Holding queues back at random.
 
-use super::{full_report, rows};
+use super::rows;
 use hsatap_trace::format::record::Kind;
 use shim_tests::{Run, Scenario, Stack, all_packets, on_each_stack, scaled};
 
@@ -64,7 +64,7 @@ fn a_seed_always_gives_the_same_delays(stack: Stack) {
     assert_eq!(delays(&first), delays(&again));
     assert_ne!(delays(&first), delays(&other));
     first.assert_complete();
-    let report = full_report(&first);
+    let report = first.full_report();
     assert_eq!(
         rows(&report["disturbance"]["unnatural_order"]),
         ["shuffled"]

@@ -1,6 +1,6 @@
 //! Switching recording and serialising while the GPU is busy.
 
-use super::{ctl, full_report, lengthy, ran, rows, serialised};
+use super::{ctl, lengthy, ran, rows, serialised};
 use hsatap_trace::control;
 use shim_tests::{Run, Scenario, Stack, on_each_stack, scaled};
 use std::time::Duration;
@@ -80,7 +80,7 @@ fn the_gpu_drains_on_the_way_in(stack: Stack) {
         switch_on_while_running(paused, &["resume"]),
     ] {
         assert!(ran(&run, "rendezvous").end_tick <= ran(&run, "post").start_tick);
-        assert_eq!(full_report(&run)["disturbance"]["serialized"], 1);
+        assert_eq!(run.full_report()["disturbance"]["serialized"], 1);
     }
 }
 
@@ -103,7 +103,7 @@ fn a_drain_that_cannot_end_is_given_up(stack: Stack) {
         "{}",
         run.output
     );
-    let report = full_report(&run);
+    let report = run.full_report();
     assert_eq!(
         rows(&report["disturbance"]["not_alone"])[0]["kernel"],
         "post"

@@ -1,6 +1,6 @@
 //! Profiling tags.
 
-use super::{full_report, lengthy, number, ran, rows, serialised};
+use super::{lengthy, number, ran, rows, serialised};
 use shim_tests::{Scenario, Stack, assert_close, on_each_stack, scaled};
 use std::collections::HashSet;
 
@@ -20,7 +20,7 @@ fn a_tag_parts_earlier_kernels_from_later_ones(stack: Stack) {
         .software_gpu()
         .run();
     run.assert_complete();
-    let (log, report) = (run.log(), full_report(&run));
+    let (log, report) = (run.log(), run.full_report());
     let packets = log.only_queue();
     assert_eq!(packets.len(), 5 * 5 + 2, "a tag is one packet");
     assert_eq!(rows(&report["tags"]).len(), 5);
@@ -69,7 +69,7 @@ fn hip_tags_go_to_the_last_stream(stack: Stack) {
     for kernels in ["none", "all"] {
         let scenario = Scenario::new(stack, "hip", "tagged_stream").software_gpu();
         let run = serialised(scenario, kernels).run();
-        let report = full_report(&run);
+        let report = run.full_report();
         let [before, after] = [0, 1].map(|at| number(&report["tags"][at]["time_ns"]));
         let order = run.order();
         let [first, second, third] = &order[order.len() - 3..] else {
