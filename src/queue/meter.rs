@@ -233,7 +233,7 @@ impl Checkpoints {
         }
     }
 
-    /// Counts a packet that is no checkpoint.
+    /// Counts a packet without making it a checkpoint.
     #[inline(always)]
     pub fn count(&mut self, lane: &Lane, has_our_signal: bool) {
         self.written += 1;

@@ -47,11 +47,14 @@ impl Filter {
 
     /// Whether the kernel is chosen by its name.
     pub fn keeps_kernel(&self, kernel: &hsatap_trace::Kernel) -> bool {
-        let matches = |pattern: &Pattern| {
-            pattern.is_match(&kernel.name) || pattern.is_match(&kernel.raw_name)
-        };
+        let matches = |pattern| matches_kernel(pattern, kernel);
         self.name.as_ref().is_none_or(matches)
             && !self.exclude.as_ref().is_some_and(matches)
             && !(self.hide_runtime && kernel.is_runtime)
     }
+}
+
+/// Whether the pattern matches the kernel's demangled name or its symbol.
+pub fn matches_kernel(pattern: &Pattern, kernel: &hsatap_trace::Kernel) -> bool {
+    pattern.is_match(&kernel.name) || pattern.is_match(&kernel.raw_name)
 }

@@ -16,5 +16,5 @@ pub mod sites;
 mod steps;
 mod timeline;
 
-pub use filter::Filter;
+pub use filter::{Filter, matches_kernel};
 pub use scope::{ProcessView, Scope};

@@ -4,7 +4,6 @@ use std::hash::Hash;
 use std::ops::Range;
 use std::time::Duration;
 
-use hsatap_trace::format::names::property::IMPORTED;
 use hsatap_trace::{MemoryCopy, Packet, Process, Run, Text, Trace};
 use rustc_hash::FxHashMap;
 
@@ -138,7 +137,7 @@ impl<'a> Scope<'a> {
         ProcessView {
             trace,
             clock_offset,
-            imported: trace.process.properties.contains_key(IMPORTED),
+            imported: trace.process.is_imported(),
             filter: self.filter,
             window: self.filter.from.map_or(0, at)..self.filter.to.map_or(u64::MAX, at),
             launches: ids
@@ -298,7 +297,7 @@ impl ProcessView<'_> {
     }
 
     #[inline]
-    pub(crate) fn keeps_work(&self, context: u32, start_ns: u64, submit_ns: u64) -> bool {
+    fn keeps_work(&self, context: u32, start_ns: u64, submit_ns: u64) -> bool {
         self.covers(if start_ns == 0 { submit_ns } else { start_ns })
             && (self.filter.range.is_none() || self.context(context).in_chosen_range)
     }

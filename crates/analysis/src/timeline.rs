@@ -82,15 +82,13 @@ impl Call {
     #[inline]
     pub fn of(work: &Work, view: &ProcessView) -> Self {
         let packet = &work.packet;
-        let launch = view.launch(packet.argument);
         Self {
             lane: work.lane as u32,
             context: packet.context,
-            launch,
+            launch: view.launch(packet.argument),
             state: packet.state,
             covered: view.covers(work.at),
-            chosen: launch.chosen
-                && view.keeps_work(packet.context, packet.start_ns, packet.submit_ns),
+            chosen: view.keeps(packet),
             submit_ns: packet.submit_ns,
             start_ns: packet.start_ns,
             end_ns: packet.end_ns,

@@ -45,7 +45,6 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
     ]);
     for (number, run) in runs {
         let started = UNIX_EPOCH + Duration::from_nanos(run.first().start_unix_ns);
-
         table.row([
             format!("@{number}"),
             humantime::format_rfc3339_seconds(started).to_string(),

@@ -44,6 +44,12 @@ impl Process {
         properties.filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, &**value)))
     }
 
+    /// Whether the trace was made from another tool's file.
+    pub fn is_imported(&self) -> bool {
+        let key = crate::format::names::property::IMPORTED;
+        self.properties.contains_key(key)
+    }
+
     /// A time of this process on `CLOCK_REALTIME`, to compare it with another host's.
     pub fn unix_ns(&self, ns: u64) -> u64 {
         self.start_unix_ns

@@ -13,7 +13,6 @@ use hsatap_analysis::sites::Symbolizer;
 use hsatap_analysis::{Filter, Scope};
 use hsatap_explain::{Explanation, Options, explain};
 use hsatap_settings::parse_duration;
-use hsatap_trace::format::names::property::IMPORTED;
 use hsatap_trace::{Packet, Run, Trace};
 
 use crate::filter::FilterArgs;
@@ -51,7 +50,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
     let path = input::or_default(args.trace.as_deref())?;
     let run = input::open(&path, context)?;
     ensure!(
-        !(run.traces.iter()).any(|trace| trace.process.properties.contains_key(IMPORTED)),
+        !run.traces.iter().any(|trace| trace.process.is_imported()),
         "a kernel_trace.csv holds only finished kernels, so it cannot show a hang; trace the job \
          with `hsatap run`"
     );

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use hsatap_analysis::matches_kernel;
 use hsatap_settings::{Launcher, Mode, Pattern, Serialize, Settings, Start};
 use hsatap_trace::run::{Listing, identify_all};
 use hsatap_trace::{Accounting, Identity, ProcessState, Run};
@@ -101,10 +102,7 @@ impl Job {
         };
         let is_idle = move |pattern: &&Pattern| {
             let mut kernels = run.traces.iter().flat_map(|trace| trace.kernels.values());
-            counts.submitted > 0
-                && !kernels.any(|kernel| {
-                    pattern.is_match(&kernel.name) || pattern.is_match(&kernel.raw_name)
-                })
+            counts.submitted > 0 && !kernels.any(|kernel| matches_kernel(pattern, kernel))
         };
         [("HSATAP_INCLUDE", include), ("HSATAP_SERIALIZE", serialize)]
             .into_iter()
