@@ -5,6 +5,40 @@ use std::ops::RangeInclusive;
 /// The most GPUs that can be offered.
 pub const MAX_GPUS: usize = 8;
 
+/// How the packet processors find packets and report their progress. Accounts of the hardware
+/// differ, so a producer has to work with all of these.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum ProcessorModel {
+    /// Fetches up to the write index as it was when the doorbell rang.
+    #[default]
+    Sampling,
+    /// Fetches up to the doorbell's value.
+    Bounded,
+    /// Fetches up to the write index, and needs no doorbell.
+    Polling,
+    /// Fetches every valid packet, whatever the write index and the doorbell say.
+    Eager,
+    /// Fetches like `Sampling`, and publishes the read index late.
+    Lagging,
+}
+
+impl ProcessorModel {
+    fn parse(value: &str) -> Result<Self, String> {
+        Ok(match value.trim() {
+            "sampling" => Self::Sampling,
+            "bounded" => Self::Bounded,
+            "polling" => Self::Polling,
+            "eager" => Self::Eager,
+            "lagging" => Self::Lagging,
+            _ => {
+                return Err(format!(
+                    "SOFTGPU_PROCESSOR is {value:?}; set it to sampling, bounded, polling, eager or lagging"
+                ));
+            }
+        })
+    }
+}
+
 /// Every setting, read once when the runtime first looks for a device.
 #[derive(Debug, PartialEq)]
 pub struct Config {
@@ -13,6 +47,7 @@ pub struct Config {
     pub drift_ppm: i64,
     /// Complete vendor packets of unknown format instead of reporting a queue error.
     pub accept_unknown: bool,
+    pub processor: ProcessorModel,
     pub log_path: Option<String>,
 }
 
@@ -34,6 +69,10 @@ impl Config {
             gpus: number("SOFTGPU_GPUS", 1..=MAX_GPUS as i64, 1)? as usize,
             drift_ppm: number("SOFTGPU_DRIFT_PPM", -100_000..=100_000, 0)?,
             accept_unknown: number("SOFTGPU_ACCEPT_UNKNOWN", 0..=1, 0)? == 1,
+            processor: match text("SOFTGPU_PROCESSOR") {
+                Some(value) => ProcessorModel::parse(&value)?,
+                None => ProcessorModel::default(),
+            },
             log_path: text("SOFTGPU_LOG").map(|path| path.replace("%p", &pid.to_string())),
         })
     }
@@ -52,6 +91,14 @@ mod tests {
         assert_eq!(with("SOFTGPU_GPUS", " 8 ").unwrap().gpus, 8);
         assert_eq!(with("SOFTGPU_GPUS", "").unwrap().gpus, 1);
         assert_eq!(with("SOFTGPU_DRIFT_PPM", "-50").unwrap().drift_ppm, -50);
+    }
+
+    #[test]
+    fn the_processor_samples_unless_another_is_named() {
+        let processor = |value| with("SOFTGPU_PROCESSOR", value).map(|config| config.processor);
+        assert_eq!(processor(""), Ok(ProcessorModel::Sampling));
+        assert_eq!(processor(" eager "), Ok(ProcessorModel::Eager));
+        assert!(processor("strict").unwrap_err().contains("bounded"));
     }
 
     #[test]

@@ -3,12 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 
+use super::cursor::Cursor;
 use super::kernels::Kernel;
 use super::packet::{INVALID, Kind, PACKET_BYTES, Packet, QueueError};
 use super::signal::Signal;
-use super::{Hardware, Progress, QueueFault, Ring, SILENT};
+use super::{Hardware, Progress, QueueFault, Ring};
+use crate::config::ProcessorModel;
 use crate::driver::Device;
 use crate::isa::{Dispatch, Environment, Launch, Pause, Stop};
 use crate::memory::{Fault, Memory};
@@ -71,9 +73,7 @@ impl WaitingBarrier {
 
 pub struct AqlProcessor {
     ring: Ring,
-    read_index: u64,
-    /// The write index when the doorbell last rang.
-    limit: u64,
+    cursor: Cursor,
     running: Vec<RunningKernel>,
     barrier: Option<WaitingBarrier>,
     /// A queue error was reported, so nothing more is launched.
@@ -81,11 +81,10 @@ pub struct AqlProcessor {
 }
 
 impl AqlProcessor {
-    pub fn new(ring: Ring) -> Self {
+    pub fn new(ring: Ring, model: ProcessorModel) -> Self {
         Self {
             ring,
-            read_index: 0,
-            limit: 0,
+            cursor: Cursor::new(ring, model),
             running: Vec::new(),
             barrier: None,
             stopped: false,
@@ -102,7 +101,7 @@ impl AqlProcessor {
         if self.release_barrier(device, hardware)? {
             progress = progress.max(Progress::CaughtUp);
         }
-        self.answer_doorbell(&hardware.memory)?;
+        self.cursor.poll(&hardware.memory)?;
         let mut spent = 0;
         while let Some(launched) = self.take_packet(device, hardware)? {
             let already_running = self.running.len();
@@ -123,13 +122,10 @@ impl AqlProcessor {
         Ok(progress)
     }
 
-    fn answer_doorbell(&mut self, memory: &Memory) -> Result<(), Fault> {
-        if self.read_index >= self.limit && self.ring.doorbell.load(Relaxed) != SILENT {
-            // Pairs with the submitter's release of the doorbell, which follows the write index.
-            self.ring.doorbell.swap(SILENT, Acquire);
-            self.limit = memory.load(self.ring.write_pointer, 8)?;
-        }
-        Ok(())
+    /// Leaves the read index exact, as a queue that is taken off the hardware does.
+    pub fn halt(&mut self, memory: &Memory) {
+        // With its record freed, the queue has nobody left to tell.
+        let _ = self.cursor.catch_up(memory);
     }
 
     /// The address of a field of the runtime's record of this queue.
@@ -146,17 +142,19 @@ impl AqlProcessor {
     ) -> Result<Option<Launched>, Fault> {
         let blocked =
             self.stopped || self.barrier.is_some() || self.running.len() >= MAX_RUNNING_KERNELS;
-        if blocked || self.read_index >= self.limit {
+        let Some(index) = self.cursor.fetchable().filter(|_| !blocked) else {
             return Ok(None);
-        }
-        let (memory, index) = (&hardware.memory, self.read_index);
+        };
+        let memory = &hardware.memory;
         let slot: &[AtomicU64; 8] = memory
             .cell(self.ring.base + (index.wrapping_mul(PACKET_BYTES) & (self.ring.bytes - 1)))?;
         // The header comes first, and pairs with the release that published the packet.
         let packet = Packet(std::array::from_fn(|word| slot[word].load(Acquire)));
-        if packet.header() as u8 == INVALID
-            || (packet.has_barrier_bit() && !self.running.is_empty())
-        {
+        if packet.header() as u8 == INVALID {
+            self.cursor.note_gap();
+            return Ok(None);
+        }
+        if packet.has_barrier_bit() && !self.running.is_empty() {
             return Ok(None);
         }
         let kind = match packet.kind(device.config.accept_unknown) {
@@ -164,8 +162,7 @@ impl AqlProcessor {
             Err(error) => return self.report(error, device, memory).map(|()| None),
         };
         slot[0].store(packet.0[0] & !0xff | u64::from(INVALID), Release);
-        self.read_index += 1;
-        memory.store(self.ring.read_pointer, 8, self.read_index)?;
+        self.cursor.advance(memory)?;
         let profiled = packet.completion_signal() != 0
             && memory.load(self.field(PROPERTIES), 4)? & PROFILING_PROPERTY != 0;
         let start =
@@ -183,6 +180,7 @@ impl AqlProcessor {
     #[cold]
     fn report(&mut self, error: QueueError, device: &Device, memory: &Memory) -> Result<(), Fault> {
         self.stopped = true;
+        self.halt(memory);
         let inactive = memory.load(self.field(INACTIVE_SIGNAL), 8)?;
         Signal::at(memory, inactive)?.store(error as u64, &device.events)
     }

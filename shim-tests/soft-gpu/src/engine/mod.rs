@@ -3,6 +3,7 @@
 
 mod aql;
 mod backoff;
+mod cursor;
 mod kernels;
 mod packet;
 mod sdma;
@@ -19,7 +20,7 @@ use parking_lot::MutexGuard;
 pub use packet::PACKET_BYTES;
 
 use crate::clock::{Clock, Stamper};
-use crate::config::Config;
+use crate::config::{Config, ProcessorModel};
 use crate::driver::events::FaultReport;
 use crate::driver::{Device, topology};
 use crate::memory::{Fault, Memory};
@@ -94,6 +95,9 @@ struct Queue {
 impl Queue {
     fn run_slice(&mut self, device: &Device, hardware: &mut Hardware) -> Progress {
         if self.paused || self.faulted {
+            if let Processor::Aql(processor) = &mut self.processor {
+                processor.halt(&hardware.memory);
+            }
             return Progress::Idle;
         }
         let outcome = match &mut self.processor {
@@ -127,6 +131,7 @@ pub struct Hardware {
 /// The queues of all GPUs and what they run on.
 pub struct Machine {
     pub hardware: Hardware,
+    model: ProcessorModel,
     queues: Vec<Queue>,
     queues_created: u32,
     has_thread: bool,
@@ -143,6 +148,7 @@ impl Machine {
                 kernels: Kernels::default(),
                 stampers,
             },
+            model: config.processor,
             queues: Vec::new(),
             queues_created: 0,
             has_thread: false,
@@ -179,7 +185,7 @@ impl Machine {
     fn attach(&mut self, kind: QueueKind, ring: Ring) {
         ring.doorbell.store(SILENT, Relaxed);
         let processor = match kind {
-            QueueKind::Aql => Processor::Aql(Box::new(AqlProcessor::new(ring))),
+            QueueKind::Aql => Processor::Aql(Box::new(AqlProcessor::new(ring, self.model))),
             QueueKind::Sdma => Processor::Sdma(SdmaProcessor::new(ring)),
         };
         self.queues.push(Queue {

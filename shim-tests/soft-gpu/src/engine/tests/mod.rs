@@ -1,5 +1,7 @@
 //! The AQL processor's rules, with rounds driven by hand instead of by the engine's thread.
 
+mod models;
+
 use super::*;
 
 const RING: u64 = 0x1_0000;
@@ -9,6 +11,8 @@ const CODE: u64 = 0x4_0000;
 /// The kernel objects: one ends at once, the other sleeps for one round first.
 const EMPTY: u64 = CODE;
 const SLOW: u64 = CODE + 512;
+/// A test submits at most this many, and has the later signals for other uses.
+const PACKETS: u64 = 5;
 /// The signal that takes queue errors.
 const INACTIVE: u64 = 9;
 
@@ -30,7 +34,12 @@ fn signal(number: u64) -> u64 {
 
 impl Bench {
     fn new() -> Self {
-        let device = Device::leak(Config::parse(|_| None, 0).unwrap());
+        Self::with_processor("sampling")
+    }
+
+    fn with_processor(model: &str) -> Self {
+        let variable = |name: &str| (name == "SOFTGPU_PROCESSOR").then(|| model.to_owned());
+        let device = Device::leak(Config::parse(variable, 0).unwrap());
         let mut machine = Machine::new(&device.config);
         for start in [RING, RECORD, SIGNALS, CODE] {
             machine.hardware.memory.map_zeroed(start, 4096);
@@ -50,6 +59,9 @@ impl Bench {
             machine,
             ring,
         };
+        (RING..RING + ring.bytes)
+            .step_by(PACKET_BYTES as usize)
+            .for_each(|slot| bench.store(slot, packet::INVALID.into()));
         bench.store(RECORD + 180, 8);
         bench.store(RECORD + 192, signal(INACTIVE));
         (0..INACTIVE).for_each(|number| bench.store(signal(number) + 8, 1));
@@ -73,15 +85,19 @@ impl Bench {
         self.machine.hardware.memory.load(address, 8).unwrap()
     }
 
-    /// Submits a packet that completes the signal with the packet's own index.
-    fn submit(&self, fields: &[u64]) {
-        let index = self.load(self.ring.write_pointer);
+    /// Writes a packet that completes the signal with the packet's own index.
+    fn write(&self, index: u64, fields: &[u64]) {
         let slot = RING + PACKET_BYTES * index;
         (slot..)
             .step_by(8)
             .zip(fields)
             .for_each(|(address, &field)| self.store(address, field));
         self.store(slot + 56, signal(index));
+    }
+
+    fn submit(&self, fields: &[u64]) {
+        let index = self.load(self.ring.write_pointer);
+        self.write(index, fields);
         self.store(self.ring.write_pointer, index + 1);
         self.ring.doorbell.store(index, Relaxed);
     }
@@ -99,7 +115,7 @@ impl Bench {
     /// Runs a round and lists the packets that have completed so far.
     fn round(&mut self) -> Vec<u64> {
         self.machine.run_round(self.device);
-        (0..self.load(self.ring.write_pointer))
+        (0..PACKETS)
             .filter(|&index| self.load(signal(index) + 8) == 0)
             .collect()
     }
