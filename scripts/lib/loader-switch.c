@@ -29,15 +29,38 @@ static int loader_is_mapped(void) {
     return 0;
 }
 
+static char *append(char *end, const char *text) {
+    while ((*end = *text++)) end++;
+    return end;
+}
+
+static size_t length_of(const char *text) {
+    size_t length = 0;
+    while (text[length]) length++;
+    return length;
+}
+
+static const char *users_library_path(char **environment) {
+    static const char name[] = "LD_LIBRARY_PATH=";
+    for (; *environment; environment++)
+        if (starts_with(*environment, name)) return *environment + sizeof name - 1;
+    return "";
+}
+
 __attribute__((constructor)) static void switch_loader(int argc, char **argv, char **environment) {
     static char program[4096];
     if (loader_is_mapped()) return;
     if (kernel(SYS_readlink, (long)"/proc/self/exe", (long)program, sizeof program - 1) < 0) return;
 
+    // --library-path replaces LD_LIBRARY_PATH, which the program may need for libraries of its own.
+    const char *users_path = users_library_path(environment);
+    char libraries[sizeof LIBRARIES + 1 + length_of(users_path)], *end = append(libraries, LIBRARIES);
+    if (*users_path) append(append(end, ":"), users_path);
+
     char *arguments[argc + 9], **next = arguments;
     *next++ = LOADER;
     *next++ = "--library-path";
-    *next++ = LIBRARIES;
+    *next++ = libraries;
     *next++ = "--preload";
     *next++ = IDENTITY;
     *next++ = "--argv0";

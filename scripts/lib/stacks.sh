@@ -4,10 +4,28 @@
 # A fetched stack is a folder in the cache. It counts only once it holds the file `complete`,
 # so an interrupted fetch starts again, and a lock keeps two fetches apart.
 
-TREE_6_1=$CACHE/rocm-6.1
-LIBS_6_1=$TREE_6_1/usr/lib/x86_64-linux-gnu
-LOADER_6_1=$LIBS_6_1/ld-linux-x86-64.so.2
-TREE_6_3=$CACHE/rocm-6.3
+# shellcheck source=scripts/lib/unpack-debian.sh
+source "$ROOT/scripts/lib/unpack-debian.sh"
+
+STACK_CHOICES="system, 5.2, 6.1, 6.3, 6.4 or 7.2"
+
+# debian_recipe VERSION: prints the suites to look in, a colon, and the packages with their versions.
+# Packages move from experimental to sid to forky, and newer releases replace them there.
+debian_recipe() {
+    case $1 in
+    6.1) echo "trixie: libhsa-runtime64-1=6.1.* libamdhip64-5=5.7.* rocm-opencl-icd=5.7.*" ;;
+    6.4) echo "forky sid: libhsa-runtime64-1=6.4.* libamdhip64-6=6.4.* rocm-opencl-icd=6.4.*" ;;
+    7.2) echo "experimental sid forky: libhsa-runtime64-1=7.2.* libamdhip64-7=7.2.* rocm-opencl-icd=7.2.*" ;;
+    *) return 1 ;;
+    esac
+}
+
+# Whether the stack is an unpacked Debian tree, with a C library and a loader of its own.
+is_unpacked() { debian_recipe "$1" >/dev/null; }
+
+tree_of() { echo "$CACHE/rocm-$1"; }
+libraries_of() { echo "$CACHE/rocm-$1/usr/lib/x86_64-linux-gnu"; }
+loader_of() { echo "$CACHE/rocm-$1/usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2"; }
 
 has_amd_gpu() { [[ -r /dev/kfd && -w /dev/kfd ]]; }
 
@@ -28,84 +46,75 @@ fetch_system() {
     have hipcc || die "hipcc is missing. Install your ROCm's HIP compiler, or set ROCM_PATH."
 }
 
-debian_address() {
-    # shellcheck disable=SC2016 # apt fills in the field
-    apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Created-By: Packages' | sed -n 1p
+# Later HIPs keep HIP 5's versioned symbols, so one build of a program runs on every stack.
+link_as_hip_5() {
+    local hip=("$1"/libamdhip64.so.?)
+    [[ -e $1/libamdhip64.so.5 ]] || ln -s "${hip[0]##*/}" "$1/libamdhip64.so.5"
 }
 
-# unpack_debian SUITE TREE PACKAGE...: unpacks packages and all they need, with apt state of its own.
-unpack_debian() {
-    local suite=$1 tree=$2 state=$2/apt address archive
-    have apt-get || die "this stack comes from Debian's archive and needs apt"
-    if [[ -z $(debian_address) ]] && can_be_root; then
-        refresh_package_lists
+# fill_from_debian VERSION TREE
+fill_from_debian() {
+    local recipe packages
+    recipe=$(debian_recipe "$1")
+    read -ra packages <<<"${recipe#*:} libroctx64-4 ocl-icd-libopencl1 rocminfo"
+    open_suite_with "$2" "${recipe%%:*}" "${packages[@]}"
+    download_with_dependencies "$2" "${packages[@]}"
+    if [[ $1 == 7.2 ]]; then
+        # rocrtst must match this very build of ROCr. It also depends on a library that Debian lacks.
+        download_with_dependencies "$2" libhwloc15
+        download_alone "$2" 'libhsa-runtime64-tests=7.2.*'
     fi
-    address=$(debian_address)
-    [[ $address ]] || die "apt knows no Debian archive. Add one to its sources and run: apt-get update"
-    mkdir -p "$state"/{lists/partial,archives/partial,none}
-    : >"$state/status"
-    echo "deb [arch=amd64 signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $address $suite main" \
-        >"$state/sources.list"
-    # The machine's settings stay (proxies, mirrors), but not its hooks, which act on its own state.
-    printf '#clear %s;\n' APT::Update::{Pre-Invoke,Post-Invoke,Post-Invoke-Success} \
-        Acquire::IndexTargets::deb::DEP-11 APT::Default-Release >"$state/apt.conf"
-    local apt=(apt-get -qq -c "$state/apt.conf" -o Acquire::Languages=none -o Acquire::Retries=3
-        -o "Dir::State=$state" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state"
-        -o "Dir::Etc::SourceList=$state/sources.list" -o "Dir::Etc::SourceParts=$state/none"
-        -o "Dir::Etc::PreferencesParts=$state/none" -o "APT::Sandbox::User=$(id -un)")
-    "${apt[@]}" update --error-on=any
-    "${apt[@]}" install -y --download-only --no-install-recommends "${@:3}"
-    for archive in "$state"/archives/*.deb; do
-        dpkg-deb -x "$archive" "$tree"
-    done
-    rm -r "$state"
-}
-
-fill_6_1() {
-    unpack_debian trixie "$1" libamdhip64-5 rocm-opencl-icd ocl-icd-libopencl1 rocminfo
+    unpack_downloads "$2"
+    link_as_hip_5 "$(libraries_of "$1")"
+    # LLVM's own search path, $ORIGIN/../lib, overrides that of a program linked for this tree.
+    ln -s x86_64-linux-gnu "$2/usr/lib/lib"
     # Only this one may shadow the machine's programs.
-    mkdir -p "$1/tools"
-    ln -s ../usr/bin/rocminfo "$1/tools/"
+    mkdir -p "$2/tools"
+    ln -s ../usr/bin/rocminfo "$2/tools/"
 }
 
 conda_client() { type -P micromamba || type -P mamba || type -P conda; }
 
-fill_6_3() {
+# fill_from_conda VERSION TREE
+fill_from_conda() {
     local client
-    client=$(conda_client) || die "ROCm 6.3 comes from conda-forge. Install micromamba, mamba or conda."
-    "$client" create --quiet --yes --prefix "$1" --override-channels --channel conda-forge \
-        'hip-runtime-amd=6.3' 'rocr-runtime=6.3'
-    # HIP 6 keeps HIP 5's versioned symbols, so one build of a program runs on every stack.
-    ln -s libamdhip64.so.6 "$1/lib/libamdhip64.so.5"
+    client=$(conda_client) || die "ROCm $1 comes from conda-forge. Install micromamba, mamba or conda."
+    "$client" create --quiet --yes --prefix "$2" --override-channels --channel conda-forge \
+        "hip-runtime-amd=$1" "rocr-runtime=$1"
+    link_as_hip_5 "$2/lib"
 }
 
-can_fetch_6_3() { [[ -e $TREE_6_3/complete ]] || conda_client >/dev/null; }
+can_fetch_6_3() { [[ -e $(tree_of 6.3)/complete ]] || conda_client >/dev/null; }
 
-# fill_once TREE FUNCTION
+# fill_once VERSION FUNCTION
 fill_once() {
-    [[ ! -e $1/complete ]] || return 0
-    say "fetching ${1##*/} into $1"
-    rm -rf "$1"
-    "$2" "$1" >&2
-    touch "$1/complete"
+    local tree
+    tree=$(tree_of "$1")
+    [[ ! -e $tree/complete ]] || return 0
+    say "fetching ROCm $1 into $tree"
+    rm -rf "$tree"
+    "$2" "$1" "$tree" >&2
+    touch "$tree/complete"
 }
 
-# build_loader_helper NAME CC_ARGUMENT...: compiles scripts/lib/NAME.c into the tree, unless it is there.
-build_loader_helper() {
-    local source=$ROOT/scripts/lib/$1.c
-    ! cmp -s "$source" "$TREE_6_1/$1.c" || return 0
+# build_helper NAME LIBRARY CC_ARGUMENT...: compiles scripts/lib/NAME.c, unless LIBRARY is built from that text.
+build_helper() {
+    local source=$ROOT/scripts/lib/$1.c built_from=${2%/*}/$1.c
+    ! cmp -s "$source" "$built_from" || return 0
     have cc || need_packages gcc libc6-dev
-    cc -O1 -Wall -Werror -shared -fPIC -o "$TREE_6_1/$1.new" "$source" "${@:2}"
-    mv "$TREE_6_1/$1.new" "$TREE_6_1/$1.so"
-    cp "$source" "$TREE_6_1/$1.c"
+    cc -O1 -Wall -Werror -shared -fPIC -o "$2.new" "$source" "${@:3}"
+    mv "$2.new" "$2"
+    cp "$source" "$built_from"
 }
 
-fetch_6_1() {
-    fill_once "$TREE_6_1" fill_6_1
-    build_loader_helper loader-identity
-    build_loader_helper loader-switch -nostdlib -ffreestanding -fno-stack-protector \
-        "-DLOADER=\"$(realpath "$LOADER_6_1")\"" "-DLIBRARIES=\"$LIBS_6_1\"" \
-        "-DIDENTITY=\"$TREE_6_1/loader-identity.so\""
+fetch_unpacked() {
+    local tree
+    tree=$(tree_of "$1")
+    fill_once "$1" fill_from_debian
+    build_helper loader-identity "$tree/loader-identity.so"
+    build_helper loader-switch "$tree/loader-switch.so" -nostdlib -ffreestanding -fno-stack-protector \
+        "-DLOADER=\"$(realpath "$(loader_of "$1")")\"" "-DLIBRARIES=\"$(libraries_of "$1")\"" \
+        "-DIDENTITY=\"$tree/loader-identity.so\""
 }
 
 # fetch_stack VERSION
@@ -118,20 +127,23 @@ fetch_stack() {
             die "this machine's ROCm is not Debian 12's 5.2, and stays as it is. Use --rocm system."
         fi
         ;;
-    6.1) locked rocm-6.1 fetch_6_1 ;;
-    6.3) locked rocm-6.3 fill_once "$TREE_6_3" fill_6_3 ;;
-    *) die "there is no ROCm stack '$1'. Choose system, 5.2, 6.1 or 6.3." ;;
+    6.3) locked rocm-6.3 fill_once 6.3 fill_from_conda ;;
+    *)
+        is_unpacked "$1" || die "there is no ROCm stack '$1'. Choose $STACK_CHOICES."
+        locked "rocm-$1" fetch_unpacked "$1"
+        ;;
     esac
 }
 
 # enter_stack VERSION: sets the variables that give a command and its children this stack.
 enter_stack() {
-    case $1 in
-    6.1)
-        export LD_AUDIT=$TREE_6_1/loader-switch.so
-        export OCL_ICD_VENDORS=$TREE_6_1/etc/OpenCL/vendors
-        PATH=$TREE_6_1/tools:$PATH
-        ;;
-    6.3) export LD_LIBRARY_PATH=$TREE_6_3/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} ;;
-    esac
+    local tree
+    tree=$(tree_of "$1")
+    if is_unpacked "$1"; then
+        export LD_AUDIT=$tree/loader-switch.so
+        export OCL_ICD_VENDORS=$tree/etc/OpenCL/vendors
+        PATH=$tree/tools:$PATH
+    elif [[ $1 == 6.3 ]]; then
+        export LD_LIBRARY_PATH=$tree/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    fi
 }

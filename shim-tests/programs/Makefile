@@ -2,11 +2,12 @@
 # output folder, where `src` links to this one.
 #
 # Each folder in PROGRAMS becomes one binary, from all the .cpp and .hip files in it. The binaries
-# in system/ run on every stack. Those in 6.1/ name that stack's loader, which spares them the
-# restart that other programs go through there.
+# in system/ run on every stack. Those in the folder of an unpacked stack, such as 7.2/, name its
+# loader, which spares them the restart that other programs go through there.
 
 PROGRAMS := hsa hip opencl dynamic demo hot_path early faulty
 ARCHS ?= gfx906
+UNPACKED ?= unpacked
 ROCM_PATH ?= /opt/rocm
 
 CXXFLAGS := -std=c++17 -O1 -g1 -Wall -Wextra -Werror -Wno-missing-field-initializers -pthread -MMD -MP \
@@ -32,9 +33,9 @@ faulty_LIBS := -lhsa-runtime64
 demo_LIBS := -lamdhip64
 
 system: $(PROGRAMS:%=system/%) $(ARCHS:%=kernels-%.co)
-6.1: $(PROGRAMS:%=6.1/%) kernels-gfx906.co
+$(UNPACKED): $(PROGRAMS:%=$(UNPACKED)/%) kernels-gfx906.co
 
-.PHONY: system 6.1
+.PHONY: system $(UNPACKED)
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
@@ -45,8 +46,8 @@ link = mkdir -p $(@D) && $(CXX) -o $@ $^ $(LDFLAGS) $($*_LIBS) -ldl
 system/%: $$(call objects_of,$$*)
 	$(link)
 
-6.1/%: $$(call objects_of,$$*)
-	$(link) "-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath,$(LIBS_6_1),--dynamic-linker,$(LOADER_6_1)"
+$(UNPACKED)/%: $$(call objects_of,$$*)
+	$(link) "-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath,$(UNPACKED_LIBS),--dynamic-linker,$(UNPACKED_LOADER)"
 
 # Constructors run in this order, so the kernels are registered first.
 libearly.so: objects/common/kernels.o objects/library/constructor.o
