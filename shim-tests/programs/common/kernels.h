@@ -33,4 +33,8 @@ KERNEL wait_for(uint32_t *counter, uint32_t target);
 /// post, then wait_for: ends only once `target` such kernels have started.
 KERNEL rendezvous(uint32_t *counter, uint32_t target);
 
+/// For cooperative launches. Passes each workgroup's value to the one before it, `steps` times,
+/// with the whole grid meeting in between.
+KERNEL pass_round(uint32_t *values, uint32_t groups, uint32_t steps);
+
 KERNEL store(uint32_t *address, uint32_t value);

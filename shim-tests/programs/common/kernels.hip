@@ -1,6 +1,8 @@
 #include "device.h"
 #include "kernels.h"
 
+#include <hip/hip_cooperative_groups.h>
+
 KERNEL empty() {}
 
 KERNEL stage_a(uint64_t ticks) { delay(ticks); }
@@ -21,6 +23,16 @@ KERNEL wait_for(uint32_t *counter, uint32_t target) { spin_until(counter, target
 KERNEL rendezvous(uint32_t *counter, uint32_t target) {
     __atomic_fetch_add(counter, 1, __ATOMIC_RELEASE);
     spin_until(counter, target);
+}
+
+KERNEL pass_round(uint32_t *values, uint32_t groups, uint32_t steps) {
+    cooperative_groups::grid_group grid = cooperative_groups::this_grid();
+    while (steps--) {
+        uint32_t next = values[(blockIdx.x + 1) % groups];
+        grid.sync();
+        values[blockIdx.x] = next;
+        grid.sync();
+    }
 }
 
 KERNEL store(uint32_t *address, uint32_t value) { *address = value; }

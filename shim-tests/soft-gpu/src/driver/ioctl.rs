@@ -28,6 +28,7 @@ const FREE_MEMORY: u8 = 0x17;
 const MAP_MEMORY: u8 = 0x18;
 const UNMAP_MEMORY: u8 = 0x19;
 const SET_CU_MASK: u8 = 0x1a;
+const ALLOCATE_WAVE_SYNC: u8 = 0x1e;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 
@@ -45,6 +46,7 @@ pub fn ioctl(device: &'static Device, number: u8, mut args: Args) -> Outcome {
         DESTROY_QUEUE => destroy_queue(device, args.u32(0)),
         UPDATE_QUEUE => update_queue(device, &args),
         SET_CU_MASK => set_cu_mask(device, &args),
+        ALLOCATE_WAVE_SYNC => allocate_wave_sync(device, args)?,
         GET_CLOCK_COUNTERS => clock_counters(device, args),
         CREATE_EVENT => create_event(device, args)?,
         DESTROY_EVENT => device.events.destroy(args.u32(0)),
@@ -132,6 +134,19 @@ fn set_cu_mask(device: &Device, args: &Args) {
     device
         .log
         .line("cu_mask", format_args!(r#""queue":{id},"mask":{mask}"#));
+}
+
+fn allocate_wave_sync(device: &Device, mut args: Args) -> Outcome {
+    let id = args.u32(0);
+    if !device.machine.lock().make_cooperative(id) {
+        return Err(libc::EINVAL);
+    }
+    device
+        .log
+        .line("cooperative", format_args!(r#""queue":{id}"#));
+    // The queue gets all the barriers, so its first is number 0.
+    args.set_u32(8, 0);
+    Ok(())
 }
 
 fn clock_counters(device: &Device, mut args: Args) {

@@ -1,5 +1,7 @@
 //! The sysfs files that describe one CPU (node 0) and the GPUs (nodes 1 and up).
 
+use crate::isa::WAVE_SYNC_BARRIERS;
+
 /// Where the files appear.
 pub const ROOT: &str = "/sys/devices/virtual/kfd/kfd/topology/";
 pub const VRAM_BYTES: u64 = 4 << 30;
@@ -75,6 +77,7 @@ fn gpu_properties(gpu: u64) -> String {
         ("p2p_links_count", 0),
         ("max_waves_per_simd", 10),
         ("lds_size_in_kb", u64::from(LDS_BYTES >> 10)),
+        ("num_gws", WAVE_SYNC_BARRIERS as u64),
         ("wave_front_size", 64),
         ("array_count", 1),
         ("simd_arrays_per_engine", 1),

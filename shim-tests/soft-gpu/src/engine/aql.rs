@@ -12,7 +12,7 @@ use super::signal::Signal;
 use super::{Hardware, Progress, QueueFault, Ring};
 use crate::config::ProcessorModel;
 use crate::driver::Device;
-use crate::isa::{Dispatch, Environment, Launch, Pause, Stop};
+use crate::isa::{Dispatch, Environment, Launch, Pause, Stop, WaveSync};
 use crate::memory::{Fault, Memory};
 use crate::{fatal, log};
 
@@ -76,6 +76,7 @@ pub struct AqlProcessor {
     cursor: Cursor,
     running: Vec<RunningKernel>,
     barrier: Option<WaitingBarrier>,
+    wave_sync: Option<Box<WaveSync>>,
     /// A queue error was reported, so nothing more is launched.
     stopped: bool,
 }
@@ -87,8 +88,14 @@ impl AqlProcessor {
             cursor: Cursor::new(ring, model),
             running: Vec::new(),
             barrier: None,
+            wave_sync: None,
             stopped: false,
         }
+    }
+
+    /// Gives the queue's kernels barriers that span a whole grid.
+    pub fn make_cooperative(&mut self) {
+        self.wave_sync.get_or_insert_default();
     }
 
     /// Continues what is in flight, then launches what may be launched.
@@ -255,6 +262,7 @@ impl AqlProcessor {
                 memory,
                 clock,
                 interrupt: &|id| device.events.set(id),
+                wave_sync: self.wave_sync.as_deref(),
             }) {
                 Ok(Pause::Finished) => {
                     let RunningKernel {

@@ -211,6 +211,16 @@ impl Machine {
         }
     }
 
+    /// Says whether `id` is an AQL queue, as only those can be cooperative.
+    pub fn make_cooperative(&mut self, id: u32) -> bool {
+        let queue = self.queues.iter_mut().find(|queue| queue.ring.id == id);
+        let Some(Processor::Aql(processor)) = queue.map(|queue| &mut queue.processor) else {
+            return false;
+        };
+        processor.make_cooperative();
+        true
+    }
+
     /// Frees the allocation at `address`.
     pub fn free(&mut self, address: u64) {
         if let Some(range) = self.hardware.memory.unmap(address) {

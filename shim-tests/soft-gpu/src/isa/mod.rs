@@ -14,10 +14,12 @@ mod shared;
 mod tests;
 mod vector;
 mod wave;
+mod wave_sync;
 
 use std::fmt;
 
 pub use dispatch::{Descriptor, Dispatch, Launch};
+pub use wave_sync::{WAVE_SYNC_BARRIERS, WaveSync};
 
 use crate::clock::Clock;
 use crate::memory::{Fault, Memory};
@@ -28,6 +30,8 @@ pub struct Environment<'a> {
     pub clock: Clock,
     /// Sets the driver event with the given id.
     pub interrupt: &'a dyn Fn(u32),
+    /// Only a cooperative queue has these.
+    pub wave_sync: Option<&'a WaveSync>,
 }
 
 /// Why a kernel handed back control, from least to most work left.

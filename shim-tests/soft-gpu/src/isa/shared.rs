@@ -3,6 +3,7 @@
 use super::access::{Access, Atomic, Part};
 use super::bus::Bus;
 use super::wave::{EXEC, LANES, Wave};
+use super::wave_sync::{DS_GWS_BARRIER, DS_GWS_INIT, gws};
 use super::{Failure, Outcome, bit, bits};
 use crate::memory::LDS_APERTURE;
 
@@ -29,6 +30,9 @@ pub fn ds(wave: &mut Wave, bus: &mut Bus, opcode: u32, word: u32) -> Outcome {
     };
     let offset = bits(word, 0, 16);
     match opcode {
+        DS_GWS_INIT | DS_GWS_BARRIER => {
+            gws(wave, bus.environment.wave_sync, opcode, offset, address)
+        }
         _ if bit(word, 16) => Err(Failure::Unknown), // the global data share
         14 | 15 | 55 | 56 | 78 | 79 | 119 | 120 => {
             two_addresses(wave, bus, opcode, word, registers)

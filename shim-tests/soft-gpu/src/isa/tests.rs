@@ -11,7 +11,7 @@ const ENTRY: u64 = KERNEL + 256;
 const DATA: u64 = 0x8000;
 
 /// Memory with a kernel that finds `DATA` in s[0:1] and its workgroup's x in s2.
-struct Bench(Memory);
+struct Bench(Memory, Option<WaveSync>);
 
 impl Bench {
     fn new(program: &[&[u32]]) -> Self {
@@ -25,7 +25,7 @@ impl Bench {
         for (address, word) in (ENTRY..).step_by(4).zip(words) {
             memory.store(address, 4, word.into()).unwrap();
         }
-        Self(memory)
+        Self(memory, None)
     }
 
     fn environment(&self) -> Environment<'_> {
@@ -33,6 +33,7 @@ impl Bench {
             memory: &self.0,
             clock: Clock::new(0, 0),
             interrupt: &|_| {},
+            wave_sync: self.1.as_ref(),
         }
     }
 
@@ -258,6 +259,32 @@ fn a_spinning_workgroup_does_not_starve_the_one_it_waits_for() {
         &[0xbf85_fffc],              // s_cbranch_scc1 -4
     ]);
     assert_eq!(bench.dispatch(3, 1), Ok(Pause::Finished));
+}
+
+#[test]
+fn three_workgroups_meet_at_the_grid_barrier_time_after_time() {
+    const SET_COUNT: &[u32] = &[0x7e02_0282]; // v_mov_b32 v1, 2
+    const BARRIER: &[u32] = &[0xd93b_0000, 0x0000_0001]; // ds_gws_barrier v1 gds
+    let mut init = Bench::new(&[SET_COUNT, &[0xd933_0000, 0x0000_0001]]); // ds_gws_init v1 gds
+    assert_eq!(init.dispatch(1, 1), Err(Stop::Trap), "an ordinary queue");
+    init.1 = Some(WaveSync::default());
+    assert_eq!(init.dispatch(1, 1), Ok(Pause::Finished));
+
+    // Each workgroup counts itself in word 0, then adds the count that it sees to word 1.
+    let round: &[&[u32]] = &[
+        SET_COUNT,
+        &[0x7e06_0281],              // v_mov_b32 v3, 1
+        &[0xdd08_8000, 0x0000_0300], // global_atomic_add v0, v3, s[0:1]
+        BARRIER,
+        &[0xdc50_8000, 0x0300_0000], // global_load_dword v3, v0, s[0:1]
+        &[0xdd08_8004, 0x0000_0300], // global_atomic_add v0, v3, s[0:1] offset:4
+        BARRIER,
+    ];
+    let mut bench = Bench::new(&round.repeat(2));
+    bench.1 = init.1;
+    let mut dispatch = Dispatch::new(bench.launch(3, 1));
+    assert!((0..10).any(|_| bench.run(&mut dispatch) == Ok(Pause::Finished)));
+    assert_eq!(bench.word(1), 3 * 3 + 3 * 6);
 }
 
 #[test]

@@ -104,6 +104,8 @@ pub struct Wave {
     pub pc: u64,
     /// Why it last stopped running.
     pub flow: Flow,
+    /// While a barrier of the whole grid holds it: how often that had opened when it arrived.
+    pub held_since: Option<u64>,
     /// The constant that follows the current instruction.
     literal: u32,
 }
@@ -117,6 +119,7 @@ impl Default for Wave {
             scc: false,
             pc: 0,
             flow: Flow::Next,
+            held_since: None,
             literal: 0,
         }
     }
