@@ -90,14 +90,6 @@ fn check_runtime_variables() -> Vec<Finding> {
                 .map(|tools| Finding::note("other tools", format!("{name} names {tools}"))),
         );
     }
-    if is_on("ROCPROFILER_QUEUE_INTERPOSITION") {
-        let text = "with ROCPROFILER_QUEUE_INTERPOSITION on, AMD's profiler SDK may hang the queues that hsatap traces";
-        findings.push(Finding::warning(
-            "other tools",
-            text,
-            "unset it, or set it to 0",
-        ));
-    }
     if is_on("DEBUG_CLR_DIRECT_DOORBELL") {
         let text = "with DEBUG_CLR_DIRECT_DOORBELL on, HIP submits work past the runtime and so past hsatap";
         findings.push(Finding::problem("settings", text, "unset it"));

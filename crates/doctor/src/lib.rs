@@ -23,6 +23,9 @@ pub use finding::{Finding, Level};
 
 use probe::Task;
 
+const NOT_CHECKED: &str = "stamps and costs of kernels, clocks across preemption and suspend, signals and arguments \
+                           in device memory, AMD's profiler SDK, and the trace after a GPU fault";
+
 /// What to check, and with what.
 pub struct Doctor<'a> {
     /// The shim.
@@ -48,7 +51,7 @@ impl Doctor<'_> {
         };
         let runtime = runtime.as_deref();
         let task = if self.hardware {
-            Task::Proxy
+            Task::Forwarding
         } else {
             Task::Marker
         };
@@ -56,13 +59,17 @@ impl Doctor<'_> {
         let mut command = (self.probe)();
         self.preload(&mut command, &folder);
         let outcome = probe::run(command, task, runtime, self.limit)?;
-        findings.extend(outcome.findings);
+        findings.extend_from_slice(&outcome.findings);
         if outcome.started {
-            traced::check(&folder, outcome.finished, &mut findings);
+            traced::check(&folder, &outcome, &mut findings);
         }
         if self.hardware && outcome.started {
-            let outcome = probe::run((self.probe)(), Task::Hardware, runtime, self.limit)?;
-            findings.extend(outcome.findings);
+            let untraced = |task| probe::run((self.probe)(), task, runtime, self.limit);
+            let hardware = untraced(Task::Hardware)?;
+            findings.extend(probe::cu_mask::compare(&outcome, &hardware));
+            findings.extend(hardware.findings);
+            findings.extend(untraced(Task::DeviceRing)?.findings);
+            findings.push(Finding::note("not checked", NOT_CHECKED));
         }
         Ok(finding::without_repeats(findings))
     }

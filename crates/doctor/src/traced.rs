@@ -1,12 +1,14 @@
 //! What the shim made of a runtime, as its trace tells.
 
+use std::collections::HashSet;
 use std::path::Path;
 
-use hsa_abi::table::Layout;
 use hsatap_trace::format::names::property;
+use hsatap_trace::format::record::Kind;
 use hsatap_trace::{NoteKind, State, Trace};
 
 use crate::environment::variable;
+use crate::probe::{Outcome, Submitted};
 use crate::{Finding, Level, files_in};
 
 /// The size of the AMD table in the newest source that was read.
@@ -33,8 +35,8 @@ pub(crate) fn notes(trace: &Trace) -> impl Iterator<Item = Finding> {
     })
 }
 
-/// Judges the probe's trace. If the probe `finished`, all its markers should be timed there.
-pub(crate) fn check(folder: &Path, finished: bool, findings: &mut Vec<Finding>) {
+/// Judges the probe's trace. If the probe finished, all its packets should be timed there.
+pub(crate) fn check(folder: &Path, probe: &Outcome, findings: &mut Vec<Finding>) {
     let Some(trace) = settled_trace(folder) else {
         return findings.push(never_attached());
     };
@@ -44,14 +46,15 @@ pub(crate) fn check(folder: &Path, finished: bool, findings: &mut Vec<Finding>) 
     }
     if let Some(table) = trace.process.properties.get(property::API_TABLE) {
         findings.push(Finding::good("API table", table));
-        findings.extend(
-            Layout::amd_bytes_in(table)
-                .into_iter()
-                .flat_map(release_notes),
-        );
+        if amd_table_bytes(table).is_some_and(|bytes| bytes > LARGEST_READ_TABLE) {
+            let text = "it is larger than any that hsatap knows: queues made by its new functions would go unseen";
+            findings.push(Finding::note("API table", text));
+        }
     }
-    if finished {
+    if probe.finished {
         findings.push(check_markers(&trace));
+        let judge = |submitted| check_packets(&trace, submitted);
+        findings.extend(probe.submitted.iter().map(judge));
     }
 }
 
@@ -68,24 +71,10 @@ fn never_attached() -> Finding {
     )
 }
 
-fn release_notes(amd_bytes: u32) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    if (Layout {
-        amd_bytes,
-        ..Layout::default()
-    })
-    .batches_packets()
-    {
-        let text = "this runtime is newer than 7.0, and may have ROCm 7.2's fault with batches of over 256 packets. \
-                    hsatap keeps the program's batches clear of it, but not those that another tool or the GPU submits";
-        let fix = "on 7.2, trace without another profiler; releases made after March 2026 are free of the fault";
-        findings.push(Finding::warning("API table", text, fix));
-    }
-    if amd_bytes > LARGEST_READ_TABLE {
-        let text = "it is larger than any that hsatap knows: queues made by its new functions would go unseen";
-        findings.push(Finding::note("API table", text));
-    }
-    findings
+/// The last figure in a trace's description of the API table.
+fn amd_table_bytes(description: &str) -> Option<u32> {
+    let (_, bytes) = description.strip_suffix(" bytes")?.rsplit_once(' ')?;
+    bytes.parse().ok()
 }
 
 fn check_markers(trace: &Trace) -> Finding {
@@ -105,4 +94,30 @@ fn check_markers(trace: &Trace) -> Finding {
             format!("it lacks the time of GPU {}'s marker", gpu.number),
         ),
     }
+}
+
+/// One queue must hold all that a check submitted: once each, in order, and with its time.
+fn check_packets(trace: &Trace, submitted: &Submitted) -> Finding {
+    let wanted: HashSet<_> = submitted.signals.iter().collect();
+    let holds_some = |&id: &u32| (trace.packets(id)).any(|packet| wanted.contains(&packet.signal));
+    let queue = trace.queues.iter().map(|(id, _)| id).find(holds_some);
+    let packets = queue.into_iter().flat_map(|id| trace.packets(id));
+    let (mut signals, mut tags) = (Vec::new(), 0);
+    for packet in packets.filter(|packet| packet.state == State::Timed) {
+        if packet.kind == Kind::Tag {
+            tags += 1;
+        } else if wanted.contains(&packet.signal) {
+            signals.push(packet.signal);
+        }
+    }
+    let (check, timed, all) = (&submitted.check, signals.len(), wanted.len());
+    let mut text = format!("{check}: it has the times of {timed} of {all} packets");
+    if submitted.tags > 0 {
+        text += &format!(" and {tags} of {} tags", submitted.tags);
+    }
+    let is_exact = signals == submitted.signals;
+    if timed == all && !is_exact {
+        text += ", but out of order";
+    }
+    Finding::assumption(is_exact && tags == submitted.tags, "trace", text)
 }

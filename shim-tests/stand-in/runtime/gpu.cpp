@@ -45,6 +45,16 @@ static void describe(std::ostream &out, const Packet &packet) {
     }
 }
 
+/// Whether a planted fault that spares most packets hits this one. It takes two in a row, as one may be the shim's.
+static bool is_hit(const std::string &fault, uint64_t index) { return index % 128 / 2 == 50 && has_fault(fault); }
+
+/// By how many ticks planted faults put a packet's stamps back.
+static uint64_t stamp_error(const HardwareQueue &queue, uint64_t index) {
+    const bool wrong = has_fault("early-stamps") || is_hit("swapped-packets", index) ||
+                       (has_fault("clock-per-queue") && queue.shared.hsa_queue.id % 2);
+    return wrong ? 1'000'000'000 / NANOSECONDS_PER_TICK : 0;
+}
+
 static void run(HardwareQueue &queue, uint64_t index, const Packet &packet) {
     const hsa_signal_t signal = packet.dispatch.completion_signal;
     std::ostringstream line;
@@ -56,20 +66,39 @@ static void run(HardwareQueue &queue, uint64_t index, const Packet &packet) {
          << R"(,"start_ns":)" << ticks_to_system_time(start) << R"(,"end_ns":)" << ticks_to_system_time(end) << "}\n";
     log(line.str());
     const bool stamped = acquire(queue.shared.queue_properties) & AMD_QUEUE_PROPERTIES_ENABLE_PROFILING && !has_fault("no-stamps");
-    if (signal.handle) Signal::of(signal).complete(stamped, start, end);
+    if (has_fault("lost-cu-mask")) queue.cu_mask = UINT32_MAX;
+    const uint64_t error = stamp_error(queue, index);
+    if (signal.handle && is_hit("repeated-packets", index)) Signal::of(signal).complete(stamped, start, end);
+    if (signal.handle) Signal::of(signal).complete(stamped, is_hit("reversed-stamps", index) ? end + 1 : start - error, end - error);
+}
+
+static void publish_read_index(HardwareQueue &queue) {
+    if (has_fault("read-index-only-when-idle") && queue.next_packet != acquire(queue.shared.write_dispatch_id)) return;
+    const uint64_t lag = has_fault("late-read-index") ? 4 : 0;
+    publish(queue.shared.read_dispatch_id, std::max(queue.next_packet, lag) - lag);
 }
 
 /// Runs some of the queue's packets, one after the other.
 static bool visit(HardwareQueue &queue) {
     if (has_fault("stuck-gpu") || queue.doorbell.value() < 0) return false;
-    const uint64_t lag = has_fault("late-read-index") ? 4 : 0;
     const uint64_t first = queue.next_packet, end = std::min(first + 256, acquire(queue.shared.write_dispatch_id));
     uint64_t index = first;
-    for (; index < end && Packet::is_ready(queue.slot(index)) && may_start(queue.slot(index)); index++) {
-        const Packet packet = queue.slot(index);
+    for (; index < end; index++) {
+        if (index % queue.size() == 0 && index > 0 && has_fault("stop-at-ring-end") && uint64_t(queue.doorbell.value()) != index) break;
+        if (index + 1 < end && has_fault("skipped-invalid-headers") && !Packet::is_ready(queue.slot(index))) {
+            queue.next_packet = index + 1;
+            publish_read_index(queue);
+            continue;
+        }
+        if (!Packet::is_ready(queue.slot(index)) || !may_start(queue.slot(index))) break;
+        Packet packet = queue.slot(index);
         publish(queue.slot(index).header, HSA_PACKET_TYPE_INVALID);
         queue.next_packet = index + 1;
-        publish(queue.shared.read_dispatch_id, std::max(queue.next_packet, lag) - lag);
+        publish_read_index(queue);
+        if (is_hit("late-slot-read", index)) {
+            usleep(20'000);
+            packet.dispatch.completion_signal = queue.slot(index).dispatch.completion_signal;
+        }
         run(queue, index, packet);
     }
     return index != first;

@@ -8,7 +8,8 @@ use crate::stand_in::{built, on};
 
 on_each_stack!(
     a_sound_set_up_has_no_problem,
-    the_software_gpu_meets_the_assumptions,
+    each_command_processor_meets_the_assumptions,
+    the_cooperative_queue_is_shared_and_traced,
     a_commands_runtime_is_found_by_running_it,
 );
 
@@ -29,6 +30,12 @@ fn assert_line(run: &Run, words: &[&str]) {
     let mut lines = run.output.stdout.lines();
     let found = lines.any(|line| words.iter().all(|word| line.contains(word)));
     assert!(found, "no line has {words:?}: {}", run.output);
+}
+
+/// Requires a finding of this level and topic whose text has these words.
+#[track_caller]
+fn assert_found(run: &Run, level: &str, topic: &str, words: &str) {
+    assert_line(run, &[&format!("{level:8} {topic:14} "), words]);
 }
 
 /// Requires status 1, and a problem with these words that is followed by its fix.
@@ -59,21 +66,67 @@ fn a_sound_set_up_has_no_problem(stack: Stack) {
     assert!(!run.trace().exists());
 }
 
-fn the_software_gpu_meets_the_assumptions(stack: Stack) {
-    let run = doctor(stack, &["--hardware"]).software_gpu().run();
-    for topic in [
-        "full ring",
-        "device enqueue",
-        "stamps",
-        "barrier",
-        "tick order",
-        "clock",
-        "read index",
-    ] {
-        assert_line(&run, &["ok", topic]);
+const RING_TOPICS: [&str; 5] = [
+    "batches",
+    "idle queue",
+    "blocked queue",
+    "write order",
+    "slot reuse",
+];
+const FORWARDING_TOPICS: [&str; 5] = [
+    "producers",
+    "tags",
+    "queue settings",
+    "direct stores",
+    "device enqueue",
+];
+
+fn hardware_doctor(stack: Stack) -> Scenario {
+    doctor(stack, &["--hardware"]).without_log()
+}
+
+fn each_command_processor_meets_the_assumptions(stack: Stack) {
+    for processor in ["sampling", "bounded", "polling", "eager", "lagging"] {
+        let run = hardware_doctor(stack)
+            .env("SOFTGPU_PROCESSOR", processor)
+            .run();
+        for topic in ["stamps", "barrier", "tick order", "clock", "CU mask"] {
+            assert_found(&run, "ok", topic, "");
+        }
+        for topic in RING_TOPICS {
+            assert_found(&run, "ok", topic, "host memory");
+        }
+        for topic in FORWARDING_TOPICS {
+            assert_found(&run, "ok", topic, "each ran once");
+            assert_found(&run, "ok", "trace", topic);
+        }
+        assert_found(&run, "note", "GPU cost", "host memory");
+        assert_found(&run, "note", "not checked", "");
     }
-    assert_line(&run, &["note", "GPU cost"]);
-    assert_line(&run, &["note", "not checked"]);
+}
+
+fn the_cooperative_queue_is_shared_and_traced(stack: Stack) {
+    let run = hardware_doctor(stack).run();
+    assert_found(&run, "ok", "cooperative", "the same queue");
+    assert_found(&run, "ok", "shared queue", "each ran once");
+    assert_found(&run, "ok", "trace", "shared queue");
+}
+
+#[test]
+fn a_ring_in_device_memory_is_checked_where_there_is_one() {
+    let by_variable = hardware_doctor(Stack::Rocm63);
+    for scenario in [by_variable, on_stand_in("newest", &["--hardware"])] {
+        let run = scenario.run_to_any_end();
+        for topic in RING_TOPICS {
+            assert_found(&run, "ok", topic, "device memory");
+        }
+        assert_found(&run, "note", "GPU cost", "device memory");
+    }
+    let without = hardware_doctor(Stack::Rocm61).run_to_any_end();
+    assert_found(&without, "note", "device ring", "makes none");
+    // This stand-in aborts when it is asked for one.
+    let crashing = on_stand_in("7.0", &["--hardware"]).run();
+    assert_found(&crashing, "note", "device ring", "makes none");
 }
 
 /// The shell would go on for ever, and the runtime starts only in its child.
@@ -153,15 +206,68 @@ fn a_gpu_that_never_answers_does_not_hang_the_doctor() {
     assert_problem(stuck, "while waiting for a marker on GPU 0", "dmesg");
 }
 
-#[test]
-fn a_gpu_that_breaks_an_assumption_fails_the_hardware_check() {
-    for (fault, problem) in [
-        ("no-stamps", "600 of 600"),
-        ("late-read-index", "slots behind"),
-    ] {
-        let scenario = on_stand_in("7.0", &["--hardware"]).env("STANDIN_FAULT", fault);
-        assert_problem(scenario, problem, "bug report");
+/// Runs the hardware check on a GPU with a planted fault, and requires a problem of each topic.
+#[track_caller]
+fn assert_fault_is_found(fault: &str, topics: &[&str], words: &str) {
+    let scenario = on_stand_in("newest", &["--hardware", "--timeout", "10s"]);
+    let run = assert_problem(scenario.env("STANDIN_FAULT", fault), words, "bug report");
+    for topic in topics {
+        assert_found(&run, "PROBLEM", topic, words);
     }
+}
+
+#[test]
+fn wrong_stamps_fail_the_hardware_check() {
+    assert_fault_is_found("no-stamps", &["stamps"], "600 of 600");
+    assert_fault_is_found("early-stamps", &["marker", "barrier", "clock"], "");
+    assert_fault_is_found("clock-per-queue", &["tick order"], "ended before");
+}
+
+#[test]
+fn a_trace_without_a_checks_packets_is_a_problem() {
+    assert_fault_is_found("reversed-stamps", &["trace"], "of 4096 packets");
+}
+
+#[test]
+fn a_packet_that_runs_twice_or_early_fails_each_check_that_counts() {
+    let topics = [
+        &FORWARDING_TOPICS[..],
+        &["batches", "write order", "slot reuse"],
+    ]
+    .concat();
+    assert_fault_is_found("repeated-packets", &topics, ", 0 ran out of order");
+    assert_fault_is_found("swapped-packets", &topics, ", 0 ran twice");
+}
+
+#[test]
+fn a_lost_cu_mask_is_a_problem() {
+    assert_fault_is_found("lost-cu-mask", &["CU mask"], "differs");
+}
+
+#[test]
+fn a_doorbell_that_stops_at_the_rings_end_is_a_problem() {
+    assert_fault_is_found("stop-at-ring-end", &["probe"], "batch with one doorbell");
+}
+
+#[test]
+fn a_read_index_that_never_catches_up_is_a_problem() {
+    assert_fault_is_found("late-read-index", &["probe"], "an idle queue's read index");
+}
+
+#[test]
+fn a_blocked_queue_that_frees_no_slots_is_a_problem() {
+    let words = "a blocked queue's read index";
+    assert_fault_is_found("read-index-only-when-idle", &["probe"], words);
+}
+
+#[test]
+fn a_gpu_that_needs_headers_before_the_write_index_is_a_problem() {
+    assert_fault_is_found("skipped-invalid-headers", &["write order"], "never ran");
+}
+
+#[test]
+fn a_gpu_that_reads_a_freed_slot_is_a_problem() {
+    assert_fault_is_found("late-slot-read", &["slot reuse"], "never ran");
 }
 
 #[test]
@@ -186,11 +292,13 @@ fn an_unknown_table_is_a_problem() {
 }
 
 #[test]
-fn runtimes_after_7_0_get_a_warning_of_the_batch_fault() {
-    assert_line(&on_stand_in("7.2", &[]).run(), &["warning", "7.2's fault"]);
-    let later = on_stand_in("larger-table", &["--hardware"]).run();
-    assert_line(&later, &["note", "larger than any"]);
-    assert_line(&later, &["note", "device ring", "ns from host memory"]);
+fn only_a_table_larger_than_any_known_gets_a_note() {
+    let has_note = |release| {
+        let run = on_stand_in(release, &[]).run();
+        assert_line(&run, &["0 problems, 0 warnings"]);
+        run.output.stdout.contains("larger than any")
+    };
+    assert!(has_note("larger-table") && !has_note("newest"));
 }
 
 #[test]
