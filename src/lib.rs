@@ -20,6 +20,7 @@ mod lifecycle;
 mod queue;
 #[forbid(unsafe_code)]
 mod record;
+mod sanitizers;
 #[forbid(unsafe_code)]
 mod session;
 #[forbid(unsafe_code)]

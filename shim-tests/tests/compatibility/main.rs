@@ -6,6 +6,7 @@ mod mappings;
 mod other_tools;
 mod packets;
 mod queue_kinds;
+mod sanitizers;
 mod stand_in;
 mod tables;
 mod waits;

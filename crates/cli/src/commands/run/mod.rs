@@ -3,14 +3,12 @@
 #[allow(unsafe_code)]
 mod child;
 mod flags;
+mod preload;
 mod program;
 mod summary;
 
-use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::process::Command;
 use std::time::SystemTime;
 
@@ -49,7 +47,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
         .envs(args.flags.variables())
         .env("HSATAP_OUTPUT", folder.as_path())
         .env(RUN_VARIABLE, &id)
-        .env("LD_PRELOAD", preload(&context.library.path()?));
+        .envs(preload::variables(&context.library.path()?));
 
     let began = SystemTime::now();
     let status = match child::run(command) {
@@ -67,26 +65,6 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
     }
     .summarize(context);
     Ok(child::end_like(status))
-}
-
-/// The user's `LD_PRELOAD` with the shim in it, once.
-fn preload(library: &Path) -> OsString {
-    let given = env::var_os("LD_PRELOAD").unwrap_or_default();
-    let mut entries: Vec<_> = (given.as_bytes().split(|byte| b": ".contains(byte)))
-        .map(OsStr::from_bytes)
-        .filter(|entry| !entry.is_empty() && Path::new(entry).file_name() != library.file_name())
-        .collect();
-    // The shim comes before libraries that export the same functions, but AddressSanitizer
-    // refuses to run unless it is first.
-    let after_sanitizer = entries.first().is_some_and(|first| {
-        let name = Path::new(first)
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy();
-        name.starts_with("libasan") || name.starts_with("libclang_rt.asan")
-    });
-    entries.insert(after_sanitizer.into(), library.as_os_str());
-    entries.join(":".as_ref())
 }
 
 /// Says why, and returns the status that a shell would.
