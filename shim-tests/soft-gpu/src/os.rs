@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::ptr;
 use std::sync::atomic::AtomicU64;
 
@@ -35,27 +35,77 @@ pub fn memory_file(name: &CStr) -> io::Result<File> {
     Ok(unsafe { File::from_raw_fd(fd) })
 }
 
-/// Sizes `file` to `count` words and maps it for the rest of the process's life.
-pub fn share_words(file: &File, count: usize) -> io::Result<&'static [AtomicU64]> {
-    let bytes = count * size_of::<u64>();
-    file.set_len(bytes as u64)?;
-    let access = libc::PROT_READ | libc::PROT_WRITE;
-    // SAFETY: the kernel picks the address, so no existing memory is affected.
-    let base = unsafe {
-        libc::mmap(
-            ptr::null_mut(),
-            bytes,
-            access,
-            libc::MAP_SHARED,
-            file.as_raw_fd(),
-            0,
-        )
-    };
-    if base == libc::MAP_FAILED {
-        return Err(io::Error::last_os_error());
+/// The number that tells the file behind `fd` from others on its file system.
+pub fn inode(fd: RawFd) -> Option<u64> {
+    let mut status = MaybeUninit::uninit();
+    // SAFETY: `status` is a valid place for the result, and is filled if the call succeeds.
+    unsafe { (libc::fstat(fd, status.as_mut_ptr()) == 0).then(|| status.assume_init().st_ino) }
+}
+
+/// Memory in a file, through which others can map it too.
+pub struct SharedPages {
+    file: File,
+    address: u64,
+    bytes: u64,
+}
+
+impl SharedPages {
+    pub fn new(name: &CStr, bytes: u64) -> io::Result<Self> {
+        let file = memory_file(name)?;
+        file.set_len(bytes)?;
+        Self::of(file)
     }
-    // SAFETY: the mapping is page-aligned, `bytes` long and never unmapped.
-    Ok(unsafe { std::slice::from_raw_parts(base.cast(), count) })
+
+    /// Maps the whole of `file`.
+    pub fn of(file: File) -> io::Result<Self> {
+        let bytes = file.metadata()?.len();
+        let (access, fd) = (libc::PROT_READ | libc::PROT_WRITE, file.as_raw_fd());
+        // SAFETY: the kernel picks the address, so no existing memory is affected.
+        let base = unsafe {
+            libc::mmap(
+                ptr::null_mut(),
+                bytes as usize,
+                access,
+                libc::MAP_SHARED,
+                fd,
+                0,
+            )
+        };
+        if base == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        let address = base as u64;
+        Ok(Self {
+            file,
+            address,
+            bytes,
+        })
+    }
+
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn words(&self) -> &[AtomicU64] {
+        let count = self.bytes as usize / size_of::<u64>();
+        // SAFETY: the mapping is page-aligned, `bytes` long and stays while `self` is borrowed.
+        unsafe { std::slice::from_raw_parts(self.address as *const _, count) }
+    }
+}
+
+impl Drop for SharedPages {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is this value's own, and nothing borrows it any more.
+        unsafe { libc::munmap(self.address as *mut _, self.bytes as usize) };
+    }
 }
 
 /// Puts zeroed, writable memory at `address`.

@@ -25,6 +25,14 @@ pub struct FaultReport {
     pub address: u64,
 }
 
+/// An event that a thread waits for.
+#[derive(Clone, Copy)]
+pub struct Awaited {
+    pub id: u32,
+    /// The age at which the thread last saw it, or zero if the runtime does not count ages.
+    pub last_age: u64,
+}
+
 /// An auto-reset event resets for each thread separately. With a single flag, one thread can take
 /// the wake-up meant for another: the runtime shares one event among all its queues, and on a busy
 /// machine `hsa_queue_destroy` then sleeps for ever.
@@ -32,7 +40,7 @@ pub struct FaultReport {
 struct Event {
     kind: u32,
     auto_reset: bool,
-    /// How often it has been set.
+    /// One more than how often it has been set.
     age: u64,
     /// Its age at the last explicit reset.
     reset_at: u64,
@@ -51,8 +59,11 @@ impl Event {
     }
 
     /// Adds a waiter and returns the age from which the event counts as fired for it.
-    fn enrol(&mut self, waiter: &Arc<Condvar>, thread: i32) -> u64 {
+    fn enrol(&mut self, waiter: &Arc<Condvar>, thread: i32, last_age: u64) -> u64 {
         self.waiters.push(Arc::clone(waiter));
+        if last_age != 0 && last_age != self.age {
+            return self.age;
+        }
         self.seen
             .get(&thread)
             .map_or(0, |age| *age)
@@ -96,6 +107,8 @@ impl Events {
             Event {
                 kind,
                 auto_reset,
+                age: 1,
+                reset_at: 1,
                 ..Event::default()
             },
         );
@@ -147,16 +160,30 @@ impl Events {
         self.0.lock().events.get_mut(&id)?.fault.take()
     }
 
-    /// Sleeps until one of `ids` fires, or `all` have. Returns false if the time ran out.
-    pub fn wait(&self, ids: &[u32], all: bool, timeout: Duration) -> Result<bool, Errno> {
+    /// Sleeps until one of `events` fires, or `all` have, and brings their ages up to date.
+    /// Returns false if the time ran out.
+    pub fn wait(
+        &self,
+        events: &mut [Awaited],
+        all: bool,
+        timeout: Duration,
+    ) -> Result<bool, Errno> {
         let deadline = Instant::now() + timeout;
         let (waiter, thread) = (Arc::new(Condvar::new()), os::thread_id());
         let mut table = self.0.lock();
-        if !ids.iter().all(|id| table.events.contains_key(id)) {
+        if !events
+            .iter()
+            .all(|event| table.events.contains_key(&event.id))
+        {
             return Err(libc::EINVAL);
         }
-        let enrol = |id| Some((id, table.events.get_mut(id)?.enrol(&waiter, thread)));
-        let awaited: Vec<_> = ids.iter().filter_map(enrol).collect();
+        let enrol = |&Awaited { id, last_age }| {
+            Some((
+                id,
+                table.events.get_mut(&id)?.enrol(&waiter, thread, last_age),
+            ))
+        };
+        let awaited: Vec<_> = events.iter().filter_map(enrol).collect();
         let done = |table: &Table| {
             let mut fired = awaited
                 .iter()
@@ -168,9 +195,12 @@ impl Events {
             }
         };
         waiter.wait_while_until(&mut table, |table| !done(table), deadline);
-        for id in ids {
+        for Awaited { id, last_age } in events {
             if let Some(event) = table.events.get_mut(id) {
                 event.leave(&waiter, thread);
+                if *last_age != 0 {
+                    *last_age = event.age;
+                }
             }
         }
         Ok(done(&table))
@@ -185,14 +215,38 @@ mod tests {
         events.create(kind, true, &Log::new(None))
     }
 
+    fn ageless<const N: usize>(ids: [u32; N]) -> [Awaited; N] {
+        ids.map(|id| Awaited { id, last_age: 0 })
+    }
+
+    #[test]
+    fn an_event_counts_as_fired_until_its_age_has_been_seen() {
+        let events = Events::default();
+        let id = create(&events, SIGNAL).unwrap();
+        let wait = |last_age| {
+            let mut awaited = [Awaited { id, last_age }];
+            let fired = events.wait(&mut awaited, false, Duration::ZERO).unwrap();
+            (fired, awaited[0].last_age)
+        };
+        assert_eq!(wait(1), (false, 1));
+        events.set(id);
+        assert_eq!([1, 1, 2].map(wait), [(true, 2), (true, 2), (false, 2)]);
+    }
+
     #[test]
     fn an_event_fires_once_for_each_thread() {
         let events = Events::default();
         let ids = [create(&events, SIGNAL).unwrap()];
         events.set(ids[0]);
         let fires_once = || {
-            assert_eq!(events.wait(&ids, false, Duration::ZERO), Ok(true));
-            assert_eq!(events.wait(&ids, false, Duration::ZERO), Ok(false));
+            assert_eq!(
+                events.wait(&mut ageless(ids), false, Duration::ZERO),
+                Ok(true)
+            );
+            assert_eq!(
+                events.wait(&mut ageless(ids), false, Duration::ZERO),
+                Ok(false)
+            );
         };
         fires_once();
         std::thread::scope(|scope| scope.spawn(fires_once).join().unwrap());
@@ -203,7 +257,7 @@ mod tests {
         let events = Events::default();
         let id = create(&events, SIGNAL).unwrap();
         std::thread::scope(|scope| {
-            let wait = || events.wait(&[id], false, Duration::from_secs(60));
+            let wait = || events.wait(&mut ageless([id]), false, Duration::from_secs(60));
             let waiters = [scope.spawn(wait), scope.spawn(wait)];
             while events.0.lock().events[&id].waiters.len() < 2 {
                 std::thread::yield_now();
@@ -235,9 +289,12 @@ mod tests {
             address: 0x1000,
         };
         events.raise_fault(report);
-        assert_eq!(events.wait(&[signal], false, Duration::ZERO), Ok(false));
         assert_eq!(
-            events.wait(&[signal, fault], false, Duration::ZERO),
+            events.wait(&mut ageless([signal]), false, Duration::ZERO),
+            Ok(false)
+        );
+        assert_eq!(
+            events.wait(&mut ageless([signal, fault]), false, Duration::ZERO),
             Ok(true)
         );
         assert_eq!(events.take_fault(fault), Some(report));

@@ -1,7 +1,9 @@
 //! The requests made on `/dev/kfd`.
 
+use std::os::fd::{IntoRawFd, RawFd};
 use std::time::Duration;
 
+use super::events::Awaited;
 use super::{Args, BACKED_OFFSET, Device, Errno, REGISTERS_OFFSET, events, topology};
 use crate::engine::{self, QueueKind, Ring};
 use crate::memory::{LDS_APERTURE, PAGE_BYTES, PRIVATE_APERTURE};
@@ -28,9 +30,15 @@ const FREE_MEMORY: u8 = 0x17;
 const MAP_MEMORY: u8 = 0x18;
 const UNMAP_MEMORY: u8 = 0x19;
 const SET_CU_MASK: u8 = 0x1a;
+const DESCRIBE_BUFFER: u8 = 0x1c;
+const IMPORT_BUFFER: u8 = 0x1d;
 const ALLOCATE_WAVE_SYNC: u8 = 0x1e;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
+const EXPORT_BUFFER: u8 = 0x24;
+
+/// Marks the handle of a buffer. That of any other allocation is its address.
+const BUFFER_HANDLE: u64 = 1 << 63;
 
 type Outcome = Result<(), Errno>;
 
@@ -38,9 +46,9 @@ type Outcome = Result<(), Errno>;
 pub fn ioctl(device: &'static Device, number: u8, mut args: Args) -> Outcome {
     match number {
         GET_VERSION => {
-            // 1.11 predates event ages and the debugger's way of reporting queue errors.
+            // The runtime offers the virtual memory API from 1.15.
             args.set_u32(0, 1);
-            args.set_u32(4, 11);
+            args.set_u32(4, 15);
         }
         CREATE_QUEUE => create_queue(device, args)?,
         DESTROY_QUEUE => destroy_queue(device, args.u32(0)),
@@ -55,7 +63,10 @@ pub fn ioctl(device: &'static Device, number: u8, mut args: Args) -> Outcome {
         WAIT_EVENTS => wait_events(device, args)?,
         GET_APERTURES => apertures(device, args),
         ALLOCATE_MEMORY => allocate(device, args)?,
-        FREE_MEMORY => device.machine.lock().free(args.u64(0)),
+        FREE_MEMORY => free(device, args.u64(0)),
+        EXPORT_BUFFER => export_buffer(device, args)?,
+        DESCRIBE_BUFFER => describe_buffer(device, args)?,
+        IMPORT_BUFFER => import_buffer(device, args)?,
         // An allocation is visible to every GPU from the start: report success on all.
         MAP_MEMORY | UNMAP_MEMORY => args.set_u32(20, args.u32(16)),
         AVAILABLE_MEMORY => args.set_u64(0, topology::VRAM_BYTES),
@@ -179,15 +190,22 @@ fn create_event(device: &Device, mut args: Args) -> Outcome {
 
 fn wait_events(device: &Device, mut args: Args) -> Outcome {
     let entries = args.array(0, args.u32(8) as usize, 48);
-    let ids: Vec<u32> = entries.iter().map(|entry| entry.u32(40)).collect();
+    let awaited = entries.iter().map(|entry| Awaited {
+        id: entry.u32(40),
+        last_age: entry.u64(0),
+    });
+    let mut awaited: Vec<_> = awaited.collect();
     // "For ever" is 49 days, after which the runtime asks again.
     let timeout = Duration::from_millis(args.u32(16).into());
-    let fired = device.events.wait(&ids, args.u32(12) != 0, timeout)?;
+    let fired = device
+        .events
+        .wait(&mut awaited, args.u32(12) != 0, timeout)?;
     args.set_u32(20, u32::from(!fired));
     if !fired {
         return Ok(());
     }
-    for (mut entry, id) in entries.into_iter().zip(ids) {
+    for (mut entry, Awaited { id, last_age }) in entries.into_iter().zip(awaited) {
+        entry.set_u64(0, last_age);
         if let Some(fault) = device.events.take_fault(id) {
             // The reason is "page not present", and like hardware we name only the page.
             entry.set_u32(0, 1);
@@ -222,11 +240,16 @@ fn allocate(device: &Device, mut args: Args) -> Outcome {
     const USER_POINTER: u32 = 1 << 2;
     const REGISTERS: u32 = 1 << 4;
     let (address, bytes, flags) = (args.u64(0), args.u64(8), args.u32(36));
-    if address == 0 || bytes == 0 {
+    if bytes == 0 {
         return Err(libc::EINVAL);
     }
     if flags & VRAM != 0 && bytes > topology::VRAM_BYTES {
         return Err(libc::ENOMEM);
+    }
+    if address == 0 {
+        let handle = device.buffers.lock().create(bytes, args.u32(32), flags)?;
+        args.set_u64(16, BUFFER_HANDLE | u64::from(handle));
+        return Ok(());
     }
     args.map_allocation(
         &mut device.machine.lock().hardware.memory,
@@ -242,5 +265,44 @@ fn allocate(device: &Device, mut args: Args) -> Outcome {
             BACKED_OFFSET
         },
     );
+    Ok(())
+}
+
+fn free(device: &Device, handle: u64) {
+    match handle & BUFFER_HANDLE {
+        0 => device.machine.lock().free(handle),
+        _ => device.close_buffer(handle as u32),
+    }
+}
+
+fn export_buffer(device: &Device, mut args: Args) -> Outcome {
+    let handle = args.u64(0);
+    // An ordinary allocation has no file behind it.
+    if handle & BUFFER_HANDLE == 0 {
+        return Err(libc::EINVAL);
+    }
+    let file = device.buffers.lock().export(handle as u32)?;
+    args.set_u32(12, file.into_raw_fd() as u32);
+    Ok(())
+}
+
+fn describe_buffer(device: &Device, mut args: Args) -> Outcome {
+    let buffer = device.buffers.lock().exported_as(args.u32(28) as RawFd)?;
+    args.set_u64(0, buffer.bytes());
+    // It has no metadata.
+    args.set_u32(16, 0);
+    args.set_u32(20, buffer.gpu_id);
+    args.set_u32(24, buffer.flags);
+    Ok(())
+}
+
+fn import_buffer(device: &Device, mut args: Args) -> Outcome {
+    // Only IPC and graphics import at an address.
+    if args.u64(0) != 0 {
+        return Err(libc::EINVAL);
+    }
+    let mut buffers = device.buffers.lock();
+    let buffer = buffers.exported_as(args.u32(20) as RawFd)?;
+    args.set_u64(8, BUFFER_HANDLE | u64::from(buffers.add_handle(buffer)));
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! What the kernel driver offers a process: topology, memory, events and queues.
 
 mod args;
+pub mod buffers;
 pub mod events;
 mod ioctl;
 pub mod topology;
@@ -19,9 +20,11 @@ pub use ioctl::ioctl;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::engine::Machine;
+use crate::fatal;
 use crate::log::Log;
 use crate::memory::PAGE_BYTES;
-use crate::{fatal, os};
+use crate::os::{self, SharedPages};
+use buffers::Buffers;
 use events::Events;
 
 /// Why an ioctl failed.
@@ -41,9 +44,11 @@ pub struct Device {
     pub config: Config,
     pub log: Log,
     pub events: Events,
+    /// Locked before `machine`, if both are needed.
+    pub buffers: Mutex<Buffers>,
     /// The engine holds this while it works, so memory and queues never change under it.
     pub machine: Mutex<Machine>,
-    file: File,
+    file: &'static File,
     doorbells: &'static [AtomicU64],
 }
 
@@ -73,23 +78,27 @@ impl Device {
 
     /// A device that lives as long as the process.
     pub fn leak(config: Config) -> &'static Self {
-        let words = (REGISTERS_OFFSET + PAGE_BYTES) as usize / 8;
-        let (words, file) = os::memory_file(c"softgpu-kfd")
-            .and_then(|file| Ok((os::share_words(&file, words)?, file)))
+        let pages = SharedPages::new(c"softgpu-kfd", REGISTERS_OFFSET + PAGE_BYTES)
             .unwrap_or_else(|error| fatal(format_args!("cannot make the device file: {error}")));
+        let pages = Box::leak(Box::new(pages));
         Box::leak(Box::new(Self {
             log: Log::new(config.log_path.clone()),
             events: Events::default(),
+            buffers: Mutex::default(),
             machine: Mutex::new(Machine::new(&config)),
             config,
-            file,
-            doorbells: &words[..DOORBELLS],
+            file: pages.file(),
+            doorbells: &pages.words()[..DOORBELLS],
         }))
     }
 
     /// Opens `/dev/kfd`. Mapping the result gives the doorbells.
     pub fn open(&self) -> io::Result<File> {
         self.file.try_clone()
+    }
+
+    pub fn close_buffer(&self, handle: u32) {
+        self.buffers.lock().close(handle, &mut self.machine.lock());
     }
 
     pub fn clock(&self, gpu: usize) -> Clock {

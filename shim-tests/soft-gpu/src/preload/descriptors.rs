@@ -3,11 +3,11 @@
 use std::ffi::{c_char, c_int, c_ulong, c_void};
 use std::fs::File;
 use std::io;
-use std::os::fd::IntoRawFd;
+use std::os::fd::{AsRawFd, IntoRawFd};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use super::{fail, text};
-use crate::driver::{self, Args, BACKED_OFFSET, Device};
+use crate::driver::{self, Args, BACKED_OFFSET, Device, buffers};
 use crate::os;
 
 /// The runtime's descriptor for `/dev/kfd`. It keeps one at a time.
@@ -86,6 +86,13 @@ macro_rules! export_mmap {
             // comes with device memory would lock out the engine too.
             if offset as u64 == BACKED_OFFSET && flags & libc::MAP_FIXED != 0 {
                 return address;
+            }
+            if let Some(handle) = buffers::handle_at_offset(offset as u64) {
+                return match Device::get().buffers.lock().export(handle) {
+                    // SAFETY: the arguments are the caller's, with the file that it means.
+                    Ok(file) => unsafe { $name(address, bytes, access, flags, file.as_raw_fd(), 0) },
+                    Err(errno) => fail(errno, libc::MAP_FAILED),
+                };
             }
             // SAFETY: the arguments are the caller's, and the type is that of `mmap`.
             unsafe {

@@ -2,7 +2,6 @@
 #![allow(non_snake_case)]
 
 use std::ffi::{c_char, c_int, c_void};
-use std::ptr::NonNull;
 
 use super::descriptors::open_render_node;
 
@@ -23,31 +22,38 @@ pub unsafe extern "C" fn drmClose(fd: c_int) -> c_int {
     unsafe { libc::close(fd) }
 }
 
+/// The device is a descriptor of its own, since the runtime closes the one that it passes.
 #[cfg_attr(not(test), unsafe(no_mangle))]
 pub unsafe extern "C" fn amdgpu_device_initialize(
     _fd: c_int,
     major: *mut u32,
     minor: *mut u32,
-    device: *mut *mut c_void,
+    device: *mut *mut c_int,
 ) -> c_int {
+    let fd = open_render_node();
+    if fd < 0 {
+        return -libc::EMFILE;
+    }
     // SAFETY: the caller passes places for the three results.
     unsafe {
         major.write(3);
         minor.write(49);
-        device.write(NonNull::dangling().as_ptr());
+        device.write(Box::into_raw(Box::new(fd)));
     }
     0
 }
 
 #[cfg_attr(not(test), unsafe(no_mangle))]
-pub extern "C" fn amdgpu_device_deinitialize(_device: *mut c_void) -> c_int {
+pub unsafe extern "C" fn amdgpu_device_deinitialize(device: *mut c_int) -> c_int {
+    // SAFETY: the caller gives up a device that `amdgpu_device_initialize` made.
+    unsafe { libc::close(*Box::from_raw(device)) };
     0
 }
 
-/// The runtime closes its own descriptor and keeps this one, so it has to be new.
 #[cfg_attr(not(test), unsafe(no_mangle))]
-pub extern "C" fn amdgpu_device_get_fd(_device: *mut c_void) -> c_int {
-    open_render_node()
+pub unsafe extern "C" fn amdgpu_device_get_fd(device: *const c_int) -> c_int {
+    // SAFETY: the caller passes a device that `amdgpu_device_initialize` made.
+    unsafe { device.read() }
 }
 
 #[cfg_attr(not(test), unsafe(no_mangle))]

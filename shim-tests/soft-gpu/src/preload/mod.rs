@@ -22,6 +22,7 @@ macro_rules! next {
     }};
 }
 
+pub mod buffers;
 pub mod descriptors;
 pub mod drm;
 pub mod files;
