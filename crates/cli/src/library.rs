@@ -13,6 +13,8 @@ use rustix::fs::{StatVfsMountFlags, statvfs};
 use rustix::process::geteuid;
 
 const FILE_NAME: &str = "libhsatap.so";
+/// Names another build of the shim, to try it without rebuilding the tool.
+const REPLACEMENT: &str = "LIBHSATAP_PATH";
 
 /// Where the tool gets the shim from.
 #[derive(Clone, Copy)]
@@ -26,6 +28,10 @@ pub enum Library {
 impl Library {
     /// The absolute path of a file with the shim in it, fit for `LD_PRELOAD`.
     pub fn path(self) -> Result<PathBuf> {
+        if let Some(path) = env::var_os(REPLACEMENT).filter(|path| !path.is_empty()) {
+            let why = || format!("cannot read {}, which {REPLACEMENT} names", path.display());
+            return extract(&fs::read(&path).with_context(why)?);
+        }
         match self {
             Self::Carried(contents) => extract(contents),
             Self::Beside => {
