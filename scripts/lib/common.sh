@@ -73,3 +73,6 @@ build_release() {
     need_rust
     cargo build --release --manifest-path "$ROOT/Cargo.toml" --target-dir "$TARGET" "$@" >&2
 }
+
+# The tool carries the library that users get. The package's other build of it would go unused.
+build_tool() { build_release --locked --package hsatap --bin hsatap; }
