@@ -2,10 +2,22 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
 
 /// A path inside the checkout.
 pub(crate) fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}
+
+/// Runs the command in the checkout. Returns the path that it prints, or what it says of its failure.
+pub(crate) fn printed_path(command: &mut Command) -> Result<PathBuf, String> {
+    let output = command.current_dir(in_checkout("")).output();
+    let output = output.map_err(|error| error.to_string())?;
+    if !output.status.success() {
+        return Err(String::from_utf8_lossy(&output.stderr).into_owned());
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).trim_end().into())
 }
 
 /// The file that `variable` names, else the release build. A relative path starts at the checkout.
@@ -21,9 +33,31 @@ fn artefact(variable: &str, name: &str) -> PathBuf {
     path
 }
 
-/// `libhsatap.so`, or what `TEST_SHIM` names.
+/// The library that the tool carries, or what `TEST_SHIM` names.
+///
+/// Users get this one. The `libhsatap.so` beside the tool is built without link-time optimisation.
 pub fn shim_path() -> PathBuf {
-    artefact("TEST_SHIM", "libhsatap.so")
+    static CARRIED: OnceLock<PathBuf> = OnceLock::new();
+    let ask_tool = || {
+        let mut tool = Command::new(tool_path());
+        printed_path(tool.arg("lib").env_remove(TOOLS_SHIM_VARIABLE)).expect("`hsatap lib` works")
+    };
+    replacement_shim().unwrap_or_else(|| CARRIED.get_or_init(ask_tool).clone())
+}
+
+/// Makes the tool use another library than the one that it carries.
+const TOOLS_SHIM_VARIABLE: &str = "LIBHSATAP_PATH";
+
+fn replacement_shim() -> Option<PathBuf> {
+    env::var_os("TEST_SHIM").map(|_| artefact("TEST_SHIM", "libhsatap.so"))
+}
+
+/// Makes every `hsatap` that the command starts use [`shim_path`].
+pub(crate) fn give_tool_the_shim(command: &mut Command) {
+    match replacement_shim() {
+        Some(shim) => command.env(TOOLS_SHIM_VARIABLE, shim),
+        None => command.env_remove(TOOLS_SHIM_VARIABLE),
+    };
 }
 
 /// `hsatap`, or what `TEST_TOOL` names.
@@ -34,4 +68,10 @@ pub fn tool_path() -> PathBuf {
 /// `libsoftgpu.so`, or what `SOFTGPU_LIB` names.
 pub(crate) fn soft_gpu_path() -> PathBuf {
     artefact("SOFTGPU_LIB", "libsoftgpu.so")
+}
+
+/// The folder of AMD's `rocrtst64` and its kernels, which run on 7.2. Fetches what is missing.
+pub fn rocrtst_folder() -> PathBuf {
+    let mut script = Command::new(in_checkout("scripts/lib/prepare-rocrtst"));
+    printed_path(&mut script).unwrap_or_else(|why| panic!("cannot fetch rocrtst:\n{why}"))
 }

@@ -9,19 +9,20 @@
 mod built;
 mod compare;
 pub mod log;
+mod on_stacks;
 mod process;
 mod run;
 mod scenario;
 mod stack;
 pub mod tool;
 
-pub use built::{shim_path, tool_path};
+pub use built::{rocrtst_folder, shim_path, tool_path};
 pub use compare::assert_close;
 pub use log::Log;
 pub use process::{Output, Process, wait_until};
 pub use run::{Folder, Run, Running};
 pub use rustix::process::Signal;
-pub use scenario::Scenario;
+pub use scenario::{PROCESSORS, Scenario};
 pub use stack::Stack;
 
 /// Chooses a repeat count: `full` when `SCENARIOS_FULL=1`, else `quick`.
@@ -39,26 +40,4 @@ pub fn all_packets(trace: &hsatap_trace::Trace) -> Vec<hsatap_trace::Packet> {
         .iter()
         .flat_map(|(id, _)| trace.packets(id))
         .collect()
-}
-
-/// Turns each named `fn name(stack: Stack)` into the tests `name::system`, `name::rocm_6_1` and
-/// `name::rocm_6_3`.
-#[macro_export]
-macro_rules! on_each_stack {
-    ($($name:ident),+ $(,)?) => {$(
-        mod $name {
-            #[test]
-            fn system() {
-                super::$name($crate::Stack::System)
-            }
-            #[test]
-            fn rocm_6_1() {
-                super::$name($crate::Stack::Rocm61)
-            }
-            #[test]
-            fn rocm_6_3() {
-                super::$name($crate::Stack::Rocm63)
-            }
-        }
-    )+};
 }

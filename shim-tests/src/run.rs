@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 use crate::log::Log;
 use crate::process::{Output, Process, wait_until};
+use crate::stack::Stack;
 use crate::tool::{self, OrderRow, Report};
 
 /// The folder that a run works in. A failing test keeps it and prints its path.
@@ -164,12 +165,17 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
 /// A scenario that has started.
 pub struct Running {
     pub process: Process,
+    stack: Stack,
     folder: Folder,
 }
 
 impl Running {
-    pub(crate) fn new(process: Process, folder: Folder) -> Self {
-        Running { process, folder }
+    pub(crate) fn new(process: Process, stack: Stack, folder: Folder) -> Self {
+        Running {
+            process,
+            stack,
+            folder,
+        }
     }
 
     /// Ends it with SIGKILL, and requires that it had not ended by itself.
@@ -187,6 +193,7 @@ impl Running {
         Run {
             pid: self.process.pid(),
             output: self.process.wait(),
+            stack: self.stack,
             folder: self.folder,
         }
     }
@@ -204,7 +211,19 @@ impl Deref for Running {
 pub struct Run {
     pub pid: u32,
     pub output: Output,
+    stack: Stack,
     folder: Folder,
+}
+
+impl Run {
+    /// The lines on stderr, less the one that ROCr 7.2 prints even for a program that frees
+    /// everything: it leaks one signal itself. A line with a higher count stays.
+    pub fn warnings(&self) -> Vec<&str> {
+        let is_runtimes_own_leak =
+            |line: &str| self.stack == Stack::Rocm72 && line.ends_with(", 1 Signals leaked.");
+        let lines = self.output.stderr.lines();
+        lines.filter(|line| !is_runtimes_own_leak(line)).collect()
+    }
 }
 
 impl Deref for Run {

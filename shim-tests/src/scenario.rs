@@ -5,10 +5,16 @@ use std::ffi::{OsStr, OsString};
 use std::process::Command;
 use std::time::Duration;
 
-use crate::built::{in_checkout, shim_path, soft_gpu_path, tool_path};
+use crate::built::{give_tool_the_shim, in_checkout, shim_path, soft_gpu_path, tool_path};
 use crate::process::{Process, TIME_LIMIT};
 use crate::run::{Folder, Run, Running};
 use crate::stack::Stack;
+
+/// The software GPU's command processors, the default first. `docs/software-gpu.md` describes them.
+pub const PROCESSORS: [&str; 5] = ["sampling", "bounded", "polling", "eager", "lagging"];
+
+/// How the summary begins that `hsatap run` prints once the program has ended.
+const SUMMARY: &str = "hsatap: trace in ";
 
 #[derive(Clone)]
 enum Tracing {
@@ -80,6 +86,13 @@ impl Scenario {
         self.software_gpu().env("SOFTGPU_GPUS", count.to_string())
     }
 
+    /// Runs on the software GPU with this one of the [`PROCESSORS`].
+    #[track_caller]
+    pub fn processor(self, name: &str) -> Self {
+        assert!(PROCESSORS.contains(&name), "no processor is called {name}");
+        self.software_gpu().env("SOFTGPU_PROCESSOR", name)
+    }
+
     /// Replaces the two minutes after which a wait fails the test.
     pub fn time_limit(mut self, limit: Duration) -> Self {
         self.limit = limit;
@@ -92,7 +105,7 @@ impl Scenario {
         self
     }
 
-    /// Traces through `hsatap run FLAGS --`, which uses the shim that the tool finds itself.
+    /// Traces through `hsatap run FLAGS --`, with the same shim as a bare preload.
     pub fn through_tool(mut self, flags: &[&str]) -> Self {
         self.tracing = Tracing::ToolRun(flags.iter().map(|&flag| flag.into()).collect());
         self
@@ -102,7 +115,7 @@ impl Scenario {
     pub fn spawn(&self) -> Running {
         let folder = Folder::new(!self.real_gpu);
         let process = Process::start(&mut self.command_in(&folder), self.limit);
-        Running::new(process, folder)
+        Running::new(process, self.stack, folder)
     }
 
     /// Runs it to its end, whatever the status.
@@ -124,25 +137,28 @@ impl Scenario {
     #[track_caller]
     pub fn run_both(&self) -> (Run, Run) {
         let (untraced, traced) = (self.clone().untraced().run(), self.run());
-        assert_eq!(
-            traced.output.stdout, untraced.output.stdout,
-            "tracing changed the output"
-        );
+        assert_same_stdout(&traced, &untraced);
         (untraced, traced)
     }
 
-    /// The usual test: [`Self::run_both`], then [`Run::assert_complete`] on the traced run.
-    /// Under a bare preload, stderr must be unchanged too.
+    /// The usual test: runs it untraced, then [`Self::check_against`] that run.
     #[track_caller]
     pub fn check(&self) -> Run {
-        let (untraced, traced) = self.run_both();
-        if let Tracing::Preload = self.tracing {
-            assert_eq!(
-                steady_stderr(&traced),
-                steady_stderr(&untraced),
-                "tracing changed stderr"
-            );
+        self.check_against(&self.clone().untraced().run())
+    }
+
+    /// Requires status 0, the stdout and stderr of the untraced run, and [`Run::assert_complete`].
+    /// `hsatap run` may add its summary to stderr.
+    #[track_caller]
+    pub fn check_against(&self, untraced: &Run) -> Run {
+        let traced = self.run();
+        assert_same_stdout(&traced, untraced);
+        let mut stderr = steady_stderr(&traced);
+        if let Tracing::ToolRun(_) = self.tracing {
+            let summary = stderr.iter().rposition(|line| line.starts_with(SUMMARY));
+            stderr.truncate(summary.unwrap_or_else(|| panic!("no summary: {}", traced.output)));
         }
+        assert_eq!(stderr, steady_stderr(untraced), "tracing changed stderr");
         traced.assert_complete();
         traced
     }
@@ -163,6 +179,7 @@ impl Scenario {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(folder.path());
         remove_own_settings(&mut command);
+        give_tool_the_shim(&mut command);
         if !self.real_gpu {
             command.env("SOFTGPU_LIB", soft_gpu_path());
             command.env("SOFTGPU_LOG", folder.log_pattern());
@@ -183,6 +200,14 @@ fn remove_own_settings(command: &mut Command) {
             command.env_remove(name);
         }
     }
+}
+
+#[track_caller]
+fn assert_same_stdout(traced: &Run, untraced: &Run) {
+    assert_eq!(
+        traced.output.stdout, untraced.output.stdout,
+        "tracing changed the output"
+    );
 }
 
 /// Leaves out one warning of Debian's ROCr. HIP provokes it, traced or not, whenever it happens

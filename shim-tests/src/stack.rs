@@ -6,17 +6,21 @@ use std::sync::OnceLock;
 
 use rustix::fs::{Access, access};
 
-use crate::built::in_checkout;
+use crate::built::{in_checkout, printed_path};
 
 /// A set of real ROCm runtimes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stack {
     /// The machine's own ROCm, which is 5.2 on Debian 12. Only this stack uses a real GPU.
     System,
-    /// ROCr 6.1 with HIP and OpenCL 5.7. Only this stack is sure to have OpenCL.
+    /// ROCr 6.1 with HIP and OpenCL 5.7.
     Rocm61,
     /// ROCr and HIP 6.3.
     Rocm63,
+    /// ROCr, HIP and OpenCL 6.4.
+    Rocm64,
+    /// ROCr, HIP and OpenCL 7.2.
+    Rocm72,
 }
 
 impl Stack {
@@ -26,13 +30,17 @@ impl Stack {
             Stack::System => "system",
             Stack::Rocm61 => "6.1",
             Stack::Rocm63 => "6.3",
+            Stack::Rocm64 => "6.4",
+            Stack::Rocm72 => "7.2",
         }
     }
 
     /// The path of a program of `shim-tests/programs`. The first call fetches and builds what is missing.
     pub fn program(self, name: &str) -> PathBuf {
-        static FOLDERS: [OnceLock<Result<PathBuf, String>>; 3] = [const { OnceLock::new() }; 3];
-        match FOLDERS[self as usize].get_or_init(|| self.build_programs()) {
+        static FOLDERS: [OnceLock<Result<PathBuf, String>>; 5] = [const { OnceLock::new() }; 5];
+        let script = in_checkout("scripts/lib/build-programs");
+        let build = || printed_path(Command::new(script).arg(self.name()));
+        match FOLDERS[self as usize].get_or_init(build) {
             Ok(folder) => folder.join(name),
             Err(why) => panic!("cannot build the programs for {}:\n{why}", self.name()),
         }
@@ -40,17 +48,5 @@ impl Stack {
 
     pub(crate) fn has_real_gpu(self) -> bool {
         self == Stack::System && access("/dev/kfd", Access::READ_OK | Access::WRITE_OK).is_ok()
-    }
-
-    fn build_programs(self) -> Result<PathBuf, String> {
-        let output = Command::new(in_checkout("scripts/lib/build-programs"))
-            .arg(self.name())
-            .current_dir(in_checkout(""))
-            .output()
-            .map_err(|error| error.to_string())?;
-        if !output.status.success() {
-            return Err(String::from_utf8_lossy(&output.stderr).into_owned());
-        }
-        Ok(String::from_utf8_lossy(&output.stdout).trim_end().into())
     }
 }

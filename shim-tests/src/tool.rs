@@ -5,11 +5,13 @@ use std::process::Command;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::built::tool_path;
+use crate::built::{give_tool_the_shim, tool_path};
 
 /// The tool, with no arguments yet. [`crate::Process::output`] runs it.
 pub fn command() -> Command {
-    Command::new(tool_path())
+    let mut command = Command::new(tool_path());
+    give_tool_the_shim(&mut command);
+    command
 }
 
 /// Parses one JSON value, into a `serde_json::Value` if no type here fits.

@@ -87,10 +87,10 @@ fn sleep_up_to(microseconds: u64) {
     std::thread::sleep(Duration::from_micros(random % microseconds));
 }
 
-/// The three stacks together make at least 50 kills, or 1,000.
+/// The stacks of a run together make at least 50 kills, or 1,000.
 fn a_kill_at_any_moment_loses_nothing_that_was_swept(stack: Stack) {
     let scenario = Scenario::new(stack, "hsa", "endless_load").software_gpu();
-    let (kills, mut checked) = (scaled(17, 334), 0);
+    let (kills, mut checked) = (scaled(25, 200), 0);
     for kill in 0..kills {
         let running = scenario.spawn();
         running.process.wait_for_text("planted");

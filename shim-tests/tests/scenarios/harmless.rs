@@ -5,6 +5,8 @@ use shim_tests::{Scenario, Stack, on_each_stack};
 on_each_stack!(
     range_edges_leave_a_stored_write_index_alone,
     a_barrier_in_a_tags_old_slot_stays_the_programs,
+    a_child_may_pause_whatever_its_parent_was_doing,
+    roctx_calls_leave_errno_alone,
 );
 
 fn range_edges_leave_a_stored_write_index_alone(stack: Stack) {
@@ -21,12 +23,10 @@ fn a_barrier_in_a_tags_old_slot_stays_the_programs(stack: Stack) {
     assert_eq!(run.report().injected.markers, 1);
 }
 
-#[test]
-fn a_child_may_pause_whatever_its_parent_was_doing() {
-    Scenario::new(Stack::System, "hsa", "forks_while_pausing").run();
+fn a_child_may_pause_whatever_its_parent_was_doing(stack: Stack) {
+    Scenario::new(stack, "hsa", "forks_while_pausing").run();
 }
 
-#[test]
-fn roctx_calls_leave_errno_alone() {
-    Scenario::new(Stack::System, "hsa", "keeps_errno").run();
+fn roctx_calls_leave_errno_alone(stack: Stack) {
+    Scenario::new(stack, "hsa", "keeps_errno").run();
 }

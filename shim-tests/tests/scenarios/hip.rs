@@ -2,16 +2,19 @@
 
 use std::collections::HashSet;
 
-use shim_tests::{Scenario, Stack, all_packets, on_each_stack, scaled};
+use shim_tests::{Scenario, Stack, all_packets, core_on_each_stack, on_each_stack, scaled};
 
 on_each_stack!(
-    streams_complete_in_the_order_their_events_allow,
     callbacks_see_the_kernels_before_them,
-    every_node_of_every_graph_replay_is_recorded,
-    every_branch_of_a_graph_is_recorded,
     the_runtimes_own_kernels_are_labelled,
     threads_that_share_queues_lose_nothing,
     the_tool_runs_a_program_and_sums_it_up,
+);
+
+core_on_each_stack!(
+    streams_complete_in_the_order_their_events_allow,
+    every_node_of_every_graph_replay_is_recorded,
+    every_branch_of_a_graph_is_recorded
 );
 
 fn streams_complete_in_the_order_their_events_allow(stack: Stack) {

@@ -1,13 +1,16 @@
 //! How processes end and multiply.
 
-use shim_tests::{Scenario, Stack, on_each_stack, scaled};
+use shim_tests::{Scenario, Stack, core_on_each_stack, on_each_stack, scaled};
 
 on_each_stack!(
-    the_exit_status_is_the_programs,
     leaving_main_with_kernels_in_flight_flags_them,
-    hip_may_exit_with_kernels_in_flight,
     forked_children_leave_the_parents_trace_alone,
     each_worker_of_a_launcher_gets_a_trace,
+);
+
+core_on_each_stack!(
+    the_exit_status_is_the_programs,
+    hip_may_exit_with_kernels_in_flight
 );
 
 fn the_exit_status_is_the_programs(stack: Stack) {

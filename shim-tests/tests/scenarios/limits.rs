@@ -95,7 +95,7 @@ fn bursts_reuse_their_signals(stack: Stack) {
 #[track_caller]
 fn assert_one_warning(run: &Run, parts: &[&str]) {
     run.output.assert_success();
-    let lines: Vec<_> = run.output.stderr.lines().collect();
+    let lines = run.warnings();
     assert!(
         matches!(lines[..], [line] if parts.iter().all(|part| line.contains(part))),
         "{}",

@@ -62,6 +62,28 @@ fn the_shim_links_no_rocm_library() {
     );
 }
 
+/// The contents of the library that comes first in the scenario's `LD_PRELOAD`.
+fn preloaded(scenario: Scenario) -> Vec<u8> {
+    let list = scenario.arg("LD_PRELOAD").run().output.stdout;
+    fs::read(list.trim_end().split(':').next().unwrap()).unwrap()
+}
+
+#[test]
+fn the_tool_and_a_bare_preload_test_the_same_library() {
+    let printenv = Scenario::command(Stack::System, "printenv");
+    assert!(preloaded(printenv.clone().through_tool(&[])) == preloaded(printenv));
+}
+
+#[test]
+fn the_tool_can_be_given_another_library() {
+    let mut other = fs::read(shim_path()).unwrap();
+    other.push(0);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, &other).unwrap();
+    let printenv = Scenario::command(Stack::System, "printenv").through_tool(&[]);
+    assert!(preloaded(printenv.env("LIBHSATAP_PATH", file.path())) == other);
+}
+
 fn linked_calls_pass_through_the_exports_once_each(stack: Stack) {
     let scenario = Scenario::new(stack, "hsa", "counted_calls");
     let output = scenario

@@ -2,16 +2,17 @@
 
 use shim_tests::log::Packet;
 use shim_tests::tool::Injected;
-use shim_tests::{Log, Run, Scenario, Stack, all_packets, on_each_stack};
+use shim_tests::{Log, Run, Scenario, Stack, all_packets, core_on_each_stack, on_each_stack};
 
 on_each_stack!(
     timing_adds_no_packet,
     timing_adds_no_packet_to_hip,
     only_old_runtimes_get_progress_barriers,
-    a_marker_follows_each_kernel,
     a_marker_follows_every_fifth_kernel,
     a_marker_follows_each_period,
 );
+
+core_on_each_stack!(a_marker_follows_each_kernel);
 
 /// The queue's packets as letters: `k` for a kernel and `B` for a barrier.
 fn layout(log: &Log) -> String {

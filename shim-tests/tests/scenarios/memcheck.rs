@@ -1,5 +1,7 @@
 //! Raw HSA scenarios under valgrind. Leaks are not looked for: the shim frees nothing that a hook
 //! might still use.
+//!
+//! Only on the machine's ROCm: memcheck needs the loader's symbols, which the unpacked stacks lack.
 
 use std::time::Duration;
 

@@ -1,8 +1,10 @@
 //! The times that a program measures itself are the same with the shim as without.
 
-use shim_tests::{Run, Scenario, Stack, assert_close, on_each_stack};
+use shim_tests::{Run, Scenario, Stack, assert_close, on_each_stack, on_opencl_stacks};
 
 on_each_stack!(hsa_signals_keep_their_stamps, hip_events_keep_their_times);
+
+on_opencl_stacks!(opencl_profiling_keeps_its_times);
 
 /// The runtimes translate ticks along a line through two samples, which may lie close together.
 const SLACK_NS: u64 = 20_000;
@@ -51,20 +53,12 @@ fn hip_events_keep_their_times(stack: Stack) {
     });
 }
 
-mod opencl_profiling_keeps_its_times {
-    use super::*;
-
-    #[test]
-    fn rocm_6_1() {
-        check_both(
-            Scenario::new(Stack::Rocm61, "opencl", "profiling_times"),
-            |run| {
-                let (log, elapsed) = (run.log(), run.measurements("elapsed_ns"));
-                assert_eq!((log.kernels().len(), elapsed.len()), (4, 4));
-                for (kernel, elapsed) in log.kernels().into_iter().zip(elapsed) {
-                    assert_close(elapsed, kernel.duration_ns(), SLACK_NS, "duration");
-                }
-            },
-        );
-    }
+fn opencl_profiling_keeps_its_times(stack: Stack) {
+    check_both(Scenario::new(stack, "opencl", "profiling_times"), |run| {
+        let (log, elapsed) = (run.log(), run.measurements("elapsed_ns"));
+        assert_eq!((log.kernels().len(), elapsed.len()), (4, 4));
+        for (kernel, elapsed) in log.kernels().into_iter().zip(elapsed) {
+            assert_close(elapsed, kernel.duration_ns(), SLACK_NS, "duration");
+        }
+    });
 }

@@ -1,13 +1,14 @@
 //! Raw HSA: what is recorded of each kind of packet, and in which order.
 
-use shim_tests::{Scenario, Stack, on_each_stack};
+use shim_tests::{Scenario, Stack, core_on_each_stack, on_each_stack};
 
 on_each_stack!(
-    a_later_shorter_kernel_is_listed_first,
     the_report_sums_up_the_kernels,
     a_kernel_never_seen_loaded_is_recorded_by_address,
     a_drifting_gpu_clock_is_followed,
 );
+
+core_on_each_stack!(a_later_shorter_kernel_is_listed_first);
 
 fn a_later_shorter_kernel_is_listed_first(stack: Stack) {
     let run = Scenario::new(stack, "hsa", "overtaking").check();
@@ -37,7 +38,7 @@ fn the_report_sums_up_the_kernels(stack: Stack) {
         );
     }
     assert_eq!(report.processes[0].pid, run.pid);
-    assert_eq!(run.output.stderr, "");
+    assert!(run.warnings().is_empty(), "{}", run.output);
 }
 
 fn a_kernel_never_seen_loaded_is_recorded_by_address(stack: Stack) {

@@ -1,15 +1,20 @@
 //! Eight ranks under Open MPI, on this machine only.
 
 use serde_json::Value;
-use shim_tests::{Scenario, Stack, shim_path, tool_path, wait_until};
+use shim_tests::{Scenario, Stack, on_each_stack, shim_path, tool_path, wait_until};
+
+on_each_stack!(
+    the_late_rank_is_named_with_what_it_ran_before,
+    the_rank_that_skips_a_collective_is_named,
+    preloaded_ranks_form_one_run_and_can_be_selected
+);
 
 const RANKS: usize = 8;
 const STEPS: u64 = 4;
 const NO_RANK: usize = RANKS;
 
 /// Starts every rank through `wrapper`; `mpirun` itself is not traced.
-fn job(wrapper: &[&str], slow_rank: usize, skipping_rank: usize) -> Scenario {
-    let stack = Stack::System;
+fn job(stack: Stack, wrapper: &[&str], slow_rank: usize, skipping_rank: usize) -> Scenario {
     let launch = format!(
         "--allow-run-as-root --oversubscribe --bind-to none -n {RANKS} \
          --mca plm isolated --mca oob_tcp_if_include lo"
@@ -25,9 +30,10 @@ fn job(wrapper: &[&str], slow_rank: usize, skipping_rank: usize) -> Scenario {
         .arg(skipping_rank)
 }
 
-fn through_tool(flags: &[&str], slow_rank: usize, skipping_rank: usize) -> Scenario {
+fn through_tool(stack: Stack, flags: &[&str], slow_rank: usize, skipping_rank: usize) -> Scenario {
     let tool = tool_path().display().to_string();
     job(
+        stack,
         &[&[tool.as_str(), "run"], flags, &["--"]].concat(),
         slow_rank,
         skipping_rank,
@@ -44,9 +50,8 @@ fn ranks_of(report: &Value) -> Vec<u64> {
     ranks
 }
 
-#[test]
-fn the_late_rank_is_named_with_what_it_ran_before() {
-    let run = through_tool(&[], 5, NO_RANK).run();
+fn the_late_rank_is_named_with_what_it_ran_before(stack: Stack) {
+    let run = through_tool(stack, &[], 5, NO_RANK).run();
     let report = run.full_report();
     assert_eq!(ranks_of(&report), Vec::from_iter(0..RANKS as u64));
     assert_eq!(report["collectives"]["matched"], STEPS);
@@ -61,9 +66,8 @@ fn the_late_rank_is_named_with_what_it_ran_before() {
     );
 }
 
-#[test]
-fn the_rank_that_skips_a_collective_is_named() {
-    let job = through_tool(&[], NO_RANK, 3).spawn();
+fn the_rank_that_skips_a_collective_is_named(stack: Stack) {
+    let job = through_tool(stack, &[], NO_RANK, 3).spawn();
     wait_until("rank 3 is named", || {
         let explanation = job.tool("explain", &["--stuck-after", "2s"]).stdout;
         explanation
@@ -75,13 +79,12 @@ fn the_rank_that_skips_a_collective_is_named() {
     job.wait();
 }
 
-#[test]
-fn preloaded_ranks_form_one_run_and_can_be_selected() {
+fn preloaded_ranks_form_one_run_and_can_be_selected(stack: Stack) {
     let preload = format!(
         "LD_PRELOAD={}:$LD_PRELOAD exec \"$@\"",
         shim_path().display()
     );
-    let job = job(&["sh", "-c", &preload, "sh"], NO_RANK, NO_RANK);
+    let job = job(stack, &["sh", "-c", &preload, "sh"], NO_RANK, NO_RANK);
     let run = job.env("HSATAP_RANKS", "0, 2-3").run();
     assert_eq!(run.trace_files().len(), 3);
     assert_eq!(ranks_of(&run.full_report()), [0, 2, 3]);

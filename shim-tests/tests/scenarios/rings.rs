@@ -1,15 +1,16 @@
 //! Full rings, and slots that are published late.
 
-use shim_tests::{Scenario, Stack, on_each_stack};
+use shim_tests::{Scenario, Stack, core_on_each_stack, on_each_stack};
 
 on_each_stack!(
     a_flood_into_a_blocked_queue_is_all_timed,
-    a_flood_with_markers_is_all_timed,
     a_hip_flood_is_all_timed,
     a_thread_can_fill_the_ring_and_release_it_itself,
     markers_leave_the_rings_room_to_the_program,
     a_doorbell_past_an_unwritten_slot_runs_nothing_early,
 );
+
+core_on_each_stack!(a_flood_with_markers_is_all_timed);
 
 fn assert_all_timed(scenario: Scenario, kernels: u64) {
     assert_eq!(scenario.check().report().kernels.timed, kernels);

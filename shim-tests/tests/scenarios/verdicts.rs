@@ -1,14 +1,17 @@
 //! What `hsatap explain` says of planted hangs and faults: live and after SIGKILL, in both modes.
 
 use serde_json::Value;
-use shim_tests::{Folder, Run, Running, Scenario, Signal, Stack, on_each_stack, tool};
+use shim_tests::{
+    Folder, Run, Running, Scenario, Signal, Stack, core_on_each_stack, on_each_stack,
+    on_opencl_stacks, tool,
+};
 
 on_each_stack!(
     a_stuck_kernel_is_named,
-    a_stuck_hip_kernel_is_named,
     one_stuck_kernel_among_eight_gpus_is_the_only_cause,
     a_forgotten_signal_is_traced_to_its_creator,
     a_blocked_callback_is_a_wait_for_the_host,
+    a_value_that_nobody_writes_is_a_wait_for_the_host,
     a_cycle_through_two_gpus_is_a_deadlock,
     a_fault_names_its_kernel_and_buffer,
     a_hip_fault_names_its_kernel_and_buffer,
@@ -18,6 +21,14 @@ on_each_stack!(
     an_idle_job_is_not_stuck,
     a_long_backlog_is_not_stuck,
     a_job_that_ended_has_finished,
+);
+
+core_on_each_stack!(a_stuck_hip_kernel_is_named);
+
+on_opencl_stacks!(
+    a_stuck_opencl_kernel_is_named,
+    an_opencl_fault_names_its_kernel_and_buffer,
+    work_behind_a_user_event_leaves_the_gpu_idle
 );
 
 const MODES: [&str; 2] = ["full", "light"];
@@ -175,9 +186,8 @@ fn a_blocked_callback_is_a_wait_for_the_host(stack: Stack) {
     );
 }
 
-#[test]
-fn a_value_that_nobody_writes_is_a_wait_for_the_host_rocm_6_3() {
-    let scenario = Scenario::new(Stack::Rocm63, "hip", "unwritten_value");
+fn a_value_that_nobody_writes_is_a_wait_for_the_host(stack: Stack) {
+    let scenario = Scenario::new(stack, "hip", "unwritten_value");
     explain_hang(scenario.env("GPU_STREAMOPS_CP_WAIT", "1"), |told, _| {
         told.has_one_cause("waits-for-host");
         told.says(&["== 7", "stage_b"]);
@@ -208,14 +218,29 @@ fn steady_words(run: &Run) -> Vec<&str> {
         .collect()
 }
 
-/// Checks that the runtime aborts, traced or not, and then the explanation in each mode.
+fn assert_aborted(run: &Run) {
+    run.output.assert_killed_by(Signal::ABORT);
+}
+
+/// HIP 7.2 returns `hipErrorIllegalAddress` where the others abort, and the program then exits.
+fn assert_hip_returned_the_fault(run: &Run) {
+    let output = &run.output;
+    assert_eq!(output.status.code(), Some(1), "{output}");
+    assert!(output.stderr.contains("(status 700)"), "{output}");
+}
+
 fn explain_fault(scenario: Scenario, check: impl Fn(&Told, &Run)) {
+    explain_fault_that_ends(scenario, assert_aborted, check);
+}
+
+/// Checks how the program ends, traced or not, and then the explanation in each mode.
+fn explain_fault_that_ends(scenario: Scenario, assert_end: fn(&Run), check: impl Fn(&Told, &Run)) {
     let scenario = scenario.software_gpu();
     let untraced = scenario.clone().untraced().run_to_any_end();
-    untraced.output.assert_killed_by(Signal::ABORT);
+    assert_end(&untraced);
     for mode in MODES {
         let run = scenario.clone().env("HSATAP_MODE", mode).run_to_any_end();
-        run.output.assert_killed_by(Signal::ABORT);
+        assert_end(&run);
         assert_eq!(
             steady_words(&run),
             steady_words(&untraced),
@@ -252,7 +277,11 @@ fn a_fault_names_its_kernel_and_buffer(stack: Stack) {
 
 fn a_hip_fault_names_its_kernel_and_buffer(stack: Stack) {
     let scenario = Scenario::new(stack, "hip", "third_faults");
-    explain_fault(scenario, assert_third_of_five_overran);
+    let assert_end = match stack {
+        Stack::Rocm72 => assert_hip_returned_the_fault,
+        _ => assert_aborted,
+    };
+    explain_fault_that_ends(scenario, assert_end, assert_third_of_five_overran);
 }
 
 fn a_use_after_free_names_the_freed_buffer(stack: Stack) {
@@ -328,27 +357,19 @@ fn a_job_that_ended_has_finished(stack: Stack) {
     }
 }
 
-mod opencl_rocm_6_1 {
-    use super::*;
+fn a_stuck_opencl_kernel_is_named(stack: Stack) {
+    explain_hang(Scenario::new(stack, "opencl", "stuck_kernel"), |told, _| {
+        assert_stuck_in_wait_for(told, "grid 6×1×1");
+    });
+}
 
-    fn scenario(name: &str) -> Scenario {
-        Scenario::new(Stack::Rocm61, "opencl", name)
-    }
+fn an_opencl_fault_names_its_kernel_and_buffer(stack: Stack) {
+    explain_fault(
+        Scenario::new(stack, "opencl", "third_faults"),
+        assert_overran,
+    );
+}
 
-    #[test]
-    fn a_stuck_kernel_is_named() {
-        explain_hang(scenario("stuck_kernel"), |told, _| {
-            assert_stuck_in_wait_for(told, "grid 6×1×1");
-        });
-    }
-
-    #[test]
-    fn a_fault_names_its_kernel_and_buffer() {
-        explain_fault(scenario("third_faults"), assert_overran);
-    }
-
-    #[test]
-    fn work_behind_a_user_event_leaves_the_gpu_idle() {
-        assert_idle(scenario("forgotten_user_event"));
-    }
+fn work_behind_a_user_event_leaves_the_gpu_idle(stack: Stack) {
+    assert_idle(Scenario::new(stack, "opencl", "forgotten_user_event"));
 }

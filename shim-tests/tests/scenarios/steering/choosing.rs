@@ -10,6 +10,7 @@ on_each_stack!(
     start_and_stop_claim_gpus,
     ctl_steers_a_running_job,
     windows_open_as_often_as_asked,
+    a_bad_value_gets_one_line_and_the_default,
 );
 
 /// The recorded kernels in completion order, each as its stage's letter and its GPU.
@@ -158,8 +159,7 @@ fn windows_open_as_often_as_asked(stack: Stack) {
     assert!(between.count() <= 1 && trace.accounting.filtered > 0);
 }
 
-#[test]
-fn a_bad_value_gets_one_line_and_the_default() {
+fn a_bad_value_gets_one_line_and_the_default(stack: Stack) {
     let bad = [
         ("HSATAP_SERIALIZE", "stage_("),
         ("HSATAP_SERIALIZE_TIMEOUT", "2"),
@@ -172,7 +172,7 @@ fn a_bad_value_gets_one_line_and_the_default() {
         ("HSATAP_STACKS", "2"),
         ("HSATAP_SERIALISED", "all"),
     ];
-    let stages = Scenario::new(Stack::System, "hsa", "stages").arg(4);
+    let stages = Scenario::new(stack, "hsa", "stages").arg(4);
     let run = bad
         .iter()
         .fold(stages, |scenario, (name, value)| scenario.env(name, value))
@@ -182,7 +182,7 @@ fn a_bad_value_gets_one_line_and_the_default() {
         run.report().injected.markers + run.report().injected.barriers,
         0
     );
-    let lines = Vec::from_iter(run.output.stderr.lines());
+    let lines = run.warnings();
     assert_eq!(lines.len(), bad.len(), "{}", run.output);
     for (name, _) in bad {
         assert!(

@@ -1,10 +1,18 @@
 //! What programs compile and link against: `hsatap.h` and the roctx functions.
 
-use shim_tests::{Process, Scenario, Stack};
+use shim_tests::{Process, Scenario, Stack, on_each_stack};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 use tempfile::TempDir;
+
+on_each_stack!(
+    the_header_serves_c_and_cpp_with_and_without_the_shim,
+    every_roctx_call_is_recorded_and_reaches_the_real_library,
+    roctx_calls_succeed_without_a_real_library,
+    the_real_roctx_library_outlives_its_dlclose,
+    a_forked_child_can_load_libraries_while_its_parent_calls_roctx
+);
 
 /// Compiles a file of `programs/standalone` into `folder`, with no warning allowed.
 fn compile(
@@ -30,12 +38,11 @@ fn compile(
     result
 }
 
-#[test]
-fn the_header_serves_c_and_cpp_with_and_without_the_shim() {
+fn the_header_serves_c_and_cpp_with_and_without_the_shim(stack: Stack) {
     let folder = TempDir::new().expect("a folder");
     for compiler in ["gcc -std=c99", "g++ -O2 -std=c++11 -x c++"] {
         let program = compile(&folder, compiler, "header.c", "program", &[]);
-        let scenario = Scenario::command(Stack::System, program);
+        let scenario = Scenario::command(stack, program);
         assert_eq!(
             scenario.clone().untraced().run().output.stdout,
             "start 0\nagain 0\nstop 0\ntag -1\ntime -1\nthe program is not running under hsatap\n"
@@ -48,13 +55,12 @@ fn the_header_serves_c_and_cpp_with_and_without_the_shim() {
 
 const LIBRARY: &str = "gcc -shared -fPIC";
 
-#[test]
-fn every_roctx_call_is_recorded_and_reaches_the_real_library() {
+fn every_roctx_call_is_recorded_and_reaches_the_real_library(stack: Stack) {
     let folder = TempDir::new().expect("a folder");
     for name in ["libroctx64.so.4", "librocprofiler-sdk-roctx.so.1"] {
         let real = compile(&folder, LIBRARY, "roctx.c", name, &[]);
         let user = compile(&folder, LIBRARY, "roctx_user.c", "user.so", &[&real]);
-        let scenario = Scenario::new(Stack::System, "hsa", "private_library").arg(user.display());
+        let scenario = Scenario::new(stack, "hsa", "private_library").arg(user.display());
         // The library prints each call and its caller each result, so equal output is the proof.
         let run = scenario.check();
         assert_eq!(
@@ -81,11 +87,10 @@ fn every_roctx_call_is_recorded_and_reaches_the_real_library() {
     }
 }
 
-#[test]
-fn roctx_calls_succeed_without_a_real_library() {
+fn roctx_calls_succeed_without_a_real_library(stack: Stack) {
     let folder = TempDir::new().expect("a folder");
     let user = compile(&folder, LIBRARY, "roctx_user.c", "user.so", &[]);
-    let scenario = Scenario::new(Stack::System, "hsa", "private_library").arg(user.display());
+    let scenario = Scenario::new(stack, "hsa", "private_library").arg(user.display());
     for mode in ["full", "off"] {
         let output = scenario.clone().env("HSATAP_MODE", mode).run().output;
         let results = output
@@ -96,21 +101,19 @@ fn roctx_calls_succeed_without_a_real_library() {
     }
 }
 
-#[test]
-fn the_real_roctx_library_outlives_its_dlclose() {
+fn the_real_roctx_library_outlives_its_dlclose(stack: Stack) {
     let folder = TempDir::new().expect("a folder");
     let real = compile(&folder, LIBRARY, "roctx.c", "libroctx64.so.4", &[]);
-    let scenario = Scenario::new(Stack::System, "hsa", "unloads_roctx").arg(real.display());
+    let scenario = Scenario::new(stack, "hsa", "unloads_roctx").arg(real.display());
     assert_eq!(
         scenario.run().output.stdout,
         "roctxRangePushA loaded\nroctxRangePushA closed\nunloads_roctx: done\n"
     );
 }
 
-#[test]
-fn a_forked_child_can_load_libraries_while_its_parent_calls_roctx() {
+fn a_forked_child_can_load_libraries_while_its_parent_calls_roctx(stack: Stack) {
     let folder = TempDir::new().expect("a folder");
     let compiler = "gcc -rdynamic -pthread";
     let program = compile(&folder, compiler, "slow_loader.c", "program", &[]);
-    Scenario::command(Stack::System, program).run();
+    Scenario::command(stack, program).run();
 }

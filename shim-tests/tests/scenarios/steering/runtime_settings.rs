@@ -1,7 +1,9 @@
 //! The runtimes behave as they do untraced, however they and their queues are set up.
 
 use super::{rows, serialised};
-use shim_tests::{Run, Scenario, Signal, Stack, on_each_stack, scaled, wait_until};
+use shim_tests::{
+    Run, Scenario, Signal, Stack, on_each_stack, on_opencl_stacks, scaled, wait_until,
+};
 
 on_each_stack!(
     streams_keep_their_priority_flags_and_mask,
@@ -9,6 +11,8 @@ on_each_stack!(
     hip_is_right_under_each_setting,
     a_stream_may_wait_for_a_value,
 );
+
+on_opencl_stacks!(opencl_is_right_under_each_setting);
 
 const NO_INTERRUPTS: (&str, &str) = ("ROC_SYSTEM_SCOPE_SIGNAL", "0");
 
@@ -41,7 +45,7 @@ const SETTINGS: [&[(&str, &str)]; 3] = [
     ],
 ];
 
-/// Without interrupts HIP 6.3 hangs in its exit handlers on the software GPU, untraced too.
+/// Without interrupts HIP 6.3 and 6.4 hang in their exit handlers on the software GPU, untraced too.
 fn run_without_exit(scenario: &Scenario) -> Run {
     let job = scenario.spawn();
     job.process.wait_for_text(": done");
@@ -55,7 +59,7 @@ fn run_without_exit(scenario: &Scenario) -> Run {
 }
 
 /// Runs under each group, and in a full run under each setting alone.
-fn assert_right_under_each_setting(stack: Stack, scenario: &Scenario, names: &[&str]) {
+fn assert_right_under_each_setting(scenario: &Scenario, names: &[&str], is_hip_6: bool) {
     let alone = SETTINGS.iter().flat_map(|group| group.chunks(1));
     for settings in SETTINGS
         .into_iter()
@@ -65,7 +69,7 @@ fn assert_right_under_each_setting(stack: Stack, scenario: &Scenario, names: &[&
         println!("under {settings:?}");
         let set = |scenario: Scenario, &(name, value): &(&str, &str)| scenario.env(name, value);
         let scenario = settings.iter().fold(scenario.clone(), set);
-        let run = if stack == Stack::Rocm63 && settings.contains(&NO_INTERRUPTS) {
+        let run = if is_hip_6 && settings.contains(&NO_INTERRUPTS) {
             run_without_exit(&scenario)
         } else {
             let run = scenario.run();
@@ -84,16 +88,15 @@ fn assert_right_under_each_setting(stack: Stack, scenario: &Scenario, names: &[&
 
 fn hip_is_right_under_each_setting(stack: Stack) {
     assert_right_under_each_setting(
-        stack,
         &Scenario::new(stack, "hip", "relay"),
         &["vector_add"; 3],
+        matches!(stack, Stack::Rocm63 | Stack::Rocm64),
     );
 }
 
-#[test]
-fn rocm_6_1_opencl_is_right_under_each_setting() {
-    let scenario = Scenario::new(Stack::Rocm61, "opencl", "late_user_event");
-    assert_right_under_each_setting(Stack::Rocm61, &scenario, &["add", "twice"]);
+fn opencl_is_right_under_each_setting(stack: Stack) {
+    let scenario = Scenario::new(stack, "opencl", "late_user_event");
+    assert_right_under_each_setting(&scenario, &["add", "twice"], false);
 }
 
 fn a_stream_may_wait_for_a_value(stack: Stack) {

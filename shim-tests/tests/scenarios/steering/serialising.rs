@@ -2,21 +2,28 @@
 
 use super::{is_called, lengthy, number, rows, serialised};
 use shim_tests::log::Packet;
-use shim_tests::{Run, Scenario, Stack, on_each_stack, scaled};
+use shim_tests::{
+    Run, Scenario, Stack, core_on_each_stack, on_each_stack, on_opencl_stacks, scaled,
+};
 
 on_each_stack!(
-    no_two_kernels_overlap,
     only_matching_kernels_run_alone,
     two_gpus_still_overlap,
     the_programs_own_signals_cause_no_stall,
     a_user_event_causes_no_stall,
-    hip_events_and_callbacks_cause_no_stall,
     a_full_queue_causes_no_stall,
     a_queue_may_be_destroyed_at_a_gate,
     a_program_may_exit_with_kernels_at_their_gates,
     the_semaphore_pair_finishes_in_every_mode,
     the_gates_open_once_for_the_semaphore_pair,
 );
+
+core_on_each_stack!(
+    no_two_kernels_overlap,
+    hip_events_and_callbacks_cause_no_stall
+);
+
+on_opencl_stacks!(an_opencl_user_event_causes_no_stall);
 
 /// The pairs of kernels that ran at the same time.
 fn overlaps(run: &Run) -> Vec<[Packet; 2]> {
@@ -147,9 +154,8 @@ fn the_gates_open_once_for_the_semaphore_pair(stack: Stack) {
     assert!(text.contains("alone") && text.contains("natural"), "{text}");
 }
 
-#[test]
-fn rocm_6_1_an_opencl_user_event_causes_no_stall() {
-    let scenario = Scenario::new(Stack::Rocm61, "opencl", "late_user_event");
+fn an_opencl_user_event_causes_no_stall(stack: Stack) {
+    let scenario = Scenario::new(stack, "opencl", "late_user_event");
     let run = serialised(scenario, "all").run();
     run.assert_complete();
     assert_eq!(run.names(), ["add", "twice"]);

@@ -20,7 +20,7 @@ fn toggle(stack: Stack, kernels: &str, count: u64) -> Run {
     let run = serialised(toggling, kernels)
         .env("HSATAP_START", "paused")
         .run();
-    assert_eq!(run.output.stderr, "");
+    assert!(run.warnings().is_empty(), "{}", run.output);
     let report = run.report();
     assert_eq!(
         [report.calls("stage_a"), report.calls("stage_b")],

@@ -1,7 +1,7 @@
 //! Profiling tags.
 
 use super::{lengthy, number, ran, rows, serialised};
-use shim_tests::{Scenario, Stack, assert_close, on_each_stack, scaled};
+use shim_tests::{Scenario, Stack, assert_close, on_each_stack, on_opencl_stacks, scaled};
 use std::collections::HashSet;
 
 on_each_stack!(
@@ -11,6 +11,8 @@ on_each_stack!(
     hip_tags_go_to_the_last_stream,
     tags_are_refused_where_a_worker_submits,
 );
+
+on_opencl_stacks!(tags_are_refused_under_opencl);
 
 /// How far a time on the host's clock may be from the log's.
 const CLOCK_SLACK_NS: u64 = 50_000;
@@ -101,8 +103,7 @@ fn tags_are_refused_where_a_worker_submits(stack: Stack) {
     assert!(run.output.stdout.starts_with("refused"), "{}", run.output);
 }
 
-#[test]
-fn rocm_6_1_tags_are_refused_under_opencl() {
-    let run = Scenario::new(Stack::Rocm61, "opencl", "late_user_event").run();
+fn tags_are_refused_under_opencl(stack: Stack) {
+    let run = Scenario::new(stack, "opencl", "late_user_event").run();
     assert_eq!(run.measurements("tag_refused"), [1]);
 }
