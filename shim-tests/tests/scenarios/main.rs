@@ -14,6 +14,7 @@ mod memcheck;
 mod opencl;
 mod own_times;
 mod packets;
+mod processors;
 mod ranks;
 mod records;
 mod rings;
