@@ -18,6 +18,7 @@ mod processors;
 mod ranks;
 mod records;
 mod rings;
+mod rocrtst;
 mod signals;
 mod slowness;
 mod steering;
