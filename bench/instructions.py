@@ -9,12 +9,12 @@ from running import Bench, Variant
 SHORT, LONG = 40_000, 200_000
 
 
-def count(bench: Bench, variant: Variant, kernels: int) -> Counter[str]:
+def count(bench: Bench, program: str, variant: Variant, kernels: int) -> Counter[str]:
     command = ["valgrind", "--tool=callgrind", "--separate-threads=yes", "--callgrind-out-file=counts"]
     # The runtime spins for varying times while it starts and stops, so the submissions get a dump of their own.
     command += ["--zero-before=submit_paced", "--dump-after=submit_paced"]
     counts: Counter[str] = Counter()
-    with bench.run(variant, command + bench.command("hsa", "bench_paced", kernels)) as run:
+    with bench.run(variant, command + bench.command(program, "bench_paced", kernels)) as run:
         for path in run.folder.glob("counts*"):
             profile = path.read_text(errors="replace")
             is_collector = "hsatap::collector" in profile and not path.name.endswith("-01")
@@ -23,22 +23,24 @@ def count(bench: Bench, variant: Variant, kernels: int) -> Counter[str]:
     return counts
 
 
-def per_kernel(bench: Bench, variant: Variant) -> dict[str, float]:
-    short, long = (count(bench, variant, kernels) for kernels in (SHORT, LONG))
+def per_kernel(bench: Bench, program: str, variant: Variant) -> dict[str, float]:
+    short, long = (count(bench, program, variant, kernels) for kernels in (SHORT, LONG))
     return {thread: (long[thread] - short[thread]) / (LONG - SHORT) for thread in ("submitter", "collector")}
 
 
-def show(bench: Bench) -> None:
-    print(f"\nInstructions per kernel, raw HSA\n  {'':14} {'submitter':>10} {'added':>10} {'collector':>10}")
-    variants = [
-        bench.pass_through,
-        bench.shim,
-        bench.shim_with("hsatap light", HSATAP_MODE="light"),
-        bench.shim_with("hsatap paused", HSATAP_START="paused"),
-    ]
-    floor = None
-    for variant in variants:
-        counts = per_kernel(bench, variant)
-        floor = floor or counts["submitter"]
-        columns = (counts["submitter"], counts["submitter"] - floor, counts["collector"])
-        print(f"  {variant.name:14}", *(f"{column:10.0f}" for column in columns))
+def show(bench: Bench, title_part: str) -> None:
+    light = bench.shim_with("hsatap light", HSATAP_MODE="light")
+    paused = bench.shim_with("hsatap paused", HSATAP_START="paused")
+    for title, program, variants in [
+        ("Raw HSA", "hsa", [bench.pass_through, bench.shim, light, paused]),
+        ("HIP graph", "hip", [bench.pass_through, bench.shim]),
+    ]:
+        if title_part.lower() not in title.lower():
+            continue
+        print(f"\n{title}, instructions per kernel\n  {'':14} {'submitter':>10} {'added':>10} {'collector':>10}")
+        untraced = None
+        for variant in [bench.untraced, *variants]:
+            counts = per_kernel(bench, program, variant)
+            untraced = untraced or counts["submitter"]
+            columns = (counts["submitter"], counts["submitter"] - untraced, counts["collector"])
+            print(f"  {variant.name:14}", *(f"{column:10.0f}" for column in columns))

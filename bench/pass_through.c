@@ -1,4 +1,4 @@
-// The floor for any tracer: a tool that makes every queue an intercept queue and changes nothing.
+// What the runtime's own interception costs: a tool that makes every queue an intercept queue and changes nothing.
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -11,17 +11,36 @@ SCENARIO(bench_launches) {
     });
 }
 
-SCENARIO(bench_graph) {
-    constexpr uint64_t NODES = 1000;
-    hipStream_t stream = new_stream();
+constexpr uint64_t NODES = 1000;
+
+static hipGraphExec_t chain_of_empty_kernels(hipStream_t stream) {
     hipGraph_t graph;
     OK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
     for (uint64_t node = 0; node < NODES; node++) launch(stream, empty);
     OK(hipStreamEndCapture(stream, &graph));
     hipGraphExec_t executable;
     OK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+    return executable;
+}
+
+SCENARIO(bench_graph) {
+    hipStream_t stream = new_stream();
+    hipGraphExec_t chain = chain_of_empty_kernels(stream);
     time_kernels(number(0, 0), [&](uint64_t count) {
-        for (uint64_t replay = 0; replay < count / NODES; replay++) OK(hipGraphLaunch(executable, stream));
+        for (uint64_t replay = 0; replay < count / NODES; replay++) OK(hipGraphLaunch(chain, stream));
         OK(hipStreamSynchronize(stream));
     });
+}
+
+/// What callgrind counts. It sleeps where HIP would spin, so that waiting adds next to nothing.
+extern "C" [[gnu::noinline]] void submit_paced(hipGraphExec_t chain, hipStream_t stream) {
+    for (uint64_t burst = 0; burst < number(0, 0) / (4 * NODES); burst++) {
+        for (int replay = 0; replay < 4; replay++) OK(hipGraphLaunch(chain, stream));
+        while (hipStreamQuery(stream) == hipErrorNotReady) sleep_ms(20);
+    }
+}
+
+SCENARIO(bench_paced) {
+    hipStream_t stream = new_stream();
+    submit_paced(chain_of_empty_kernels(stream), stream);
 }
