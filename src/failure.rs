@@ -1,8 +1,8 @@
 //! What happens when something goes wrong in the shim: one message, and the program goes on.
 
-use crate::record::Recorder;
+use crate::planted;
 use crate::sys::process;
-use hsatap_trace::NoteKind;
+use std::cell::Cell;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
@@ -10,45 +10,62 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 static FAILED: AtomicBool = AtomicBool::new(false);
-static FAILED_AGAIN: AtomicBool = AtomicBool::new(false);
 
-/// Runs `action`, and keeps a panic from reaching the program.
+thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
+
+/// Proof that this thread has not entered the shim's work twice, and so may take its locks.
+///
+/// A thread enters again when a signal handler calls `exit`, whose handlers call the runtime, or
+/// when another tool's code does so inside a call of ours. It may hold any lock then.
+pub struct Inside(std::marker::PhantomData<*const ()>);
+
+impl Inside {
+    #[inline(always)]
+    pub fn enter() -> Option<Self> {
+        (!IS_INSIDE.replace(true)).then(|| Self(std::marker::PhantomData))
+    }
+}
+
+impl Drop for Inside {
+    #[inline(always)]
+    fn drop(&mut self) {
+        IS_INSIDE.set(false);
+    }
+}
+
+/// Runs a piece of the shim's work, unless this thread is in the middle of another. A panic does
+/// not reach the program.
 #[inline(always)]
-pub fn guarded<T>(action: impl FnOnce() -> T) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(action))
-        .map_err(|_| give_up())
-        .ok()
+#[cfg_attr(feature = "planted-panics", track_caller)]
+pub fn guarded<T>(work: impl FnOnce(&Inside) -> T) -> Option<T> {
+    let inside = Inside::enter()?;
+    let site = planted::Site::here();
+    contained(|| {
+        site.reach();
+        work(&inside)
+    })
 }
 
 /// The same, and leaves `errno` as it was. For calls that would not change it without us; those of
 /// HSA may.
-pub fn unnoticed<T>(action: impl FnOnce() -> T) -> Option<T> {
-    process::keeping_errno(|| guarded(action))
+#[cfg_attr(feature = "planted-panics", track_caller)]
+pub fn unnoticed<T>(work: impl FnOnce(&Inside) -> T) -> Option<T> {
+    let _errno = process::KeptErrno::new();
+    guarded(work)
+}
+
+/// Keeps a panic in `work` from reaching the program.
+#[inline(always)]
+pub fn contained<T>(work: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(work))
+        .map_err(|_| FAILED.store(true, Relaxed))
+        .ok()
 }
 
 /// Whether the shim has failed, and now only passes packets through and counts them.
-#[inline]
+#[inline(always)]
 pub fn has_failed() -> bool {
     FAILED.load(Relaxed)
-}
-
-/// Whether it has failed even at that, and so no longer meters rings either.
-#[inline]
-pub fn has_failed_again() -> bool {
-    FAILED_AGAIN.load(Relaxed)
-}
-
-#[cold]
-fn give_up() {
-    if FAILED.swap(true, Relaxed) {
-        FAILED_AGAIN.store(true, Relaxed);
-    } else {
-        crate::queue::revise_plans();
-        let note = "an internal error stopped the tracing; later packets are only counted";
-        let _ = catch_unwind(|| {
-            Recorder::current().map(|recorder| recorder.note(NoteKind::UntracedQueue, note))
-        });
-    }
 }
 
 /// Starts the log, and replaces the report of a panic with a single line.
@@ -58,7 +75,7 @@ pub fn install_reporting(filter: &str) {
         .format(|out, record| writeln!(out, "hsatap: {}", record.args()))
         .try_init();
     std::panic::set_hook(Box::new(|panic| {
-        if !has_failed() {
+        if !FAILED.swap(true, Relaxed) {
             let cause = panic.to_string().replace('\n', " ");
             log::error!(
                 "internal error, the program goes on untraced; please report this: {cause}"
@@ -68,6 +85,9 @@ pub fn install_reporting(filter: &str) {
 }
 
 /// Locks `mutex`, also after a panic, which has been reported already.
+#[cfg_attr(feature = "planted-panics", track_caller)]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    let guard = mutex.lock().unwrap_or_else(PoisonError::into_inner);
+    planted::Site::here().reach();
+    guard
 }

@@ -1,7 +1,8 @@
 //! Clock pairs, from which the reader turns host and GPU ticks into nanoseconds.
 
 use crate::failure::lock;
-use crate::session::{Gpu, Session};
+use crate::objects::Gpu;
+use crate::session::Session;
 use crate::sys::clock;
 use hsatap_trace::format::record::Kind;
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,7 +28,7 @@ pub struct Clocks {
 
 impl Clocks {
     pub fn new(session: &Session) -> Self {
-        let gpus = vec![Schedule::default(); session.gpus.len()];
+        let gpus = vec![Schedule::default(); session.gpus.0.len()];
         let clocks = Self {
             began_ns: clock::boot_ns(),
             host_due_ns: 0,
@@ -43,7 +44,7 @@ impl Clocks {
             self.host_due_ns = now_ns + age_ns.min(HOST_PERIOD_NS);
             record_host(session);
         }
-        for (gpu, schedule) in session.gpus.iter().zip(&mut self.gpus) {
+        for (gpu, schedule) in session.gpus.0.iter().zip(&mut self.gpus) {
             let tick = gpu.recent_tick.load(Relaxed);
             if tick != schedule.last_tick && (even_if_early || now_ns >= schedule.due_ns) {
                 *schedule = Schedule {
@@ -62,7 +63,7 @@ fn record_host(session: &Session) {
 }
 
 fn record_gpu(session: &Session, gpu: &Gpu, tick: u64) -> Option<()> {
-    let translate = |tick| session.runtime.tick_to_ns(gpu.agent, tick);
+    let translate = |tick| gpu.agent.tick_to_ns(tick);
     // The later tick goes first: it may make the runtime refit its line, and the earlier one cannot.
     let later_ns = (!gpu.knows_tick_rate)
         .then(|| translate(tick + PROBE_TICKS))

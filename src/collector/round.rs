@@ -1,8 +1,8 @@
 //! One round of recording: completions, clock pairs, the values of awaited signals, the heartbeat.
 
 use super::clocks::Clocks;
+use crate::objects::signals::ProgramSignal;
 use crate::session::Session;
-use crate::session::signals::ProgramSignal;
 use crate::sys::clock;
 
 /// Time between two looks at the awaited signals.
@@ -27,9 +27,9 @@ impl Round {
     /// A round that may be the `last` also does what is not due yet.
     pub fn record(&mut self, session: &Session, last: bool) -> bool {
         let (file, began_ns) = (session.recorder.file, clock::boot_ns());
-        let mut complete = session.copies.sweep(session);
-        for lane in session.lanes.all() {
-            complete &= lane.sweep();
+        let mut complete = session.copies.sweep();
+        for queue in session.queues.all() {
+            complete &= queue.sweep();
         }
         self.clocks.record(session, began_ns, last);
         if last || began_ns >= self.signals_due_ns {
@@ -38,7 +38,7 @@ impl Round {
             self.awaited.extend(session.signals.take_newly_awaited());
             self.awaited
                 .iter()
-                .for_each(|signal| signal.record_value(session));
+                .for_each(|signal| signal.record_value(file));
         }
         if complete {
             file.swept(began_ns);

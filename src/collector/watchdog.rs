@@ -3,7 +3,8 @@
 //! Noticing that something has not moved is cheap and done here. Whether that is a stall is for
 //! the same explanation that `hsatap explain` gives, which reads the file on a thread of its own.
 
-use crate::lifecycle::settings;
+use crate::config::settings;
+use crate::failure::guarded;
 use crate::session::Session;
 use crate::sys::process;
 use std::io::Write;
@@ -59,7 +60,7 @@ impl Watchdog {
         {
             let inquiry = Arc::new(OnceLock::new());
             let answer = Arc::clone(&inquiry);
-            let ask = move || _ = answer.set(explain(session, limit));
+            let ask = move || _ = answer.set(guarded(|_| explain(session, limit)) == Some(true));
             self.inquiry = process::spawn(c"hsatap-watchdog", ask)
                 .ok()
                 .map(|()| inquiry);
@@ -67,11 +68,8 @@ impl Watchdog {
     }
 
     fn follow(&mut self, session: &Session, now_ns: u64) {
-        let queues = session
-            .lanes
-            .all()
-            .into_iter()
-            .map(|lane| lane.pool.in_flight().next().map(|ticket| ticket.serial()));
+        let queues = session.queues.all();
+        let queues = queues.map(|queue| queue.in_flight().next().map(|ticket| ticket.serial()));
         for (position, work) in [session.copies.oldest()]
             .into_iter()
             .chain(queues)

@@ -1,7 +1,7 @@
 //! Recording in timed windows, as `HSATAP_START=DELAY:DURATION:REPEAT` asks.
 
-use crate::lifecycle::settings;
-use crate::steering::control;
+use crate::config::settings;
+use crate::session::control;
 use hsatap_settings::Start;
 use std::sync::OnceLock;
 

@@ -1,11 +1,10 @@
 //! The functions behind `hsatap.h`, which documents them.
 
-use crate::failure::{has_failed, unnoticed};
-use crate::queue::tags;
-use crate::session::Session;
-use crate::steering::control;
+use super::common::text;
+use crate::failure::{Inside, has_failed, unnoticed};
+use crate::session::{Session, control, tags};
 use std::cell::RefCell;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CString, c_char, c_int, c_void};
 
 const OK: c_int = 0;
 const NOT_READY: c_int = 1;
@@ -13,19 +12,9 @@ const ERROR: c_int = -1;
 
 thread_local!(static LAST_ERROR: RefCell<CString> = RefCell::default());
 
-/// # Safety
-/// `string` must be null or a C string that outlives the result.
-pub(super) unsafe fn text<'a>(string: *const c_char) -> &'a [u8] {
-    if string.is_null() {
-        b""
-    } else {
-        // SAFETY: as the caller promises.
-        unsafe { CStr::from_ptr(string) }.to_bytes()
-    }
-}
-
 /// Runs a call, and keeps the reason if it fails.
-fn attempt<T>(call: impl FnOnce() -> Result<T, String>) -> Option<T> {
+#[cfg_attr(feature = "planted-panics", track_caller)]
+fn attempt<T>(call: impl FnOnce(&Inside) -> Result<T, String>) -> Option<T> {
     let result = unnoticed(call).unwrap_or_else(|| Err("hsatap has failed internally".into()));
     result
         .map_err(|reason| {
@@ -48,14 +37,15 @@ pub unsafe extern "C" fn hsatap_tag(queue: *const c_void, label: *const c_char) 
     // SAFETY: as the caller promises.
     let label = unsafe { text(label) };
     let address = (!queue.is_null()).then_some(queue as u64);
-    attempt(|| Ok(tags::tag(session()?, address, label)?)).map_or(ERROR.into(), |id| id as i64)
+    attempt(|inside| Ok(tags::submit(session()?, address, label, inside)?))
+        .map_or(ERROR.into(), |id| id as i64)
 }
 
 /// # Safety
 /// `ns` must be null or a place for the result.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hsatap_tag_time(tag: i64, ns: *mut u64) -> c_int {
-    match attempt(|| Ok(tags::time(session()?, tag as u64)?)) {
+    match attempt(|_| Ok(tags::time(session()?, tag as u64)?)) {
         Some(Some(time)) => {
             // SAFETY: as the caller promises.
             unsafe { ns.as_mut() }.into_iter().for_each(|ns| *ns = time);
@@ -68,12 +58,12 @@ pub unsafe extern "C" fn hsatap_tag_time(tag: i64, ns: *mut u64) -> c_int {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hsatap_start(device_mask: u64) -> c_int {
-    attempt(|| control::start(device_mask)).map_or(ERROR, |()| OK)
+    attempt(|_| control::start(device_mask)).map_or(ERROR, |()| OK)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hsatap_stop(device_mask: u64) -> c_int {
-    attempt(|| control::stop(device_mask)).map_or(ERROR, |()| OK)
+    attempt(|_| control::stop(device_mask)).map_or(ERROR, |()| OK)
 }
 
 #[unsafe(no_mangle)]

@@ -1,6 +1,6 @@
 //! Loading and unloading code, which gives kernel objects their names.
 
-use super::traced;
+use super::common::traced;
 use crate::sys::runtime::call;
 use hsa_abi::functions::{EXECUTABLE_DESTROY, EXECUTABLE_FREEZE};
 use hsa_abi::table::ApiTable;
@@ -16,13 +16,22 @@ unsafe extern "C" fn freeze(executable: Executable, options: *const c_char) -> S
     // SAFETY: the arguments are the program's.
     let status = unsafe { call!(EXECUTABLE_FREEZE(executable, options)) };
     if status == SUCCESS {
-        traced(|session| session.kernels.frozen(session, executable));
+        traced(|session| {
+            // SAFETY: it is frozen, and the hook below drops its kernels.
+            let kernels = unsafe { session.runtime.kernels(executable) };
+            if session.kernels.add(executable, kernels) {
+                session.forget_launches();
+            }
+        });
     }
     status
 }
 
 unsafe extern "C" fn destroy(executable: Executable) -> Status {
-    traced(|session| session.kernels.before_destroy(executable));
+    traced(|session| {
+        session.kernels.remove(executable);
+        session.forget_launches();
+    });
     // SAFETY: the argument is the program's.
     unsafe { call!(EXECUTABLE_DESTROY(executable)) }
 }

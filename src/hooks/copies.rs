@@ -1,7 +1,7 @@
 //! Asynchronous copies.
 
-use super::{items, traced};
-use crate::session::copies::Request;
+use super::common::{items, signal_at, traced};
+use crate::objects::copies::Request;
 use crate::sys::runtime::call;
 use hsa_abi::functions::*;
 use hsa_abi::table::ApiTable;
@@ -24,11 +24,32 @@ pub fn install(table: &mut ApiTable) {
     table.replace(ASYNC_COPY_ENABLE, enable_times);
 }
 
-fn record(request: &Request<'_>, submit: impl FnOnce() -> Status) -> Status {
-    let in_flight = traced(|session| session.copies.submit(session, request)).flatten();
+/// A copy as a call describes it.
+struct Call<'a> {
+    source: Agent,
+    destination: Agent,
+    bytes: u64,
+    dependencies: &'a [SignalHandle],
+    signal: SignalHandle,
+}
+
+/// # Safety
+/// The signals must be those of the program's call.
+unsafe fn record(call: &Call<'_>, submit: impl FnOnce() -> Status) -> Status {
+    // SAFETY: as the caller promises.
+    let named = |&handle| unsafe { signal_at(handle) };
+    let mut dependencies = call.dependencies.iter().filter_map(named);
+    let request = Request {
+        source: call.source,
+        destination: call.destination,
+        bytes: call.bytes,
+        dependencies: std::array::from_fn(|_| dependencies.next()),
+        signal: named(&call.signal),
+    };
+    let in_flight = traced(|session| session.copies.submit(&request)).flatten();
     let status = submit();
-    if status != SUCCESS {
-        traced(|session| in_flight.map(|copy| copy.abandon(session)));
+    if let Some(copy) = in_flight.filter(|_| status != SUCCESS) {
+        traced(|session| session.copies.abandon(copy));
     }
     status
 }
@@ -50,7 +71,7 @@ macro_rules! linear_copy {
             // SAFETY: the arguments are the program's.
             unsafe {
                 let dependencies = items(signals, count);
-                let request = Request { source, destination, bytes: bytes as u64, dependencies, signal };
+                let request = Call { source, destination, bytes: bytes as u64, dependencies, signal };
                 record(&request, || {
                     call!($function(to, destination, from, source, bytes, count, signals, signal $(, $further)*))
                 })
@@ -92,7 +113,7 @@ unsafe extern "C" fn copy_rectangle(
                 .iter()
                 .fold(1u64, |bytes, &side| bytes.saturating_mul(side.into()))
         });
-        let request = Request {
+        let request = Call {
             source,
             destination,
             bytes,
@@ -147,7 +168,7 @@ unsafe extern "C" fn copy_batch(
             return submit();
         };
         let destinations = items(first.destination as *const Agent, first.entries.into());
-        let request = Request {
+        let request = Call {
             source: first.source,
             destination: destinations.first().copied().unwrap_or(first.destination),
             bytes,

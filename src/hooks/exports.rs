@@ -3,8 +3,10 @@
 //! They let us prepare the environment just before the runtime starts, and notice if it then
 //! ignores us. They are unversioned, which satisfies references to `ROCR_1` too.
 
-use super::{log_call, logs_calls};
-use crate::failure::guarded;
+use super::common::{call_at, log_call, logs_calls};
+use super::references;
+use crate::config::environment::{self, Changes};
+use crate::failure::{contained, guarded};
 use crate::lifecycle;
 use crate::sys::libraries::Provider;
 use hsa_abi::*;
@@ -46,13 +48,6 @@ macro_rules! exports {
     };
 }
 
-macro_rules! call_at {
-    ($address:expr, ($($argument:ident: $type:ty),*) $(-> $result:ty)?) => {
-        std::mem::transmute::<usize, unsafe extern "C" fn($($type),*) $(-> $result)?>($address)($($argument),*)
-    };
-}
-pub(super) use call_at;
-
 exports! {
     hsa_queue_create(agent: Agent, size: u32, kind: u32, callback: QueueErrorCallback, data: *mut c_void,
         private_bytes: u32, group_bytes: u32, queue: *mut *mut Queue) -> Status = ERROR_NOT_INITIALIZED;
@@ -76,24 +71,35 @@ static TARGETS: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(0) }; NAM
 static SILENT_TARGETS: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(0) }; NAMES.len()];
 
 /// Starts the runtime that the program has loaded.
+///
+/// # Safety
+/// A program that has removed one of our variables must not use its environment on another thread.
 #[unsafe(no_mangle)]
-pub extern "C" fn hsa_init() -> Status {
-    // The program may have unloaded the runtime, and loaded it somewhere else.
-    guarded(|| {
-        if !lifecycle::is_runtime_running() {
-            find_runtime(0);
-            lifecycle::ensure_environment();
-        }
-    });
+pub unsafe extern "C" fn hsa_init() -> Status {
+    if !references::is_runtime_running() {
+        // The program may have unloaded the runtime, and loaded it somewhere else.
+        contained(|| find_runtime(0));
+        // SAFETY: as the caller promises; nothing is set unless it has changed.
+        guarded(|_| unsafe { set_variables(environment::repairs()) });
+    }
     let status = match target(0) {
         0 => ERROR,
         // SAFETY: it is the runtime's `hsa_init`.
-        address => unsafe { call_at!(address, () -> Status) },
+        address => references::counting(|| unsafe { call_at!(address, () -> Status) }),
     };
-    if status == SUCCESS {
-        guarded(lifecycle::after_runtime_start);
+    if status == SUCCESS && !references::is_runtime_running() {
+        guarded(|_| lifecycle::explain_absence());
     }
     status
+}
+
+/// # Safety
+/// If there are any changes, no other thread may use the environment.
+pub unsafe fn set_variables(changes: Changes) {
+    for (name, value) in changes {
+        // SAFETY: as the caller promises.
+        unsafe { std::env::set_var(name, value) };
+    }
 }
 
 /// Looks all functions up at once, on the thread that starts the runtime. On another thread that
@@ -117,7 +123,7 @@ pub fn forget_runtime() {
 
 fn target(position: usize) -> usize {
     if TARGETS[position].load(Relaxed) == 0 {
-        guarded(|| find_runtime(0));
+        contained(|| find_runtime(0));
     }
     TARGETS[position].load(Relaxed)
 }

@@ -1,92 +1,111 @@
-//! A queue's indices: who reserves each slot, and how far the GPU is said to have read.
+//! The indices of a proxy's ring, and who reserves each of its slots.
+//!
+//! These hooks read a queue before they know whose it is, as the runtime would. Every ordering
+//! that the program may ask for gets the strongest.
 
-use super::traced;
-use crate::queue::Producer;
+use crate::failure::guarded;
+use crate::queue::{Proxy, producer};
 use crate::record::thread::with_local;
-use crate::sys::QueueRef;
-use crate::sys::runtime::{NEXT, call};
+use crate::sys::runtime::call;
 use hsa_abi::Queue;
 use hsa_abi::functions::*;
 use hsa_abi::table::ApiTable;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 pub fn install(table: &mut ApiTable) {
     macro_rules! wrap {
-        (add: $($function:ident),*) => {$({
-            unsafe extern "C" fn add_write_index(queue: *const Queue, count: u64) -> u64 {
-                // SAFETY: the arguments are the program's.
-                unsafe {
-                    let index = with_local(|local| {
-                        (count == 1 && local.is_producer_of(queue as u64)).then(|| {
-                            let index = call!($function(queue, 1));
-                            local.producer().reserved_one(index);
-                            index
-                        })
-                    });
-                    index.unwrap_or_else(|| add_generally(queue, count, NEXT.get($function)))
+        ($ours:ident $arguments:tt -> $result:ty, $foreign:block: $($function:ident),*) => {
+            $(wrap!(@one $function $ours $arguments $result, $foreign);)*
+        };
+        (@one $function:ident $ours:ident ($($argument:ident),*) $result:ty, $foreign:block) => {{
+            unsafe extern "C" fn hook(queue: *const Queue $(, $argument: u64)*) -> $result {
+                #[cold]
+                #[inline(never)]
+                unsafe extern "C" fn foreign(queue: *const Queue $(, $argument: u64)*) -> $result {
+                    $foreign
+                    // SAFETY: the arguments are the program's.
+                    unsafe { call!($function(queue $(, $argument)*)) }
                 }
-            }
-            table.replace($function, add_write_index);
-        })*};
-        (compare: $($function:ident),*) => {$({
-            unsafe extern "C" fn cas_write_index(queue: *const Queue, expected: u64, new: u64) -> u64 {
-                let producer = Producer::of(queue as u64);
-                // SAFETY: the arguments are the program's.
-                let found = unsafe { call!($function(queue, expected, new)) };
-                producer.reserved(found, if found == expected { new.saturating_sub(found) } else { 0 });
-                found
-            }
-            table.replace($function, cas_write_index);
-        })*};
-        (store: $($function:ident),*) => {$({
-            unsafe extern "C" fn store_write_index(queue: *const Queue, new: u64) {
-                // SAFETY: the arguments are the program's.
-                unsafe {
-                    let producer = Producer::storing_index_of(queue as u64);
-                    let old = call!(LOAD_WRITE_INDEX_SCACQUIRE(queue));
-                    producer.reserved(old, new.saturating_sub(old));
-                    call!($function(queue, new));
-                }
-            }
-            table.replace($function, store_write_index);
-        })*};
-        (read: $($function:ident),*) => {$({
-            unsafe extern "C" fn load_read_index(queue: *const Queue) -> u64 {
                 // SAFETY: the queue is the program's, which keeps it during the call.
-                unsafe { metered_read_index(queue).unwrap_or_else(|| call!($function(queue))) }
+                unsafe {
+                    match Proxy::of_queue(queue) {
+                        Some(proxy) => $ours(proxy $(, $argument)*),
+                        None => foreign(queue $(, $argument)*),
+                    }
+                }
             }
-            table.replace($function, load_read_index);
-        })*};
+            table.replace($function, hook);
+        }};
     }
-    wrap!(add: ADD_WRITE_INDEX_SCACQ_SCREL, ADD_WRITE_INDEX_SCACQUIRE, ADD_WRITE_INDEX_RELAXED, ADD_WRITE_INDEX_SCRELEASE);
-    wrap!(compare: CAS_WRITE_INDEX_SCACQ_SCREL, CAS_WRITE_INDEX_SCACQUIRE, CAS_WRITE_INDEX_RELAXED, CAS_WRITE_INDEX_SCRELEASE);
-    wrap!(store: STORE_WRITE_INDEX_RELAXED, STORE_WRITE_INDEX_SCRELEASE);
-    if !table.layout().has_sound_intercept_queue() {
-        wrap!(read: LOAD_READ_INDEX_SCACQUIRE, LOAD_READ_INDEX_RELAXED);
-    }
+    wrap!(add(count) -> u64, { producer::forget_target(); }:
+        ADD_WRITE_INDEX_SCACQ_SCREL, ADD_WRITE_INDEX_SCACQUIRE, ADD_WRITE_INDEX_RELAXED, ADD_WRITE_INDEX_SCRELEASE);
+    wrap!(compare_and_swap(expected, new) -> u64, { producer::forget_target(); }:
+        CAS_WRITE_INDEX_SCACQ_SCREL, CAS_WRITE_INDEX_SCACQUIRE, CAS_WRITE_INDEX_RELAXED, CAS_WRITE_INDEX_SCRELEASE);
+    wrap!(store(new) -> (), { producer::forget_target(); }: STORE_WRITE_INDEX_RELAXED, STORE_WRITE_INDEX_SCRELEASE);
+    wrap!(write_index() -> u64, {}: LOAD_WRITE_INDEX_SCACQUIRE, LOAD_WRITE_INDEX_RELAXED);
+    wrap!(read_index() -> u64, {}: LOAD_READ_INDEX_SCACQUIRE, LOAD_READ_INDEX_RELAXED);
 }
 
-/// # Safety
-/// The arguments must be those of the program's call, and `next` the function that it replaced.
+#[inline(always)]
+fn add(proxy: &Proxy, count: u64) -> u64 {
+    let kept = with_local(|local| {
+        let is_usual = count == 1 && local.is_producer_of(proxy.handle() as u64);
+        is_usual.then(|| local.producer_context())
+    });
+    let Some(context) = kept else {
+        return add_generally(proxy, count);
+    };
+    let index = proxy.reservations().fetch_add(1, AcqRel);
+    note(proxy, index, 1, context);
+    index
+}
+
 #[inline(never)]
-unsafe extern "C" fn add_generally(
-    queue: *const Queue,
-    count: u64,
-    next: unsafe extern "C" fn(*const Queue, u64) -> u64,
-) -> u64 {
-    let producer = Producer::of(queue as u64);
-    // SAFETY: as the caller promises.
-    let first = unsafe { next(queue, count) };
-    producer.reserved(first, count);
+extern "C" fn add_generally(proxy: &Proxy, count: u64) -> u64 {
+    let context = context(proxy);
+    let first = proxy.reservations().fetch_add(count, AcqRel);
+    note(proxy, first, count, context);
     first
 }
 
-/// # Safety
-/// The queue must exist during the call.
-#[inline]
-unsafe fn metered_read_index(queue: *const Queue) -> Option<u64> {
-    traced(|session| {
-        let meter = session.lanes.of(queue as u64)?.meter.as_ref()?;
-        // SAFETY: as the caller promises; having a lane, it is an AQL queue.
-        Some(meter.read_index(unsafe { QueueRef::new(queue) }))
-    })?
+fn compare_and_swap(proxy: &Proxy, expected: u64, new: u64) -> u64 {
+    let (context, index) = (context(proxy), proxy.reservations());
+    let swapped = index.compare_exchange(expected, new, AcqRel, Acquire);
+    if swapped.is_ok() {
+        note(proxy, expected, new.saturating_sub(expected), context);
+    }
+    let (Ok(found) | Err(found)) = swapped;
+    found
+}
+
+/// The packets may be written already, so they are noted before the index lets them go.
+fn store(proxy: &Proxy, new: u64) {
+    let (context, old) = (context(proxy), write_index(proxy));
+    note(proxy, old, new.saturating_sub(old), context);
+    proxy.reservations().store(new, Release);
+}
+
+#[inline(always)]
+fn write_index(proxy: &Proxy) -> u64 {
+    proxy.reservations().load(Acquire)
+}
+
+#[inline(always)]
+fn read_index(proxy: &Proxy) -> u64 {
+    proxy.owner.read_index(proxy)
+}
+
+/// The calling thread's context, unless the queue is not being recorded. Call it before reserving.
+fn context(proxy: &Proxy) -> Option<u32> {
+    with_local(|local| match local.is_producer_of(proxy.handle() as u64) {
+        true => local.producer_context(),
+        false => guarded(|inside| producer::look_up(local, proxy.owner, inside))?,
+    })
+}
+
+#[inline(always)]
+fn note(proxy: &Proxy, first: u64, count: u64, context: Option<u32>) {
+    if let Some(context) = context {
+        proxy.owner.reservations.note(first, count, context);
+    }
 }

@@ -1,6 +1,6 @@
 //! Allocations and mappings, so that a fault's address can be related to a buffer.
 
-use super::traced;
+use super::common::traced;
 use crate::sys::runtime::call;
 use hsa_abi::functions::*;
 use hsa_abi::table::ApiTable;

@@ -1,195 +1,33 @@
-//! Creating and destroying queues: each one that can be traced becomes an intercept queue.
+//! Creating and destroying queues: the program gets a proxy for each one that can be traced.
 
+use super::common::{log_call, proxy_of, traced};
 use super::faults::ErrorTarget;
-use super::{log_call, packets, traced};
-use crate::queue::Sharing;
-use crate::session::{Gpu, Session};
+use crate::failure::{Inside, guarded, has_failed, lock};
+use crate::queue::{GpuServices, Proxy, ProxyBox};
+use crate::session::Session;
 use crate::sys::runtime::{NEXT, call};
-use crate::sys::{QueueRef, libraries};
 use hsa_abi::functions::*;
 use hsa_abi::table::ApiTable;
 use hsa_abi::*;
 use hsatap_trace::NoteKind;
 use std::ffi::c_void;
-use std::ptr;
+use std::ptr::NonNull;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 pub fn install(table: &mut ApiTable) {
-    table.replace(QUEUE_CREATE, queue_create::<false>);
-    table.replace(INTERCEPT_CREATE, queue_create::<true>);
-    table.replace(AMD_QUEUE_CREATE, amd_queue_create);
-    table.replace(COUNTED_QUEUE_ACQUIRE, counted_queue_acquire);
-    table.replace(QUEUE_DESTROY, queue_destroy);
-    table.replace(SET_PROFILER_ENABLED, set_profiler_enabled);
+    table.replace(QUEUE_CREATE, create::<false>);
+    table.replace(INTERCEPT_CREATE, create::<true>);
+    table.replace(AMD_QUEUE_CREATE, create_described);
+    table.replace(COUNTED_QUEUE_ACQUIRE, acquire_counted);
+    table.replace(QUEUE_INACTIVATE, inactivate);
+    table.replace(QUEUE_DESTROY, destroy);
 }
 
-/// The arguments that `hsa_queue_create` and the intercept queue's creation share.
-#[derive(Clone, Copy)]
-struct Request {
-    agent: Agent,
-    size: u32,
-    kind: u32,
-    errors: ErrorTarget,
-    private_bytes: u32,
-    group_bytes: u32,
-}
-
-type Create = unsafe extern "C" fn(
-    Agent,
-    u32,
-    u32,
-    QueueErrorCallback,
-    *mut c_void,
-    u32,
-    u32,
-    *mut *mut Queue,
-) -> Status;
-
-impl Request {
-    /// The session and the GPU, if a queue like this can be traced.
-    fn traceable(&self) -> Option<(&'static Session, &'static Gpu)> {
-        traced(|session| {
-            let gpu = session.gpu_of(self.agent)?;
-            if self.kind == QUEUE_TYPE_COOPERATIVE {
-                // The runtime shares one such queue, which an intercept queue would own and free.
-                note_untraced(session, self.agent, "a cooperative queue");
-                return None;
-            }
-            Some((session, gpu))
-        })?
-    }
-
-    /// The runtime rounds small sizes up to 64, except that an intercept queue refuses 1 and 2.
-    fn rounded(self) -> Self {
-        match self.size {
-            1 | 2 => Self { size: 4, ..self },
-            _ => self,
-        }
-    }
-
-    /// # Safety
-    /// `function` must be one of the runtime's, and `queue` null or a place for the result.
-    unsafe fn call(&self, function: Create, errors: ErrorTarget, queue: *mut *mut Queue) -> Status {
-        let Self {
-            agent,
-            size,
-            kind,
-            private_bytes,
-            group_bytes,
-            ..
-        } = *self;
-        // SAFETY: as the caller promises.
-        unsafe {
-            function(
-                agent,
-                size,
-                kind,
-                errors.callback,
-                errors.data as *mut c_void,
-                private_bytes,
-                group_bytes,
-                queue,
-            )
-        }
-    }
-
-    /// Creates the queue with `function`, and traces it if that made an intercept queue.
-    /// Otherwise the result is a queue that is not traced, or the runtime's error.
-    fn create(
-        &self,
-        session: &'static Session,
-        gpu: &'static Gpu,
-        function: Create,
-        sharing: Sharing,
-    ) -> Result<(*mut Queue, bool), Status> {
-        let mut queue = ptr::null_mut();
-        // SAFETY: `function` is the runtime's, and `queue` a place for the result.
-        match unsafe { self.call(function, self.errors.recorded(), &mut queue) } {
-            SUCCESS => Ok((
-                queue,
-                traced(|_| trace(session, gpu, queue, self.kind, sharing)) == Some(true),
-            )),
-            error => Err(error),
-        }
-    }
-
-    /// Creates a traced queue, in a way that does not blind a tool that was loaded before us.
-    fn create_traced(
-        &self,
-        session: &'static Session,
-        gpu: &'static Gpu,
-    ) -> Result<*mut Queue, Status> {
-        // SAFETY: both functions have been in every release since 5.2.
-        let (ordinary, intercepting) =
-            unsafe { (NEXT.get(QUEUE_CREATE), NEXT.get(INTERCEPT_CREATE)) };
-        let runtime = traced(|session| libraries::module_at(session.runtime.address())).flatten();
-        if runtime.is_some_and(|runtime| !runtime.contains(ordinary as usize)) {
-            match self.create(session, gpu, ordinary, Sharing::BeforeTool)? {
-                (queue, true) => return Ok(queue),
-                // SAFETY: that tool only watches calls, and nobody else has seen this queue.
-                (queue, false) => unsafe { call!(QUEUE_DESTROY(queue)) },
-            };
-        }
-        self.create(session, gpu, intercepting, Sharing::Alone)
-            .map(|(queue, _)| queue)
-    }
-}
-
-/// Registers our handler on a new queue. That fails unless it is an intercept queue.
-fn trace(
-    session: &'static Session,
-    gpu: &'static Gpu,
-    queue: *mut Queue,
-    kind: u32,
-    sharing: Sharing,
-) -> bool {
-    // An earlier tool may have made it through the live table, and so through our own hook.
-    if session.lanes.of(queue as u64).is_some() {
-        return true;
-    }
-    // SAFETY: the runtime has just created the queue, and `queue_destroy` closes the lane.
-    let view = unsafe { QueueRef::new(queue) };
-    let lane = session.lanes.take(session, gpu, view.size());
-    // SAFETY: as above; the handler expects a lane, and lanes are never freed.
-    let registered = unsafe {
-        call!(INTERCEPT_REGISTER(
-            queue,
-            packets::handler_for(lane),
-            ptr::from_ref(lane).cast_mut().cast()
-        )) == SUCCESS
-    };
-    if registered {
-        session.lanes.open(lane, view, kind, sharing);
-        // SAFETY: as above. HIP does this itself; other programs would get no stamps.
-        unsafe { call!(SET_PROFILER_ENABLED(queue, 1)) };
-    } else {
-        session.lanes.put_back(lane);
-    }
-    registered
-}
-
-fn note_untraced(session: &Session, agent: Agent, what: &str) {
-    if let Some(gpu) = session.gpu_of(agent) {
-        let text = format!(
-            "{what} on GPU {} cannot be intercepted, so its kernels are not in the trace",
-            gpu.number
-        );
-        session.recorder.note(NoteKind::UntracedQueue, &text);
-    }
-}
-
-/// # Safety
-/// `place` must be valid for a write.
-unsafe fn deliver(created: Result<*mut Queue, Status>, place: *mut *mut Queue) -> Status {
-    // SAFETY: as the caller promises.
-    created
-        .map(|queue| unsafe { place.write(queue) })
-        .err()
-        .unwrap_or(SUCCESS)
-}
-
-/// The hook of `hsa_queue_create`, or with `BEHIND_TOOL` that of the intercept queue's creation: a
+/// The hook of `hsa_queue_create`, or with `FOR_TOOL` that of the intercept queue's creation: a
 /// tool that was loaded after us creates the program's queues that way, without calling us.
-unsafe extern "C" fn queue_create<const BEHIND_TOOL: bool>(
+unsafe extern "C" fn create<const FOR_TOOL: bool>(
     agent: Agent,
     size: u32,
     kind: u32,
@@ -199,133 +37,154 @@ unsafe extern "C" fn queue_create<const BEHIND_TOOL: bool>(
     group_bytes: u32,
     queue: *mut *mut Queue,
 ) -> Status {
-    if !BEHIND_TOOL {
+    if !FOR_TOOL {
         log_call(&"hook hsa_queue_create");
     }
-    let errors = ErrorTarget {
-        callback,
-        data: data as usize,
-    };
-    let request = Request {
-        agent,
-        size,
-        kind,
-        errors,
-        private_bytes,
-        group_bytes,
-    };
-    // SAFETY: this hook has replaced that function, and the arguments are its caller's.
+    let target = ErrorTarget { callback, data };
+    let services = traceable(agent, target);
+    let ErrorTarget { callback, data } = services.map_or(target, |_| target.recorded());
+    // SAFETY: this hook has replaced that function, and the arguments are its caller's. On
+    // success the result is a new queue, or the cooperative one.
     unsafe {
-        let next = NEXT.get(if BEHIND_TOOL {
+        let next = NEXT.get(if FOR_TOOL {
             INTERCEPT_CREATE
         } else {
             QUEUE_CREATE
         });
-        let Some((session, gpu)) = request.traceable().filter(|_| !queue.is_null()) else {
-            return request.call(next, errors, queue);
-        };
-        let created = if BEHIND_TOOL {
-            let created = request.create(session, gpu, next, Sharing::BehindTool);
-            created.map(|(queue, _)| queue)
-        } else {
-            request.rounded().create_traced(session, gpu)
-        };
-        deliver(created, queue)
+        let status = next(
+            agent,
+            size,
+            kind,
+            callback,
+            data,
+            private_bytes,
+            group_bytes,
+            queue,
+        );
+        if let Some(services) = services.filter(|_| status == SUCCESS) {
+            *queue = wrap(services, *queue, kind);
+        }
+        status
     }
 }
 
-/// Tries every descriptor and returns the first error, as the runtime does.
-unsafe extern "C" fn amd_queue_create(
+/// The runtime tries every descriptor, so some may have their queue although the call fails.
+unsafe extern "C" fn create_described(
     agent: Agent,
     descriptors: *mut QueueDescriptor,
     count: u32,
 ) -> Status {
     // SAFETY: the arguments are the program's, so there are `count` descriptors.
     unsafe {
-        if descriptors.is_null() || count == 0 || Session::current().is_none() {
+        if descriptors.is_null() || count == 0 {
             return call!(AMD_QUEUE_CREATE(agent, descriptors, count));
         }
         let descriptors = std::slice::from_raw_parts_mut(descriptors, count as usize);
-        let statuses = descriptors
-            .iter_mut()
-            .map(|descriptor| create_described(agent, descriptor));
-        statuses.fold(
-            SUCCESS,
-            |first, status| if first == SUCCESS { status } else { first },
-        )
+        let mut first_error = SUCCESS;
+        for descriptor in descriptors {
+            let status = create_one_described(agent, descriptor);
+            if first_error == SUCCESS {
+                first_error = status;
+            }
+        }
+        first_error
     }
 }
 
 /// # Safety
 /// The descriptor's pointers must be valid, and the runtime must have `hsa_amd_queue_create`.
-unsafe fn create_described(agent: Agent, descriptor: &mut QueueDescriptor) -> Status {
-    let request = Request {
-        agent,
-        size: descriptor.ring_bytes / size_of::<Packet>() as u32,
-        kind: descriptor.kind,
-        errors: ErrorTarget {
-            callback: descriptor.callback,
-            data: descriptor.data as usize,
-        },
-        private_bytes: descriptor.private_bytes,
-        group_bytes: u32::MAX,
+unsafe fn create_one_described(agent: Agent, descriptor: &mut QueueDescriptor) -> Status {
+    let target = ErrorTarget {
+        callback: descriptor.callback,
+        data: descriptor.data,
     };
-    let Some((session, gpu)) = descriptor
-        .is_ordinary()
-        .then(|| request.traceable())
-        .flatten()
-    else {
-        // SAFETY: as the caller promises. The runtime judges what we do not understand.
-        let status = unsafe { call!(AMD_QUEUE_CREATE(agent, descriptor, 1)) };
-        if status == SUCCESS && !descriptor.is_ordinary() {
-            traced(|session| {
-                note_untraced(
-                    session,
-                    agent,
-                    "a copy-engine queue, or one of an unknown kind,",
-                )
-            });
-        }
-        return status;
-    };
-    descriptor.queue = ptr::null_mut();
-    // SAFETY: the queue is new, and the mask is the program's.
-    unsafe {
-        let configured = request.create_traced(session, gpu).and_then(|queue| {
-            match configure(queue, descriptor) {
-                SUCCESS | CU_MASK_REDUCED => Ok(queue),
-                error => {
-                    queue_destroy(queue);
-                    Err(error)
-                }
-            }
-        });
-        deliver(configured, &mut descriptor.queue)
-    }
-}
-
-/// # Safety
-/// The queue must exist, and the descriptor's mask must be valid.
-unsafe fn configure(queue: *mut Queue, descriptor: &QueueDescriptor) -> Status {
+    let services = traceable(agent, target).filter(|_| descriptor.is_compute());
+    let recorded = services.map_or(target, |_| target.recorded());
+    (descriptor.callback, descriptor.data) = (recorded.callback, recorded.data);
     // SAFETY: as the caller promises.
-    unsafe {
-        let status = match descriptor.priority {
-            PRIORITY_NORMAL => SUCCESS,
-            priority => call!(QUEUE_SET_PRIORITY(queue, priority)),
-        };
-        if status != SUCCESS || descriptor.cu_mask_bits == 0 {
-            return status;
+    let status = unsafe { call!(AMD_QUEUE_CREATE(agent, descriptor, 1)) };
+    (descriptor.callback, descriptor.data) = (target.callback, target.data);
+    match services {
+        Some(services) if status == SUCCESS => {
+            let real = descriptor.queue;
+            // SAFETY: it is a new queue, or the cooperative one.
+            descriptor.queue = unsafe { wrap(services, real, descriptor.kind) };
+            if descriptor.queue != real {
+                // HIP reads these back, and the ring that it writes is ours.
+                descriptor.flags &= !QueueDescriptor::IN_DEVICE_MEMORY;
+            }
         }
-        call!(QUEUE_CU_SET_MASK(
-            queue,
-            descriptor.cu_mask_bits,
-            descriptor.cu_mask
-        ))
+        None if status == SUCCESS && !descriptor.is_compute() => {
+            note_untraced(agent, "a copy-engine queue, or one of an unknown kind,");
+        }
+        _ => {}
     }
+    status
 }
 
-/// These queues are views of hardware queues that the runtime shares among its callers.
-unsafe extern "C" fn counted_queue_acquire(
+/// The GPU's services, unless the queue is none of our business. A tool that was loaded before us
+/// may pass our own request on through the live table, and so back to us.
+fn traceable(agent: Agent, errors: ErrorTarget) -> Option<&'static GpuServices> {
+    let session = Session::current().filter(|_| !errors.is_recorded())?;
+    session.services_of(agent)
+}
+
+/// The queue for the program: a proxy for `real`, or `real` itself if there can be none.
+///
+/// # Safety
+/// `real` must be an AQL queue of that GPU which the runtime has just handed out.
+unsafe fn wrap(services: &'static GpuServices, real: *mut Queue, kind: u32) -> *mut Queue {
+    /// All users of a cooperative queue must get the same, since we must be its only producer.
+    static COOPERATIVE: Mutex<()> = Mutex::new(());
+    static COOPERATIVE_IS_UNTRACED: AtomicBool = AtomicBool::new(false);
+    let (Some(session), Some(place)) = (Session::current(), NonNull::new(real)) else {
+        return real;
+    };
+    let is_cooperative = kind == QUEUE_TYPE_COOPERATIVE;
+    let share = || is_cooperative.then(|| session.queues.share(real as u64))?;
+    let open = |inside: &Inside| {
+        let _alone = is_cooperative.then(|| lock(&COOPERATIVE));
+        if is_cooperative && COOPERATIVE_IS_UNTRACED.load(SeqCst) {
+            return None;
+        }
+        // SAFETY: as the caller promises. `destroy` and the session's end see to the proxy.
+        share().or_else(|| unsafe {
+            // HIP does this itself; other programs would get no stamps.
+            call!(SET_PROFILER_ENABLED(real, 1));
+            let new_proxy = |owner| ProxyBox::new(place, services.gpu.agent, owner);
+            let shape = ((*real).size.into(), kind);
+            session.queues.open(services, shape, new_proxy, inside)
+        })
+    };
+    if let Some(queue) = share().or_else(|| guarded(open)?) {
+        return queue.handle() as *mut Queue;
+    }
+    COOPERATIVE_IS_UNTRACED.fetch_or(is_cooperative, SeqCst);
+    traced(|session| {
+        let text = format!(
+            "no ring could be set up for a queue on GPU {}, so its kernels are not in the trace",
+            services.gpu.number
+        );
+        match has_failed() {
+            true => _ = session.recorder.note(NoteKind::UntracedQueue, &text),
+            false => session.recorder.warn(NoteKind::UntracedQueue, &text),
+        }
+    });
+    real
+}
+
+fn note_untraced(agent: Agent, what: &str) {
+    traced(|session| {
+        let gpu = session.gpus.of(agent)?.number;
+        let text = format!(
+            "{what} on GPU {gpu} cannot be intercepted, so its kernels are not in the trace"
+        );
+        Some(session.recorder.note(NoteKind::UntracedQueue, &text))
+    });
+}
+
+/// Each call returns a new copy of the record of a queue that the runtime shares among its callers.
+unsafe extern "C" fn acquire_counted(
     agent: Agent,
     kind: u32,
     priority: u32,
@@ -341,35 +200,35 @@ unsafe extern "C" fn counted_queue_acquire(
         ))
     };
     if status == SUCCESS {
-        traced(|session| note_untraced(session, agent, "a counted queue"));
+        note_untraced(agent, "a counted queue");
     }
     status
 }
 
-unsafe extern "C" fn queue_destroy(queue: *mut Queue) -> Status {
-    log_call(&"hook hsa_queue_destroy");
-    let mut status = None;
-    // SAFETY: the argument is the program's, and the queue is destroyed only once.
-    let mut destroy = || *status.get_or_insert_with(|| unsafe { call!(QUEUE_DESTROY(queue)) });
-    traced(|session| {
-        session
-            .lanes
-            .of(queue as u64)
-            .map(|lane| session.lanes.close(session, lane, &mut destroy))
-    });
-    destroy()
-}
-
-/// Without stamps a traced queue's packets could not be timed, nor even seen to end.
-unsafe extern "C" fn set_profiler_enabled(queue: *mut Queue, enable: i32) -> Status {
-    let is_traced = traced(|session| session.lanes.of(queue as u64))
-        .flatten()
-        .is_some();
+unsafe extern "C" fn inactivate(queue: *mut Queue) -> Status {
     // SAFETY: the queue is the program's.
     unsafe {
-        call!(SET_PROFILER_ENABLED(
-            queue,
-            if is_traced { 1 } else { enable }
-        ))
+        let proxy = proxy_of(queue);
+        if let Some(proxy) = proxy {
+            proxy.owner.stop(Inside::enter().as_ref());
+        }
+        call!(QUEUE_INACTIVATE(proxy.map_or(queue, Proxy::real)))
     }
+}
+
+unsafe extern "C" fn destroy(queue: *mut Queue) -> Status {
+    log_call(&"hook hsa_queue_destroy");
+    // SAFETY: the queue is the program's.
+    let found = unsafe { proxy_of(queue) }.map(|proxy| (proxy.owner, proxy.real()));
+    let real = found.map_or(queue, |(_, real)| real);
+    let owner = found.map(|(owner, _)| owner).filter(|it| it.remove_user());
+    let proxy = owner.and_then(|owner| owner.detach(Inside::enter().as_ref()));
+    // SAFETY: no thread of ours can reach the real queue now, unless it has other users.
+    let status = unsafe { call!(QUEUE_DESTROY(real)) };
+    // A running kernel may have been reading the record until now.
+    if let Some((owner, proxy)) = owner.zip(proxy) {
+        drop(proxy);
+        guarded(|inside| owner.close(inside));
+    }
+    status
 }

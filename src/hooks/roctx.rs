@@ -2,12 +2,12 @@
 //!
 //! Each call also goes to the real library if one is loaded, and then returns that one's result.
 
-use super::api::text;
-use super::exports::call_at;
-use crate::failure::unnoticed;
-use crate::lifecycle::is_wanted;
+use super::common::{call_at, text};
+use crate::config::{is_wanted, settings};
+use crate::failure::{Inside, contained, unnoticed};
+use crate::queue::producer;
 use crate::record::ranges;
-use crate::steering::control;
+use crate::session::{Session, control};
 use crate::sys::libraries::{self, Provider};
 use crate::sys::{Published, clock, process};
 use std::ffi::{c_char, c_int, c_void};
@@ -22,7 +22,7 @@ macro_rules! real {
     ($name:literal($($argument:ident: $type:ty),*) -> $result:ty) => {{
         static REAL: Real = Real::new($name);
         // SAFETY: it is the real function of this name, given our caller's arguments.
-        unnoticed(|| REAL.address()).flatten().map(|address| unsafe { call_at!(address, ($($argument: $type),*) -> $result) })
+        REAL.address().map(|address| unsafe { call_at!(address, ($($argument: $type),*) -> $result) })
     }};
 }
 
@@ -44,7 +44,11 @@ impl Real {
     }
 
     fn address(&self) -> Option<usize> {
-        self.found.get().or_else(|| self.search()).copied()
+        let search = || {
+            let _errno = process::KeptErrno::new();
+            contained(|| self.search())?
+        };
+        self.found.get().or_else(search).copied()
     }
 
     fn search(&self) -> Option<&'static usize> {
@@ -69,12 +73,21 @@ impl Real {
     }
 }
 
+fn mark_edge(label: &[u8], inside: &Inside) {
+    if let Some(session) = Session::current()
+        && settings().markers.ranges
+        && session.recorder.is_recording()
+    {
+        producer::mark_range_edge(session.recorder, label, inside);
+    }
+}
+
 /// # Safety
 /// `message` must be null or a C string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn roctxMarkA(message: *const c_char) {
     // SAFETY: as the caller promises.
-    unnoticed(|| ranges::mark(unsafe { text(message) }));
+    unnoticed(|_| ranges::mark(unsafe { text(message) }));
     real!("roctxMarkA"(message: *const c_char) -> ());
 }
 
@@ -83,13 +96,25 @@ pub unsafe extern "C" fn roctxMarkA(message: *const c_char) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn roctxRangePushA(message: *const c_char) -> c_int {
     // SAFETY: as the caller promises.
-    let depth = unnoticed(|| ranges::push(unsafe { text(message) }));
+    let label = unsafe { text(message) };
+    let depth = unnoticed(|inside| {
+        let depth = ranges::push(label);
+        mark_edge(label, inside);
+        depth
+    });
     real!("roctxRangePushA"(message: *const c_char) -> c_int).unwrap_or(depth.unwrap_or(0) as c_int)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn roctxRangePop() -> c_int {
-    let depth = unnoticed(ranges::pop).flatten();
+    let depth = unnoticed(|inside| {
+        let popped = ranges::pop()?;
+        if let Some(label) = popped.label {
+            mark_edge(&label, inside);
+        }
+        Some(popped.still_open)
+    });
+    let depth = depth.flatten();
     real!("roctxRangePop"() -> c_int).unwrap_or(depth.map_or(-1, |depth| depth as c_int))
 }
 
@@ -101,26 +126,32 @@ pub unsafe extern "C" fn roctxRangeStartA(message: *const c_char) -> u64 {
     let id = real!("roctxRangeStartA"(message: *const c_char) -> u64)
         .unwrap_or_else(|| LAST_ID.fetch_add(1, Relaxed) + 1);
     // SAFETY: as the caller promises.
-    unnoticed(|| is_wanted().then(|| ranges::start(id, unsafe { text(message) })));
+    let label = unsafe { text(message) };
+    unnoticed(|inside| {
+        if is_wanted() {
+            ranges::start(id, label);
+            mark_edge(label, inside);
+        }
+    });
     id
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn roctxRangeStop(id: u64) {
-    unnoticed(|| ranges::stop(id));
+    unnoticed(|inside| ranges::stop(id).map(|label| mark_edge(&label, inside)));
     real!("roctxRangeStop"(id: u64) -> ());
 }
 
 /// Pauses recording for the whole process, whichever thread is named.
 #[unsafe(no_mangle)]
 pub extern "C" fn roctxProfilerPause(thread: u64) -> c_int {
-    unnoticed(control::pause);
+    unnoticed(|_| control::pause());
     real!("roctxProfilerPause"(thread: u64) -> c_int).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn roctxProfilerResume(thread: u64) -> c_int {
-    unnoticed(control::resume);
+    unnoticed(|_| control::resume());
     real!("roctxProfilerResume"(thread: u64) -> c_int).unwrap_or(0)
 }
 

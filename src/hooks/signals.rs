@@ -1,9 +1,9 @@
-//! The program's signals: stamps are read before they can be lost.
+//! The program's signals, whose stamps are read before they can be lost, and its doorbells.
 
-use super::{items, log_call, logs_calls, traced};
+use super::common::{items, log_call, logs_calls, signal_at, traced};
+use crate::queue::Proxy;
 use crate::record::thread::with_local;
 use crate::session::Session;
-use crate::session::signals::ProgramSignal;
 use crate::sys::runtime::{NEXT, call};
 use hsa_abi::functions::*;
 use hsa_abi::table::ApiTable;
@@ -16,15 +16,15 @@ pub fn install(table: &mut ApiTable) {
     macro_rules! wrap {
         ($($function:ident $name:literal),*) => {$({
             unsafe extern "C" fn store<const LOGGED: bool>(signal: SignalHandle, value: i64) {
-                // SAFETY: the arguments are the program's.
+                if LOGGED {
+                    log_call(&concat!("hook ", $name));
+                }
+                // SAFETY: the arguments are the program's, which keeps a queue while it rings.
                 unsafe {
-                    let next = NEXT.get($function);
-                    // Most stores ring a doorbell, which we know nothing about unless it is metered.
-                    let known = Session::current().and_then(|session| session.signals.get(signal));
-                    if known.is_none() && !LOGGED {
-                        return next(signal, value);
+                    match Proxy::of_doorbell(signal) {
+                        Some(proxy) => proxy.owner.ring(proxy),
+                        None => store_value(signal, value, NEXT.get($function)),
                     }
-                    store_known(signal, value, known, next, &concat!("hook ", $name));
                 }
             }
             table.replace($function, if logs_calls() { store::<true> } else { store::<false> });
@@ -45,44 +45,25 @@ pub fn install(table: &mut ApiTable) {
 /// # Safety
 /// The arguments must be those of the program's store.
 #[inline(never)]
-unsafe extern "C" fn store_known(
-    handle: SignalHandle,
-    value: i64,
-    known: Option<&ProgramSignal>,
-    next: Store,
-    line: &'static &'static str,
-) {
-    log_call(line);
-    let rung = traced(|session| {
-        let signal = known?;
-        // Re-arming comes before reuse, also on a queue that we do not see.
-        if signal.watch.is_armed() {
-            signal.watch.settle(session);
-        }
-        let lane = signal.metered_lane.get()?;
-        // SAFETY: the program is ringing this queue's doorbell, so it keeps the queue.
-        lane.meter
-            .as_ref()
-            .zip(unsafe { lane.queue.get() })
-            .map(|(meter, queue)| meter.ring_doorbell(queue))
-    });
-    if rung.flatten().is_none() {
-        // SAFETY: as the caller promises.
-        unsafe { next(handle, value) }
+unsafe extern "C" fn store_value(handle: SignalHandle, value: i64, next: Store) {
+    // Re-arming comes before reuse, also on a queue that we do not see.
+    if let Some(signal) = Session::current().and_then(|session| session.signals.get(handle))
+        && signal.watch.is_armed()
+    {
+        traced(|session| signal.watch.settle(session.signals));
     }
+    // SAFETY: as the caller promises.
+    unsafe { next(handle, value) }
 }
 
 /// # Safety
 /// On success, `signal` must point to the new handle.
 unsafe fn created(status: Status, signal: *const SignalHandle) -> Status {
-    if status == SUCCESS {
-        // SAFETY: as the caller promises.
-        let handle = unsafe { *signal };
+    // SAFETY: as the caller promises.
+    if let Some(Some(signal)) = (status == SUCCESS).then(|| unsafe { signal_at(*signal) }) {
         traced(|session| {
-            session.signals.created(
-                handle,
-                with_local(|local| local.thread(session.recorder).id),
-            )
+            let creator = with_local(|local| local.thread(session.recorder).id);
+            session.signals.created(signal, creator);
         });
     }
     status
@@ -122,7 +103,7 @@ unsafe extern "C" fn amd_create(
     }
 }
 
-/// After a failure the handles may be unwritten, so those signals become known at their first use.
+/// After a failure the handles may be unwritten, so those signals become known when a call names them.
 unsafe extern "C" fn create_batch(descriptors: *mut SignalDescriptor, count: u32) -> Status {
     // SAFETY: the arguments are the program's, so on success there are `count` descriptors.
     unsafe {
@@ -146,7 +127,7 @@ unsafe extern "C" fn destroy(signal: SignalHandle) -> Status {
         session
             .signals
             .get(signal)
-            .map(|known| known.watch.before_destroy(session))
+            .map(|known| known.watch.before_destroy(session.signals))
     });
     // SAFETY: the argument is the program's.
     unsafe { call!(SIGNAL_DESTROY(signal)) }

@@ -1,6 +1,6 @@
 //! The facts about the process with which a trace begins.
 
-use crate::lifecycle::settings;
+use crate::config::{environment, settings};
 use crate::sys::clock;
 use hsatap_settings::{Launcher, RUNTIME_VARIABLES};
 use hsatap_trace::format::names::property;
@@ -43,7 +43,7 @@ pub fn of_process(host: &str, pid: u32, launcher: &Launcher) -> Vec<(String, Vec
     let variables = std::env::vars_os().filter_map(|(name, value)| {
         let name = name.into_string().ok()?;
         let matters = name.starts_with("HSATAP_") || RUNTIME_VARIABLES.contains(&name.as_str());
-        (matters && !crate::lifecycle::is_our_setting(&name))
+        (matters && !environment::is_our_setting(&name))
             .then(|| (format!("{}{name}", property::ENV_PREFIX), value.into_vec()))
     });
     facts.chain([command]).chain(variables).collect()

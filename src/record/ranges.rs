@@ -3,12 +3,10 @@
 //! A range may open before there is a trace, or while recording is paused. It is then written
 //! only when something is submitted inside it.
 
-use super::Recorder;
+use super::recorder::Recorder;
 use super::thread::{revise_contexts, with_local};
+use crate::config::settings;
 use crate::failure::lock;
-use crate::lifecycle::{is_wanted, settings};
-use crate::queue::tags;
-use crate::steering::control;
 use crate::sys::{Published, clock};
 use hsatap_trace::format::names;
 use hsatap_trace::format::record::Kind;
@@ -62,13 +60,19 @@ pub fn push(label: &[u8]) -> usize {
     if let Some((recorder, thread)) = recording() {
         innermost(recorder, thread);
     }
-    mark_edge(label);
     depth.unwrap_or(0)
 }
 
-/// Closes this thread's innermost range, and returns how many stay open, if one was.
-pub fn pop() -> Option<usize> {
-    let (closed, depth) = with_stack(|stack| {
+/// A range that a thread has closed.
+pub struct Popped {
+    /// Nothing if it was past the limit.
+    pub label: Option<Box<[u8]>>,
+    pub still_open: usize,
+}
+
+/// Closes this thread's innermost range, if one is open.
+pub fn pop() -> Option<Popped> {
+    let (closed, still_open) = with_stack(|stack| {
         let closed = if stack.excess > 0 {
             None
         } else {
@@ -77,8 +81,8 @@ pub fn pop() -> Option<usize> {
         stack.excess = stack.excess.saturating_sub(1);
         Some((closed, stack.open.len() + stack.excess))
     })??;
-    closed.inspect(|range| range.close(false));
-    Some(depth)
+    let label = closed.map(|range| range.close(false));
+    Some(Popped { label, still_open })
 }
 
 /// Opens a process-wide range under an id that rises with each call.
@@ -93,15 +97,15 @@ pub fn start(id: u64, label: &[u8]) {
     if let Some((recorder, thread)) = recording() {
         innermost_process_wide(recorder, thread);
     }
-    mark_edge(label);
 }
 
-pub fn stop(id: u64) {
+/// Closes a process-wide range, and returns its label.
+pub fn stop(id: u64) -> Option<Box<[u8]>> {
     let closed = PROCESS_WIDE
         .get()
         .and_then(|ranges| lock(ranges).remove(&id));
     revise_contexts();
-    closed.inspect(|range| range.close(true));
+    closed.map(|range| range.close(true))
 }
 
 /// Records an instant.
@@ -157,14 +161,8 @@ fn with_stack<T>(action: impl FnOnce(&mut Stack) -> T) -> Option<T> {
 
 /// The trace and this thread's id in it, unless recording is paused on all GPUs.
 fn recording() -> Option<(&'static Recorder, u32)> {
-    let recorder = Recorder::current().filter(|_| control::is_recording())?;
+    let recorder = Recorder::current().filter(|recorder| recorder.is_recording())?;
     Some((recorder, with_local(|local| local.thread(recorder).id)))
-}
-
-fn mark_edge(label: &[u8]) {
-    if settings().markers.ranges && is_wanted() {
-        tags::mark_range_edge(label);
-    }
 }
 
 fn warn_too_many() {
@@ -182,7 +180,7 @@ impl Open {
             label: label.into(),
             begin: clock::tick(),
             written: None,
-            began_unseen: !control::is_recording(),
+            began_unseen: !Recorder::current().is_some_and(Recorder::is_recording),
         }
     }
 
@@ -225,11 +223,11 @@ impl Open {
         range
     }
 
-    fn close(&self, process_wide: bool) {
-        mark_edge(&self.label);
+    fn close(self, process_wide: bool) -> Box<[u8]> {
         if let Some(written) = Recorder::current().and_then(|recorder| self.written_to(recorder)) {
             self.record(written, Kind::RangeEnd, clock::tick(), process_wide);
         }
+        self.label
     }
 
     fn record(&self, written: Written, kind: Kind, tick: u64, process_wide: bool) {

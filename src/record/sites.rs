@@ -1,6 +1,6 @@
 //! Launch sites: return addresses, and the modules that the reader needs to name them.
 
-use super::Interner;
+use super::interner::{self, Interner};
 use crate::failure::lock;
 use crate::sys::{libraries, stack};
 use hsatap_trace::format::names::Kind;
@@ -24,7 +24,7 @@ impl Sites {
     pub fn current(&self, file: &TraceFile) -> u32 {
         let mut buffer = [0; DEPTH];
         let frames = stack::capture(&mut buffer);
-        self.stacks.id(super::interner::hash(frames), || {
+        self.stacks.id(interner::hash(frames), || {
             self.define_modules(file, frames);
             file.define(Kind::Site, frames, Priority::Detail)
         })

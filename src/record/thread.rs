@@ -1,8 +1,7 @@
-//! What each of the program's threads is doing: who it is, and the context of what it submits.
+//! What we keep for each of the program's threads.
 
-use super::{Recorder, ranges};
-use crate::lifecycle::settings;
-use crate::queue::{Lane, Producer};
+use super::recorder::Recorder;
+use crate::config::settings;
 use crate::sys::{libraries, process, stack};
 use hsatap_trace::format::names::{Kind, thread};
 use hsatap_trace::write::{Live, Priority};
@@ -27,33 +26,16 @@ pub struct Thread {
     pub live: Live,
 }
 
-/// The queue that a thread submitted to last.
-#[derive(Clone, Copy)]
-pub struct LastQueue {
-    pub lane: &'static Lane,
-    /// The queue's id, since a lane goes on to serve other queues.
-    pub id: u32,
-}
-
-impl LastQueue {
-    /// The queue that `lane` serves now.
-    pub fn of(lane: &'static Lane) -> Self {
-        let id = lane.queue_id();
-        Self { lane, id }
-    }
-}
-
 /// A thread's own state. It has no destructor: hooks run after those, and registering one takes
 /// the loader's lock.
 pub struct Local {
     thread: Cell<Option<Thread>>,
-    /// The queue, and the [`REVISION`] or 0, for which `producer` holds.
-    producer_for: Cell<(u64, u64)>,
-    producer: Cell<Producer>,
-    /// The revision for which `context` holds, or 0.
-    revision: Cell<u64>,
-    context: Cell<u32>,
-    last_queue: Cell<Option<LastQueue>>,
+    /// The queue and the [`REVISION`], or 0, for which the next field holds.
+    producer_of: Cell<(u64, u64)>,
+    /// The context that it notes in that queue's slots, unless that is not being recorded.
+    producer_context: Cell<Option<u32>>,
+    /// A context, with the revision for which it holds or 0.
+    context: Cell<(u32, u64)>,
     /// Labels of range edges that are to get a tag once there is a queue; 0 in unused places.
     waiting_edges: Cell<[u32; MOST_WAITING_EDGES]>,
     /// Whether it has ever pushed a range.
@@ -64,11 +46,9 @@ thread_local! {
     static LOCAL: Local = const {
         Local {
             thread: Cell::new(None),
-            producer_for: Cell::new((0, 0)),
-            producer: Cell::new(Producer::UNSEEN),
-            revision: Cell::new(0),
-            context: Cell::new(0),
-            last_queue: Cell::new(None),
+            producer_of: Cell::new((0, 0)),
+            producer_context: Cell::new(None),
+            context: Cell::new((0, 0)),
             waiting_edges: Cell::new([0; MOST_WAITING_EDGES]),
             has_ranges: Cell::new(false),
         }
@@ -96,41 +76,30 @@ fn kept_for(revision: u64) -> u64 {
 }
 
 impl Local {
-    /// Whether [`Local::producer`] is for this queue, and nothing has changed since it was set.
+    /// Whether [`Local::producer_context`] is for this queue, and nothing has changed since.
     #[inline(always)]
     pub fn is_producer_of(&self, queue_address: u64) -> bool {
-        let (address, set_at) = self.producer_for.get();
+        let (address, set_at) = self.producer_of.get();
         address == queue_address && set_at == revision()
     }
 
     #[inline(always)]
-    pub fn producer(&self) -> Producer {
-        self.producer.get()
+    pub fn producer_context(&self) -> Option<u32> {
+        self.producer_context.get()
     }
 
-    pub fn set_producer(&self, queue_address: u64, revision: u64, producer: Producer) {
-        self.producer_for.set((queue_address, kept_for(revision)));
-        self.producer.set(producer);
+    pub fn set_producer(&self, queue_address: u64, revision: u64, context: Option<u32>) {
+        self.producer_context.set(context);
+        self.producer_of.set((queue_address, kept_for(revision)));
     }
 
-    /// Differs between all threads that are alive.
-    #[inline]
-    pub fn identity(&self) -> u64 {
-        std::ptr::from_ref(self) as u64
+    pub(super) fn kept_context(&self, revision: u64) -> Option<u32> {
+        let (context, kept_at) = self.context.get();
+        (kept_at == revision).then_some(context)
     }
 
-    pub fn last_queue(&self) -> Option<LastQueue> {
-        self.last_queue.get()
-    }
-
-    pub fn set_last_queue(&self, queue: Option<LastQueue>) {
-        self.last_queue.set(queue);
-    }
-
-    /// After `fork`, the queue and the labels' ids are those of the parent's trace.
-    pub(super) fn forget_queue(&self) {
-        self.last_queue.take();
-        self.waiting_edges.take();
+    pub(super) fn keep_context(&self, revision: u64, context: u32) {
+        self.context.set((context, kept_for(revision)));
     }
 
     pub fn add_waiting_edge(&self, label: u32) {
@@ -149,51 +118,8 @@ impl Local {
 
     /// This thread's ranges have changed.
     pub(super) fn revise(&self) {
-        self.revision.set(0);
-        self.producer_for.set((0, 0));
-    }
-
-    /// The context id for what this thread submits now.
-    pub fn context(&self, recorder: &'static Recorder) -> u32 {
-        let revision = revision();
-        if self.revision.get() != revision {
-            self.context.set(self.define_context(recorder));
-            self.revision.set(kept_for(revision));
-        }
-        self.context.get()
-    }
-
-    fn define_context(&self, recorder: &'static Recorder) -> u32 {
-        let thread = self.thread(recorder);
-        if thread.is_worker {
-            return 0;
-        }
-        let site = if settings().stacks {
-            recorder.sites.current(recorder.file)
-        } else {
-            0
-        };
-        let range = if self.has_ranges.get() {
-            ranges::innermost(recorder, thread.id)
-        } else {
-            0
-        };
-        let key = [
-            thread.id,
-            range,
-            ranges::innermost_process_wide(recorder, thread.id),
-            site,
-        ];
-        let priority = if key[1..] == [0; 3] {
-            Priority::Normal
-        } else {
-            Priority::Detail
-        };
-        recorder.contexts.id(key, || {
-            recorder
-                .file
-                .define(Kind::Context, &key.map(u64::from), priority)
-        })
+        self.context.set((0, 0));
+        self.producer_of.set((0, 0));
     }
 
     #[inline]

@@ -1,13 +1,12 @@
 //! Draining a GPU when serialising is switched, so that work under the old rule never overlaps
 //! work under the new one.
 
-use crate::session::{Gpu, Session};
 use hsa_abi::{AmdSignal, Packet};
 use hsatap_protocol::barrier::CrossQueueBarrier;
 use hsatap_protocol::tracker::Ticket;
 
-/// Tracked packets of one queue, by the queue's serial number.
-type InFlight = Vec<(u32, Vec<Ticket<AmdSignal>>)>;
+/// The tracked packets of each queue, oldest first, with the queue's serial number.
+pub type InFlight = Vec<(u32, Vec<Ticket<AmdSignal>>)>;
 
 pub struct Drain {
     barrier: CrossQueueBarrier<AmdSignal>,
@@ -21,25 +20,15 @@ pub struct Drain {
 }
 
 impl Drain {
-    pub fn set(session: &Session, gpu: &Gpu, signal: &'static AmdSignal, now_ns: u64) -> Self {
-        let lanes = session
-            .lanes
-            .all()
-            .into_iter()
-            .filter(|lane| lane.gpu.number == gpu.number);
-        let mut awaited: InFlight = lanes
-            .filter_map(|lane| Some((lane.binding()?.serial, lane.pool.in_flight().collect())))
-            .collect();
+    pub fn set(gpu: u32, mut awaited: InFlight, signal: &'static AmdSignal, now_ns: u64) -> Self {
         awaited
             .iter_mut()
             .for_each(|(_, tickets)| tickets.reverse());
         let counts = awaited
             .iter()
             .map(|(queue, tickets)| (*queue, tickets.len()));
-        let number = gpu.number;
-        let barrier = CrossQueueBarrier::set(signal, counts, move || {
-            log::debug!("GPU {number} has drained")
-        });
+        let barrier =
+            CrossQueueBarrier::set(signal, counts, move || log::debug!("GPU {gpu} has drained"));
         Self {
             barrier,
             signal,

@@ -1,7 +1,11 @@
-//! Changing what runs when: the user's choices, and the gates that serialise and shuffle.
+//! Changing what runs when: each GPU's plan, and the gates that serialise and shuffle.
 
-pub mod control;
 mod drain;
-mod holds;
+mod plan;
+mod scheduler;
+mod waker;
 
-pub use holds::{End, Gate, Holds, Until};
+pub use drain::InFlight;
+pub use plan::{Plan, PlanCell};
+pub use scheduler::{End, Gate, GateScheduler, Until};
+pub use waker::Waker;

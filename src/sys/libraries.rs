@@ -1,6 +1,6 @@
 //! The libraries that the process has loaded. Nothing here ever loads another.
 
-use super::forks;
+use super::forks::NoFork;
 use libloading::os::unix::{Library, RTLD_LAZY};
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::Range;
@@ -25,7 +25,7 @@ pub fn modules() -> Vec<Module> {
         unsafe { (*found.cast::<Vec<Module>>()).push(Module::describe(&*info)) };
         0
     }
-    let mut found = Vec::new();
+    let (mut found, _no_fork) = (Vec::new(), NoFork::begin());
     // SAFETY: `add` uses `found` only during this call.
     unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut found).cast()) };
     found
@@ -35,13 +35,13 @@ pub fn modules() -> Vec<Module> {
 /// forks, it is the last known count.
 pub fn load_count() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(1);
-    match forks::unless_forking(ask_load_count) {
+    match NoFork::try_begin().map(ask_load_count) {
         Some(count) => LAST.fetch_max(count, Relaxed).max(count),
         None => LAST.load(Relaxed),
     }
 }
 
-fn ask_load_count() -> u64 {
+fn ask_load_count(_: NoFork) -> u64 {
     unsafe extern "C" fn read(
         info: *mut libc::dl_phdr_info,
         _: usize,

@@ -3,11 +3,13 @@
 pub mod clock;
 pub mod forks;
 pub mod libraries;
+mod lock;
 pub mod process;
-mod queue;
+pub mod proxy;
+mod published;
 pub mod runtime;
-mod sharing;
+mod sanitizers;
 pub mod stack;
 
-pub use queue::{QueueCell, QueueRef};
-pub use sharing::{HandlerState, Published};
+pub use lock::{OwnedLock, OwnedLockGuard, Refusal};
+pub use published::Published;

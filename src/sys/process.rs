@@ -1,9 +1,10 @@
 //! Facts about this process and its threads, and starting threads of our own.
 
-use std::cell::Cell;
+use super::sanitizers::RACE_CHECKS;
 use std::ffi::{CStr, c_int, c_void};
 use std::io;
 use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{null, null_mut};
 
 pub fn thread_id() -> u64 {
@@ -25,14 +26,38 @@ pub fn host_name() -> String {
     String::from_utf8_lossy(super::runtime::until_nul(&name)).into_owned()
 }
 
-/// Runs `action`, and then gives `errno` its earlier value back.
-pub fn keeping_errno<T>(action: impl FnOnce() -> T) -> T {
-    // SAFETY: the place is this thread's own, and lasts as long as the thread.
-    let errno = unsafe { &*libc::__errno_location().cast::<Cell<c_int>>() };
-    let before = errno.get();
-    let result = action();
-    errno.set(before);
-    result
+/// Differs between all threads that are alive, and is aligned to a word.
+#[inline(always)]
+pub fn this_thread() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the ABI keeps the thread pointer in the first word that it points to.
+    unsafe {
+        let pointer;
+        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(pure, readonly, nostack, preserves_flags));
+        pointer
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    // SAFETY: the call has no arguments.
+    unsafe {
+        libc::pthread_self()
+    }
+}
+
+/// Gives `errno` its earlier value back when it is dropped.
+pub struct KeptErrno(*mut c_int, c_int);
+
+impl KeptErrno {
+    pub fn new() -> Self {
+        // SAFETY: the place is this thread's own.
+        unsafe { Self(libc::__errno_location(), *libc::__errno_location()) }
+    }
+}
+
+impl Drop for KeptErrno {
+    fn drop(&mut self) {
+        // SAFETY: the place lasts as long as the thread, which this value cannot leave.
+        unsafe { *self.0 = self.1 };
+    }
 }
 
 /// Lets this thread's short sleeps be short: by default the kernel adds up to 50 µs to each.
@@ -53,7 +78,7 @@ pub fn spawn<F: FnOnce() + Send + 'static>(name: &'static CStr, body: F) -> io::
             libc::prctl(libc::PR_SET_NAME, name.as_ptr());
             body
         };
-        crate::failure::guarded(body);
+        let _ = RACE_CHECKS.suspended(|| catch_unwind(AssertUnwindSafe(body)));
         null_mut()
     }
     let task = Box::into_raw(Box::new((name, body)));

@@ -1,9 +1,13 @@
 //! The HSA calls that the shim makes for itself. They bypass our own hooks.
+//!
+//! The runtime follows any handle that it is given, so each is wrapped in a type that only the
+//! runtime's own answers, or an `unsafe` function, can make.
 
+use super::sanitizers::LEAK_CHECKS;
 use hsa_abi::table::{ApiTable, SavedFunctions};
 use hsa_abi::*;
 use std::ffi::{CStr, c_void};
-use std::ptr;
+use std::ptr::{self, NonNull};
 
 /// The runtime's functions, or those of the tools that were loaded before us.
 pub static NEXT: SavedFunctions = SavedFunctions::empty();
@@ -16,17 +20,19 @@ macro_rules! call {
 }
 pub(crate) use call;
 
-/// Proof that [`NEXT`] holds a runtime's functions. The runtime checks handles itself, and
-/// answers with an error once it has shut down.
+/// Proof that [`NEXT`] holds a running runtime's functions.
 #[derive(Clone, Copy)]
 pub struct Runtime {
     address: usize,
 }
 
+/// One of that runtime's GPUs.
+#[derive(Clone, Copy)]
+pub struct GpuAgent(Agent);
+
 /// A kernel in a loaded executable.
-#[derive(Clone, Copy, Default)]
 pub struct KernelSymbol {
-    pub symbol: Symbol,
+    symbol: Symbol,
     pub object: u64,
     pub descriptor: KernelDescriptor,
 }
@@ -35,8 +41,21 @@ pub fn until_nul(bytes: &[u8]) -> &[u8] {
     CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes)
 }
 
+/// A callback for the runtime's iterators.
+///
+/// # Safety
+/// `all` must point to a `Vec<u64>`.
+unsafe extern "C" fn collect(handle: u64, all: *mut c_void) -> Status {
+    // SAFETY: as the caller promises.
+    unsafe { (*all.cast::<Vec<u64>>()).push(handle) };
+    SUCCESS
+}
+
 impl Runtime {
-    pub fn attach(table: &ApiTable) -> Self {
+    /// # Safety
+    /// Neither the result nor anything had through it may be used once the runtime has shut down.
+    /// That includes the signals, whose `'static` stands for the runtime's life.
+    pub unsafe fn attach(table: &ApiTable) -> Self {
         NEXT.save(table);
         Self {
             address: table.address(),
@@ -49,72 +68,41 @@ impl Runtime {
     }
 
     /// The GPUs, in the runtime's order.
-    pub fn gpus(self) -> Vec<Agent> {
-        unsafe extern "C" fn add(agent: Agent, agents: *mut c_void) -> Status {
-            // SAFETY: `agents` is the vector passed below.
-            unsafe { (*agents.cast::<Vec<Agent>>()).push(agent) };
-            SUCCESS
-        }
-        let mut agents = Vec::new();
-        // SAFETY: `add` uses `agents` only during this call.
-        unsafe { call!(ITERATE_AGENTS(add, (&raw mut agents).cast())) };
-        agents.retain(|&agent| {
-            self.agent_number(agent, agent_info::DEVICE) == agent_info::DEVICE_GPU.into()
-        });
-        agents
+    pub fn gpus(self) -> Vec<GpuAgent> {
+        let mut agents = Vec::<Agent>::new();
+        // SAFETY: `collect` uses `agents` only during this call.
+        unsafe { call!(ITERATE_AGENTS(collect, (&raw mut agents).cast())) };
+        let is_gpu =
+            |agent: &GpuAgent| agent.number(agent_info::DEVICE) == agent_info::DEVICE_GPU.into();
+        agents.into_iter().map(GpuAgent).filter(is_gpu).collect()
     }
 
-    /// An integer attribute of [`agent_info`], or 0 if the runtime lacks it.
-    pub fn agent_number(self, agent: Agent, attribute: u32) -> u64 {
-        self.agent_info(agent, attribute)[0]
-    }
-
-    /// A text attribute of [`agent_info`].
-    pub fn agent_text(self, agent: Agent, attribute: u32) -> Vec<u8> {
-        until_nul(
-            self.agent_info(agent, attribute)
-                .map(u64::to_le_bytes)
-                .as_flattened(),
-        )
-        .to_vec()
-    }
-
-    fn agent_info(self, agent: Agent, attribute: u32) -> [u64; 8] {
-        let mut value = [0; 8];
-        // SAFETY: no attribute that we ask for takes more than 64 bytes.
-        unsafe { call!(AGENT_GET_INFO(agent, attribute, value.as_mut_ptr().cast())) };
-        value
-    }
-
-    /// A new signal of value 1 that takes no driver event. It lives until [`Self::destroy_signal`].
-    pub fn create_signal(self) -> Option<&'static AmdSignal> {
+    /// A new signal that takes no driver event.
+    pub fn create_signal(self, value: i64) -> Option<&'static AmdSignal> {
         let mut handle = 0;
         // SAFETY: there are no consumers to read, and a signal's handle is its address.
         unsafe {
-            let status = call!(AMD_SIGNAL_CREATE(
-                1,
-                0,
-                ptr::null(),
-                SIGNAL_GPU_ONLY,
-                &mut handle
-            ));
+            let create = || {
+                call!(AMD_SIGNAL_CREATE(
+                    value,
+                    0,
+                    ptr::null(),
+                    SIGNAL_GPU_ONLY,
+                    &mut handle
+                ))
+            };
+            let status = LEAK_CHECKS.suspended(create);
             (handle as *const AmdSignal)
                 .as_ref()
                 .filter(|_| status == SUCCESS)
         }
     }
 
-    /// Only for the end of a session, after which nothing looks at its signals.
-    pub fn destroy_signal(self, signal: &'static AmdSignal) {
-        // SAFETY: the handle is that of a signal from `create_signal`.
+    /// # Safety
+    /// The signal must be from [`Self::create_signal`], and nothing may use it afterwards.
+    pub unsafe fn destroy_signal(self, signal: &'static AmdSignal) {
+        // SAFETY: as the caller promises.
         unsafe { call!(SIGNAL_DESTROY(ptr::from_ref(signal) as SignalHandle)) };
-    }
-
-    /// A GPU tick in `CLOCK_BOOTTIME` ns. It takes a lock, and may ask the driver.
-    pub fn tick_to_ns(self, agent: Agent, tick: u64) -> Option<u64> {
-        let mut ns = 0;
-        // SAFETY: `ns` is a valid place for the result.
-        (unsafe { call!(CONVERT_TICK(agent, tick, &mut ns)) } == SUCCESS).then_some(ns)
     }
 
     /// Makes the runtime time asynchronous copies.
@@ -126,7 +114,8 @@ impl Runtime {
     /// The start and end, in ns, of the copy that last completed `signal`; zeroes if unknown.
     pub fn copy_times(self, signal: &AmdSignal) -> (u64, u64) {
         let mut times = [0; 2];
-        // SAFETY: the signal exists, and `times` has the layout of the result.
+        // SAFETY: the runtime checks a word within the signal before it trusts the rest, and
+        // `times` has the layout of the result.
         unsafe {
             call!(GET_ASYNC_COPY_TIME(
                 ptr::from_ref(signal) as SignalHandle,
@@ -136,14 +125,16 @@ impl Runtime {
         times.into()
     }
 
-    /// The kernels of a frozen executable.
-    pub fn kernels(self, executable: Executable) -> Vec<KernelSymbol> {
-        unsafe extern "C" fn add(_: Executable, symbol: Symbol, symbols: *mut c_void) -> Status {
-            // SAFETY: `symbols` is the vector passed below.
-            unsafe { (*symbols.cast::<Vec<Symbol>>()).push(symbol) };
-            SUCCESS
+    /// The kernels of an executable.
+    ///
+    /// # Safety
+    /// It must be frozen, and the results may only be used until it is destroyed.
+    pub unsafe fn kernels(self, executable: Executable) -> Vec<KernelSymbol> {
+        unsafe extern "C" fn add(_: Executable, symbol: Symbol, all: *mut c_void) -> Status {
+            // SAFETY: `all` is the vector passed below.
+            unsafe { collect(symbol, all) }
         }
-        let mut symbols = Vec::new();
+        let mut symbols = Vec::<Symbol>::new();
         let mut query = None::<QueryHostAddress>;
         // SAFETY: `add` uses `symbols` only during the call, and we ask for one function's room.
         unsafe {
@@ -155,47 +146,26 @@ impl Runtime {
                 (&raw mut query).cast()
             ));
         }
-        symbols.retain(|&symbol| {
-            self.symbol_number(symbol, symbol_info::TYPE) == symbol_info::TYPE_KERNEL.into()
-        });
         let describe = |symbol| {
-            let object = self.symbol_number(symbol, symbol_info::KERNEL_OBJECT);
+            let mut kernel = KernelSymbol {
+                symbol,
+                object: 0,
+                descriptor: KernelDescriptor::default(),
+            };
+            if kernel.number(symbol_info::TYPE) != symbol_info::TYPE_KERNEL.into() {
+                return None;
+            }
+            kernel.object = kernel.number(symbol_info::KERNEL_OBJECT);
             let mut host = ptr::null();
             // SAFETY: on success the loader points to its host copy of the kernel's descriptor.
             let read = |query: QueryHostAddress| unsafe {
-                (query(object, &mut host) == SUCCESS && !host.is_null())
+                (query(kernel.object, &mut host) == SUCCESS && !host.is_null())
                     .then(|| host.read_unaligned())
             };
-            KernelSymbol {
-                symbol,
-                object,
-                descriptor: query.and_then(read).unwrap_or_default(),
-            }
+            kernel.descriptor = query.and_then(read).unwrap_or_default();
+            Some(kernel)
         };
-        symbols.into_iter().map(describe).collect()
-    }
-
-    /// The name of a symbol whose executable is still loaded, without `.kd`.
-    pub fn kernel_name(self, symbol: Symbol) -> Vec<u8> {
-        let length = self.symbol_number(symbol, symbol_info::NAME_LENGTH) as usize;
-        let mut name = vec![0u8; length + 1];
-        // SAFETY: the buffer has the length that the runtime gave, and room for a terminator.
-        unsafe {
-            call!(SYMBOL_GET_INFO(
-                symbol,
-                symbol_info::NAME,
-                name.as_mut_ptr().cast()
-            ))
-        };
-        let name = until_nul(&name);
-        name.strip_suffix(b".kd").unwrap_or(name).to_vec()
-    }
-
-    fn symbol_number(self, symbol: Symbol, attribute: u32) -> u64 {
-        let mut value = 0u64;
-        // SAFETY: the integer attributes take at most 8 bytes.
-        unsafe { call!(SYMBOL_GET_INFO(symbol, attribute, (&raw mut value).cast())) };
-        value
+        symbols.into_iter().filter_map(describe).collect()
     }
 
     /// The runtime's own words for a status.
@@ -211,11 +181,89 @@ impl Runtime {
     }
 }
 
-/// The memory of a signal that the program has named. A handle is its address.
-///
-/// The result is only for a `Watch`, which stops reading when the program destroys the signal.
-pub fn signal_at(handle: SignalHandle) -> &'static AmdSignal {
-    // SAFETY: the program has given this handle to the runtime or the GPU as a signal, and they
-    // read it just as we do. All fields that we read are atomic.
-    unsafe { &*(handle as *const AmdSignal) }
+/// What the runtime says of a GPU. Numbers that it does not know are 0.
+pub struct GpuFacts {
+    pub architecture: Vec<u8>,
+    pub product: Vec<u8>,
+    pub pci_domain: u64,
+    pub pci_address: u64,
+    pub compute_units: u64,
+    pub ticks_per_second: u64,
+}
+
+impl GpuAgent {
+    pub fn handle(self) -> Agent {
+        self.0
+    }
+
+    pub fn facts(self) -> GpuFacts {
+        let text = |attribute| {
+            let words = self.info(attribute).map(u64::to_le_bytes);
+            until_nul(words.as_flattened()).to_vec()
+        };
+        GpuFacts {
+            architecture: text(agent_info::NAME),
+            product: text(agent_info::PRODUCT_NAME),
+            pci_domain: self.number(agent_info::PCI_DOMAIN),
+            pci_address: self.number(agent_info::PCI_BDF),
+            compute_units: self.number(agent_info::COMPUTE_UNITS),
+            ticks_per_second: self.number(agent_info::TICKS_PER_SECOND),
+        }
+    }
+
+    /// One of its ticks in `CLOCK_BOOTTIME` ns. It takes a lock, and may ask the driver.
+    pub fn tick_to_ns(self, tick: u64) -> Option<u64> {
+        let mut ns = 0;
+        // SAFETY: the agent is the runtime's, and `ns` is a valid place for the result.
+        (unsafe { call!(CONVERT_TICK(self.0, tick, &mut ns)) } == SUCCESS).then_some(ns)
+    }
+
+    /// Whole pages of the host's memory for kernel arguments, which the runtime maps to all GPUs.
+    pub(super) fn allocate_shared(self, bytes: usize) -> Option<NonNull<c_void>> {
+        let (mut regions, mut memory) = (Vec::<Region>::new(), ptr::null_mut());
+        // SAFETY: the handles are the runtime's, and each call gets a place for its result.
+        unsafe {
+            call!(ITERATE_REGIONS(self.0, collect, (&raw mut regions).cast()));
+            let region = regions.into_iter().find(|&region| {
+                let mut flags = 0u32;
+                let place = (&raw mut flags).cast();
+                call!(REGION_GET_INFO(region, region_info::GLOBAL_FLAGS, place));
+                flags & region_info::FLAG_KERNARG != 0
+            })?;
+            let status = call!(MEMORY_ALLOCATE(region, bytes, &mut memory));
+            NonNull::new(memory).filter(|_| status == SUCCESS)
+        }
+    }
+
+    fn number(self, attribute: u32) -> u64 {
+        self.info(attribute)[0]
+    }
+
+    fn info(self, attribute: u32) -> [u64; 8] {
+        let mut value = [0; 8];
+        // SAFETY: the agent is the runtime's, and no attribute that this file asks for takes more
+        // than 64 bytes.
+        unsafe { call!(AGENT_GET_INFO(self.0, attribute, value.as_mut_ptr().cast())) };
+        value
+    }
+}
+
+impl KernelSymbol {
+    /// Its name, without `.kd`.
+    pub fn name(&self) -> Vec<u8> {
+        let mut name = vec![0u8; self.number(symbol_info::NAME_LENGTH) as usize + 1];
+        let place = name.as_mut_ptr().cast();
+        // SAFETY: the buffer has the length that the runtime gave, and room for a terminator.
+        unsafe { call!(SYMBOL_GET_INFO(self.symbol, symbol_info::NAME, place)) };
+        let name = until_nul(&name);
+        name.strip_suffix(b".kd").unwrap_or(name).to_vec()
+    }
+
+    fn number(&self, attribute: u32) -> u64 {
+        let mut value = 0u64;
+        let place = (&raw mut value).cast();
+        // SAFETY: its executable is loaded, and the attributes that this file asks for fit.
+        unsafe { call!(SYMBOL_GET_INFO(self.symbol, attribute, place)) };
+        value
+    }
 }

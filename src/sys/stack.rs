@@ -3,6 +3,7 @@
 //! This asks libgcc's unwinder directly. glibc's `backtrace` takes the loader's lock, which a
 //! library constructor may hold while it waits for the very thread that we are on.
 
+use super::forks::NoFork;
 use std::ffi::{c_int, c_void};
 
 unsafe extern "C" {
@@ -29,7 +30,8 @@ pub fn capture(buffer: &mut [u64]) -> &[u64] {
             None => END_OF_STACK,
         }
     }
-    let mut room = &mut *buffer;
+    // Before glibc 2.35 the unwinder walks the loader's list.
+    let (mut room, _no_fork) = (&mut *buffer, NoFork::begin());
     // SAFETY: `visit` uses `room` only during this call.
     unsafe { _Unwind_Backtrace(visit, (&raw mut room).cast()) };
     let unused = room.len();

@@ -16,13 +16,17 @@ macro_rules! functions {
 }
 
 functions! {
+    Core 0 INIT() -> Status;
+    Core 1 SHUT_DOWN() -> Status;
     Core 5 ITERATE_AGENTS(unsafe extern "C" fn(Agent, Pointer) -> Status, Pointer) -> Status;
     Core 6 AGENT_GET_INFO(Agent, u32, Pointer) -> Status;
     Core 7 QUEUE_CREATE(Agent, u32, u32, QueueErrorCallback, Pointer, u32, u32, *mut *mut Queue) -> Status;
     Core 9 QUEUE_DESTROY(*mut Queue) -> Status;
+    Core 10 QUEUE_INACTIVATE(*mut Queue) -> Status;
     Core 11 LOAD_READ_INDEX_SCACQUIRE(*const Queue) -> u64;
     Core 12 LOAD_READ_INDEX_RELAXED(*const Queue) -> u64;
     Core 13 LOAD_WRITE_INDEX_SCACQUIRE(*const Queue) -> u64;
+    Core 14 LOAD_WRITE_INDEX_RELAXED(*const Queue) -> u64;
     Core 15 STORE_WRITE_INDEX_RELAXED(*const Queue, u64);
     Core 16 STORE_WRITE_INDEX_SCRELEASE(*const Queue, u64);
     Core 17 CAS_WRITE_INDEX_SCACQ_SCREL(*const Queue, u64, u64) -> u64;
@@ -33,7 +37,11 @@ functions! {
     Core 22 ADD_WRITE_INDEX_SCACQUIRE(*const Queue, u64) -> u64;
     Core 23 ADD_WRITE_INDEX_RELAXED(*const Queue, u64) -> u64;
     Core 24 ADD_WRITE_INDEX_SCRELEASE(*const Queue, u64) -> u64;
-    Core 33 MEMORY_ALLOCATE(u64, usize, *mut Pointer) -> Status;
+    Core 25 STORE_READ_INDEX_RELAXED(*const Queue, u64);
+    Core 26 STORE_READ_INDEX_SCRELEASE(*const Queue, u64);
+    Core 27 ITERATE_REGIONS(Agent, unsafe extern "C" fn(Region, Pointer) -> Status, Pointer) -> Status;
+    Core 28 REGION_GET_INFO(Region, u32, Pointer) -> Status;
+    Core 33 MEMORY_ALLOCATE(Region, usize, *mut Pointer) -> Status;
     Core 34 MEMORY_FREE(Pointer) -> Status;
     Core 37 SIGNAL_CREATE(i64, u32, *const Agent, *mut SignalHandle) -> Status;
     Core 38 SIGNAL_DESTROY(SignalHandle) -> Status;
@@ -68,15 +76,20 @@ functions! {
     Amd 35 IPC_SIGNAL_ATTACH(Pointer, *mut SignalHandle) -> Status;
     Amd 36 REGISTER_SYSTEM_EVENT_HANDLER(EventHandler, Pointer) -> Status;
     Amd 37 INTERCEPT_CREATE(Agent, u32, u32, QueueErrorCallback, Pointer, u32, u32, *mut *mut Queue) -> Status;
-    Amd 38 INTERCEPT_REGISTER(*mut Queue, PacketHandler, Pointer) -> Status;
+    Amd 38 INTERCEPT_REGISTER(*mut Queue, Pointer, Pointer) -> Status;
     Amd 39 QUEUE_SET_PRIORITY(*mut Queue, u32) -> Status;
     Amd 40 ASYNC_COPY_RECT(Pointer, Pointer, Pointer, Pointer, *const [u32; 3], Agent, u32, u32, *const SignalHandle, SignalHandle) -> Status;
     Amd 42 MEMORY_LOCK_TO_POOL(Pointer, usize, *mut Agent, i32, u64, u32, *mut Pointer) -> Status;
+    Amd 52 QUEUE_CU_GET_MASK(*const Queue, u32, *mut u32) -> Status;
     Amd 59 VMEM_MAP(Pointer, usize, usize, u64, u64) -> Status;
     Amd 60 VMEM_UNMAP(Pointer, usize) -> Status;
+    Amd 68 QUEUE_GET_INFO(*mut Queue, u32, Pointer) -> Status;
     Amd 71 SIGNAL_WAIT_ALL(u32, *const SignalHandle, *const u32, *const i64, u64, u32, *mut i64) -> u32;
     Amd 76 COUNTED_QUEUE_ACQUIRE(Agent, u32, u32, QueueErrorCallback, Pointer, u64, *mut *mut Queue) -> Status;
+    Amd 77 COUNTED_QUEUE_RELEASE(*mut Queue) -> Status;
     Amd 78 ASYNC_BATCH_COPY(*const CopyOperation, u32, u32, *const SignalHandle) -> Status;
     Amd 86 AMD_QUEUE_CREATE(Agent, *mut QueueDescriptor, u32) -> Status;
+    Amd 87 QUEUE_SIGNAL_SEMAPHORE(*mut Queue, u64, u64) -> Status;
+    Amd 88 QUEUE_WAIT_SEMAPHORE(*mut Queue, u64, u64) -> Status;
     Amd 92 AMD_SIGNAL_CREATE_V2(*mut SignalDescriptor, u32) -> Status;
 }

@@ -67,6 +67,18 @@ impl Packet {
         self.0[0] as u8 == DISPATCH
     }
 
+    /// Whether it is a packet at all, and not an empty slot.
+    #[inline]
+    pub fn is_valid(&self) -> bool {
+        self.0[0] as u8 != INVALID
+    }
+
+    /// The first four bytes, which hand a packet over when they are stored in one piece.
+    #[inline]
+    pub fn header(&self) -> u32 {
+        self.0[0] as u32
+    }
+
     /// The type, plus 256 times the format if it is a vendor's packet.
     pub fn type_and_format(&self) -> u32 {
         match self.0[0] as u8 {

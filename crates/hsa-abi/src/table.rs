@@ -66,27 +66,6 @@ impl Layout {
         (1..=3).contains(&major)
     }
 
-    /// Whether its intercept queue survives a full hardware ring and any batch: 6.0 to 7.0.
-    /// Older ones abort or reorder on overflow; 7.2 corrupts the heap when a large batch wraps.
-    pub fn has_sound_intercept_queue(&self) -> bool {
-        (552..=608).contains(&self.amd_bytes)
-    }
-
-    /// Whether it may give a handler several of the program's packets at once: after 7.0.
-    pub fn batches_packets(&self) -> bool {
-        self.amd_bytes > 608
-    }
-
-    /// The size of the AMD table in a layout that was displayed, as traces keep it.
-    pub fn amd_bytes_in(displayed: &str) -> Option<u32> {
-        displayed
-            .strip_suffix(" bytes")?
-            .rsplit(' ')
-            .next()?
-            .parse()
-            .ok()
-    }
-
     /// Where a slot lies in this runtime's table, if it has it.
     fn position(&self, table: Table, slot: usize) -> Option<usize> {
         let (position, bytes) = match (table, slot) {

@@ -10,11 +10,13 @@ pub const SUCCESS: Status = 0;
 /// A CU mask was set, but narrowed by the process's own.
 pub const CU_MASK_REDUCED: Status = 44;
 pub const ERROR: Status = 0x1000;
+pub const ERROR_INVALID_ARGUMENT: Status = 0x1001;
 pub const ERROR_NOT_INITIALIZED: Status = 0x100B;
 
 // These are structures of one `u64` in C, which are passed like the integer.
 pub type Agent = u64;
 pub type Executable = u64;
+pub type Region = u64;
 pub type Symbol = u64;
 /// The address of an [`AmdSignal`], or 0.
 pub type SignalHandle = u64;
@@ -25,6 +27,10 @@ pub const PRIORITY_NORMAL: u32 = 1;
 pub const PRIORITY_HIGH: u32 = 2;
 /// A signal that takes none of the driver's 4,096 events and raises no interrupt.
 pub const SIGNAL_GPU_ONLY: u64 = 1;
+/// The [`AmdSignal::kind`] of an ordinary signal, which an intercept queue's doorbell is too.
+pub const SIGNAL_KIND_USER: i64 = 1;
+/// That of a hardware doorbell, whose value is the address to ring at.
+pub const SIGNAL_KIND_DOORBELL: i64 = -1;
 pub const EXTENSION_AMD_LOADER: u16 = 0x201;
 
 /// Attributes of `hsa_agent_get_info`.
@@ -38,6 +44,21 @@ pub mod agent_info {
     pub const PCI_DOMAIN: u32 = 0xA00F;
     /// Absent in 5.2.
     pub const TICKS_PER_SECOND: u32 = 0xA016;
+}
+
+/// Attributes of `hsa_region_get_info`.
+pub mod region_info {
+    /// Has a value only for regions of the global segment.
+    pub const GLOBAL_FLAGS: u32 = 1;
+    pub const FLAG_KERNARG: u32 = 1;
+}
+
+/// Attributes of `hsa_amd_queue_get_info`.
+pub mod queue_info {
+    /// The doorbell's address.
+    pub const DOORBELL_ID: u32 = 1;
+    /// The second ring of gfx1250, whose slots go with those of the packets, and its versions.
+    pub const METADATA_RING: std::ops::RangeInclusive<u32> = 4..=8;
 }
 
 /// Attributes of `hsa_executable_symbol_get_info`.
@@ -80,7 +101,9 @@ pub struct AmdSignal {
     event: [AtomicU64; 2],
     pub start_tick: AtomicU64,
     pub end_tick: AtomicU64,
-    unused: [AtomicU64; 6],
+    /// A doorbell's queue.
+    pub queue: AtomicU64,
+    unused: [AtomicU64; 5],
     /// Cleared by the runtime before each copy, and written only by an SDMA engine.
     pub copy_end_tick: AtomicU64,
 }
@@ -135,16 +158,12 @@ pub struct QueueDescriptor {
 }
 
 impl QueueDescriptor {
-    /// Whether it validly asks for a compute queue, with nothing in it that we do not know.
-    pub fn is_ordinary(&self) -> bool {
-        (self.version, self.engine, self.reserved) == (1, 0, [0; 9])
-            && self.reserved_header == [0; 3]
-            && self.flags <= 3
-            && self.ring_bytes.is_power_of_two()
-            && self.ring_bytes >= 256
-            && self.priority <= PRIORITY_HIGH
-            && self.cu_mask_bits.is_multiple_of(32)
-            && self.cu_mask.is_null() == (self.cu_mask_bits == 0)
+    /// The flags that put the ring and the queue's record into device memory.
+    pub const IN_DEVICE_MEMORY: u16 = 3;
+
+    /// Whether it asks for a compute queue, in the layout that we know.
+    pub fn is_compute(&self) -> bool {
+        (self.version, self.engine) == (1, 0)
     }
 }
 
@@ -181,9 +200,6 @@ pub const COPY_LINEAR: u16 = 0;
 pub const COPY_BROADCAST: u16 = 1;
 
 pub type QueueErrorCallback = Option<unsafe extern "C" fn(Status, *mut Queue, *mut c_void)>;
-pub type PacketWriter = unsafe extern "C" fn(*const Packet, u64);
-/// Packets, their count, the first one's index, the registered data, and where to send the result.
-pub type PacketHandler = unsafe extern "C" fn(*const Packet, u64, u64, *mut c_void, PacketWriter);
 pub type EventHandler = unsafe extern "C" fn(*const SystemEvent, *mut c_void) -> Status;
 /// The first function of the loader extension's table.
 pub type QueryHostAddress = unsafe extern "C" fn(u64, *mut *const KernelDescriptor) -> Status;

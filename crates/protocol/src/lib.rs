@@ -29,4 +29,14 @@ mod sync {
             .lock()
             .unwrap_or_else(std::sync::PoisonError::into_inner)
     }
+
+    /// Runs its function at the end of the scope, so that a panic leaves nothing held.
+    pub struct OnDrop<F: FnMut()>(pub F);
+
+    impl<F: FnMut()> Drop for OnDrop<F> {
+        #[inline]
+        fn drop(&mut self) {
+            (self.0)();
+        }
+    }
 }

@@ -3,17 +3,21 @@
 //! Signals come in [`Batch`]es. The submitter fills one batch at a time through its [`Tracker`].
 //! Whoever holds a batch's try-lock may harvest it: the collector on its rounds, or the submitter
 //! when it needs an empty batch. So neither ever waits for the other, and a signal is re-armed
-//! only after its packet has completed it.
+//! only after its packet has completed it. A queue that has gone quiet leaves its surplus batches
+//! to the other queues of its GPU, through [`Spares`].
 
 use crate::Signal;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use crate::sync::{Mutex, lock};
+use crate::sync::{Mutex, OnDrop, lock};
 use crate::watch::Progress;
 use std::collections::VecDeque;
 
 /// Signals in a batch.
 pub const BATCH: usize = if cfg!(loom) { 2 } else { 64 };
+
+/// Batches that a queue keeps for itself, however long it is quiet.
+const KEPT_BATCHES: usize = 16;
 
 /// What a slot stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +92,21 @@ fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
 }
 
 impl<S: Signal> Batch<S> {
+    fn new(signals: [&'static S; BATCH]) -> &'static Self {
+        let slot = |signal| Slot {
+            signal,
+            subject: AtomicU64::new(0),
+            detail: AtomicU64::new(0),
+        };
+        Box::leak(Box::new(Self {
+            slots: signals.map(slot),
+            published: AtomicUsize::new(0),
+            done: AtomicU64::new(0),
+            epoch: AtomicU64::new(0),
+            locked: AtomicBool::new(false),
+        }))
+    }
+
     fn pending(&self) -> u64 {
         low_bits(self.published.load(Acquire)) & !self.done.load(Acquire)
     }
@@ -96,9 +115,8 @@ impl<S: Signal> Batch<S> {
         self.locked
             .compare_exchange(false, true, Acquire, Relaxed)
             .ok()?;
-        let result = action();
-        self.locked.store(false, Release);
-        Some(result)
+        let _unlock = OnDrop(|| self.locked.store(false, Release));
+        Some(action())
     }
 
     /// Harvests the slots that have ended. The caller holds the lock.
@@ -297,12 +315,9 @@ impl<S: Signal> Pool<S> {
         }
     }
 
-    /// Hands over every signal, for the caller to destroy. The pool must not be used again.
-    pub fn dissolve(&self) -> impl Iterator<Item = &'static S> + use<S> {
-        let batches = std::mem::take(&mut *lock(&self.0));
-        batches
-            .into_iter()
-            .flat_map(|batch| batch.slots.iter().map(|slot| slot.signal))
+    /// Whether it has more than it would keep if it were quiet.
+    pub fn has_surplus(&self) -> bool {
+        lock(&self.0).len() > KEPT_BATCHES
     }
 
     /// The batches with something in flight and their epochs, oldest first.
@@ -315,9 +330,51 @@ impl<S: Signal> Pool<S> {
     }
 }
 
+/// Finished batches that any queue of one GPU may take. So the signals follow the work that is
+/// in flight on the GPU, and not the sum of each queue's greatest depth.
+pub struct Spares<S: Signal> {
+    batches: Mutex<Vec<&'static Batch<S>>>,
+    /// The address of the pool that last had to grow, or 0.
+    wanted_by: AtomicUsize,
+}
+
+impl<S: Signal> Default for Spares<S> {
+    fn default() -> Self {
+        Self {
+            batches: Mutex::new(Vec::new()),
+            wanted_by: AtomicUsize::new(0),
+        }
+    }
+}
+
+impl<S: Signal> Spares<S> {
+    /// Whether the last pool that had to grow is another than `pool`.
+    pub fn are_wanted_beside(&self, pool: &Pool<S>) -> bool {
+        ![0, std::ptr::from_ref(pool).addr()].contains(&self.wanted_by.load(Relaxed))
+    }
+
+    /// Hands over every signal, for the caller to destroy.
+    pub fn dissolve(&self) -> impl Iterator<Item = &'static S> + use<S> {
+        signals_of(std::mem::take(&mut lock(&self.batches)))
+    }
+
+    /// It never waits, since submitters call it.
+    fn take(&self, pool: &Pool<S>) -> Option<&'static Batch<S>> {
+        self.wanted_by
+            .store(std::ptr::from_ref(pool).addr(), Relaxed);
+        self.batches.try_lock().ok()?.pop()
+    }
+}
+
+fn signals_of<S: Signal>(batches: Vec<&'static Batch<S>>) -> impl Iterator<Item = &'static S> {
+    let slots = batches.into_iter().flat_map(|batch| &batch.slots);
+    slots.map(|slot| slot.signal)
+}
+
 /// The submitter's side of a [`Pool`].
 pub struct Tracker<S: Signal> {
     pool: &'static Pool<S>,
+    spares: &'static Spares<S>,
     current: Option<&'static Batch<S>>,
     /// Slots used of the current batch; all of them while there is none.
     used: usize,
@@ -329,11 +386,12 @@ pub struct Tracker<S: Signal> {
 
 impl<S: Signal> Tracker<S> {
     /// The pool grows with the packets in flight, up to `most_signals`.
-    pub fn new(pool: &'static Pool<S>, most_signals: usize) -> Self {
+    pub fn new(pool: &'static Pool<S>, spares: &'static Spares<S>, most_signals: usize) -> Self {
         let most_batches = most_signals.div_ceil(BATCH);
         let earlier = VecDeque::with_capacity(most_batches);
         Self {
             pool,
+            spares,
             current: None,
             used: BATCH,
             epoch: 0,
@@ -348,8 +406,8 @@ impl<S: Signal> Tracker<S> {
         self.used < (BATCH + 1).saturating_sub(count)
     }
 
-    /// Moves on to an empty batch: a finished one, or else one of new signals of value 1.
-    /// If there is neither, there is no room until a later call succeeds.
+    /// Moves on to an empty batch: a finished one, a spare one, or one of new signals of value 1.
+    /// If there is none, there is no room until a later call succeeds.
     pub fn next_batch(
         &mut self,
         harvester: &mut impl Harvester,
@@ -365,10 +423,8 @@ impl<S: Signal> Tracker<S> {
             .take(if may_grow { 2 } else { usize::MAX });
         self.current = match candidates.position(|batch| batch.try_recycle(self.epoch, harvester)) {
             Some(position) => self.earlier.remove(position),
-            None => may_grow
-                .then(new_signals)
-                .flatten()
-                .map(|signals| self.add_batch(signals)),
+            None if may_grow => self.grow(new_signals),
+            None => None,
         };
         self.used = if self.current.is_some() { 0 } else { BATCH };
     }
@@ -405,20 +461,44 @@ impl<S: Signal> Tracker<S> {
         })
     }
 
-    fn add_batch(&self, signals: [&'static S; BATCH]) -> &'static Batch<S> {
-        let slot = |signal| Slot {
-            signal,
-            subject: AtomicU64::new(0),
-            detail: AtomicU64::new(0),
+    /// Leaves the finished batches past [`KEPT_BATCHES`] to the other queues.
+    pub fn share_surplus(&mut self, harvester: &mut impl Harvester) {
+        let mut surplus = Vec::new();
+        while self.earlier.len() >= KEPT_BATCHES
+            && let Some(batch) = self
+                .earlier
+                .pop_front_if(|batch| batch.try_recycle(self.epoch + 1, harvester))
+        {
+            surplus.push(batch);
+        }
+        surplus.sort_unstable_by_key(|&batch| std::ptr::from_ref(batch));
+        lock(&self.pool.0).retain(|&batch| {
+            let place = surplus.binary_search_by_key(&std::ptr::from_ref(batch), |&other| other);
+            place.is_err()
+        });
+        lock(&self.spares.batches).append(&mut surplus);
+    }
+
+    /// Hands over every signal, for the caller to destroy, and starts again with none. Nothing
+    /// may be in flight.
+    pub fn dissolve(&mut self) -> impl Iterator<Item = &'static S> + use<S> {
+        (self.current, self.used) = (None, BATCH);
+        self.earlier.clear();
+        signals_of(std::mem::take(&mut lock(&self.pool.0)))
+    }
+
+    fn grow(
+        &mut self,
+        new_signals: impl FnOnce() -> Option<[&'static S; BATCH]>,
+    ) -> Option<&'static Batch<S>> {
+        let batch = match self.spares.take(self.pool) {
+            Some(spare) => spare,
+            None => Batch::new(new_signals()?),
         };
-        let batch = Box::leak(Box::new(Batch {
-            slots: signals.map(slot),
-            published: AtomicUsize::new(0),
-            done: AtomicU64::new(0),
-            epoch: AtomicU64::new(self.epoch),
-            locked: AtomicBool::new(false),
-        }));
+        // A batch's epoch never falls, or an old ticket for it could come to life again.
+        self.epoch = self.epoch.max(batch.epoch.load(Relaxed));
+        batch.epoch.store(self.epoch, Release);
         lock(&self.pool.0).push(batch);
-        batch
+        Some(batch)
     }
 }

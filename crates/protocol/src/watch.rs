@@ -6,6 +6,7 @@
 //! compare-and-swap decides who reports. Work that shares a signal while in flight has no times.
 
 use crate::Signal;
+use crate::sync::OnDrop;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -161,10 +162,9 @@ impl<S: Signal> Watch<S> {
     /// Reads the signal from any thread, unless the program has destroyed it.
     pub fn visit<T>(&self, read: impl FnOnce(&S) -> T) -> Option<T> {
         let exists = self.visitors.fetch_add(1, Acquire) & DESTROYED == 0;
-        let result = exists.then(|| read(self.signal));
         // Pairs with the acquire in `before_destroy`: our reads come before the memory is freed.
-        self.visitors.fetch_sub(1, Release);
-        result
+        let _leave = OnDrop(|| _ = self.visitors.fetch_sub(1, Release));
+        exists.then(|| read(self.signal))
     }
 
     /// Takes the last stamps. After this nobody reads the signal until [`Watch::after_create`].
@@ -219,10 +219,13 @@ impl<S: Signal> Watch<S> {
             .compare_exchange(armed, reporting, AcqRel, Acquire)
             .is_ok()
         {
+            let idle = armed & !PHASE | IDLE;
+            let _done = OnDrop(|| {
+                _ = self
+                    .state
+                    .compare_exchange(reporting, idle, AcqRel, Acquire)
+            });
             reporter.report(subject, outcome);
-            let _ = self
-                .state
-                .compare_exchange(reporting, armed & !PHASE | IDLE, AcqRel, Acquire);
         }
     }
 }

@@ -29,7 +29,12 @@ struct Queue {
 impl Queue {
     fn new(ledger: &'static Ledger) -> Self {
         let pool = Box::leak(Box::default());
-        let tracker = Tracker::new(pool, BATCH);
+        let tracker = Tracker::new(
+            pool,
+            Box::leak(Box::default()),
+            Box::leak(Box::default()),
+            BATCH,
+        );
         Self {
             pool,
             tracker,

@@ -1,4 +1,4 @@
-//! The tracker, the watch and the ring under seeded random histories. A failure prints its seed.
+//! The tracker and the watch under seeded random histories. A failure prints its seed.
 #![cfg(not(loom))]
 
 mod common;
@@ -8,7 +8,6 @@ mod ledger;
 use common::FakeSignal;
 use fastrand::Rng;
 use hsatap_protocol::Signal;
-use hsatap_protocol::ring::{HardwareRing, MOST_EXPANSION, Spacing, allowance};
 use hsatap_protocol::tracker::{BATCH, Pool, Ticket, Tracker, Work};
 use hsatap_protocol::watch::{Outcome, Progress};
 use ledger::{Ledger, run, timed};
@@ -59,7 +58,12 @@ impl Queue {
         let pool = Box::leak(Box::default());
         Self {
             pool,
-            tracker: Tracker::new(pool, MOST_SIGNALS),
+            tracker: Tracker::new(
+                pool,
+                Box::leak(Box::default()),
+                Box::leak(Box::default()),
+                MOST_SIGNALS,
+            ),
             ledger: Ledger::default(),
             in_flight: Vec::new(),
             ended: Vec::new(),
@@ -164,7 +168,7 @@ fn every_tracked_packet_is_reported_once_with_its_own_stamps() {
                 .eq(queue.in_flight.iter().map(|packet| work_of(packet.record)))
         );
         assert_eq!(queue.pool.in_flight().count(), 0);
-        let signals: HashSet<_> = queue.pool.dissolve().map(Signal::handle).collect();
+        let signals: HashSet<_> = queue.tracker.dissolve().map(Signal::handle).collect();
         assert!(signals.len() == queue.signals_made && signals.len() <= MOST_SIGNALS);
     });
 }
@@ -224,57 +228,4 @@ fn watched_work_is_timed_unless_it_shares_or_loses_its_signal() {
             .collect();
         assert_eq!(outcomes, expected);
     });
-}
-
-#[test]
-fn the_hardware_ring_never_overflows_and_never_starves() {
-    for_each_seed(200, |rng| {
-        let size = 64 << rng.u32(..5);
-        let (mut ring, spacing) = (HardwareRing::new(size), Spacing::for_ring(size));
-        // The program's packets that the runtime took, and positions in the hardware ring.
-        let (mut forwarded, mut written, mut ended, mut at_checkpoint) = (0, 0, 0, 0);
-        let mut read_index = 0;
-        for _ in 0..300 {
-            ended = if rng.u8(..8) == 0 {
-                written
-            } else {
-                rng.u64(ended..=written.min(ended + 20))
-            };
-            let consumed = ring.poll(rng.bool(), |&position| position < ended);
-            assert!(consumed <= ended);
-            let earlier = std::mem::replace(&mut read_index, ring.read_index(forwarded));
-            assert!((earlier..=forwarded).contains(&read_index));
-            let allowed = allowance(size, written - consumed, forwarded);
-            assert!(forwarded % size + allowed <= size, "a batch wraps");
-            assert!(
-                ended < written || allowed > 0 && read_index == forwarded,
-                "a drained ring is held up"
-            );
-            for _ in 0..rng.u64(..=allowed) {
-                written += rng.u64(1..=MOST_EXPANSION);
-                if written - at_checkpoint >= rng.u64(spacing.least..=spacing.most) {
-                    ring.add_checkpoint(forwarded, written - 1, written - 1);
-                    at_checkpoint = written;
-                }
-                forwarded += 1;
-            }
-            assert!(written - ended <= size, "the ring overflows");
-        }
-    });
-}
-
-#[test]
-fn only_a_thorough_poll_looks_past_a_long_kernel() {
-    let mut ring = HardwareRing::new(64);
-    for (position, has_ended) in [(4, true), (8, false), (12, true), (16, false)] {
-        ring.add_checkpoint(position, position, has_ended);
-    }
-    assert_eq!(
-        (ring.poll(false, |&ended| ended), ring.read_index(20)),
-        (4, 8)
-    );
-    assert_eq!(
-        (ring.poll(true, |&ended| ended), ring.read_index(20)),
-        (12, 16)
-    );
 }

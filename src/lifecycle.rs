@@ -1,0 +1,110 @@
+//! Starting and ending the tracing of a runtime, and of the process.
+
+use crate::collector::Collector;
+use crate::config::{self, environment, settings};
+use crate::failure::{self, Inside, contained, guarded};
+use crate::queue::producer;
+use crate::record::{self, Recorder};
+use crate::session::{Session, control};
+use crate::sys::runtime::Runtime;
+use crate::sys::{Published, forks, libraries};
+use hsa_abi::table::Layout;
+use hsatap_trace::NoteKind;
+use hsatap_trace::format::names::property;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Once;
+
+/// That of the current session.
+static COLLECTOR: Published<Collector> = Published::none();
+
+/// The process's trace, unless it is not wanted or cannot be written.
+pub fn start_recording() -> Option<&'static Recorder> {
+    static REPORTING: Once = Once::new();
+    REPORTING.call_once(|| {
+        failure::install_reporting(&settings().log);
+        for problem in config::problems() {
+            log::warn!("{problem}");
+        }
+    });
+    config::is_wanted().then(Recorder::get_or_create).flatten()
+}
+
+/// Explains the empty trace of a runtime that has started without offering us its table.
+pub fn explain_absence() {
+    if let Some(recorder) = start_recording() {
+        let reason = environment::why_not_loaded();
+        let text =
+            format!("the HSA runtime did not load hsatap, so the program runs untraced: {reason}");
+        recorder.warn(NoteKind::NotAttached, &text);
+    }
+}
+
+/// Starts to trace a runtime, and says whether it has.
+pub fn begin_session(recorder: &'static Recorder, runtime: Runtime, layout: Layout) -> bool {
+    let module = libraries::module_at(runtime.address());
+    let path = module.map(|module| module.path).unwrap_or_default();
+    let file = recorder.file;
+    file.set_property(property::RUNTIME, path.as_os_str().as_bytes());
+    file.set_property(property::API_TABLE, layout.to_string().as_bytes());
+    let session = Session::new(recorder, runtime);
+    match Collector::start(session) {
+        Ok(collector) => COLLECTOR.set(Some(collector)),
+        Err(error) => {
+            let text = format!("cannot start a thread ({error}), so the program runs untraced");
+            recorder.warn(NoteKind::NotAttached, &text);
+            return false;
+        }
+    }
+    runtime.enable_copy_times();
+    Session::set_current(Some(session));
+    contained(|| control::begin_session(session));
+    true
+}
+
+/// Records all that has ended by now, on any thread and at any time. Says whether that is sure.
+pub fn flush() -> bool {
+    COLLECTOR.get().is_none_or(|collector| {
+        let flushed = guarded(|inside| collector.flush(Some(inside)));
+        flushed.unwrap_or_else(|| collector.flush(None))
+    })
+}
+
+/// Lets go of a runtime that is shutting down. It may no longer answer, so it is not called.
+pub fn end_session() {
+    let (Some(session), Some(collector)) = (Session::current(), COLLECTOR.get()) else {
+        return;
+    };
+    let inside = Inside::enter();
+    collector.stop(inside.as_ref());
+    Session::set_current(None);
+    COLLECTOR.set(None);
+    for queue in session.queues.all().filter(|queue| queue.handle() != 0) {
+        // The runtime takes back its memory by itself.
+        std::mem::forget(queue.detach(inside.as_ref()));
+        if let Some(inside) = &inside {
+            contained(|| queue.close(inside));
+        }
+    }
+}
+
+/// Records a normal exit. Work still in flight is left unfinished.
+pub fn exit() {
+    let is_settled = flush();
+    if let Some(recorder) = Recorder::current() {
+        guarded(|_| is_settled.then(|| recorder.trim()));
+        if let Some(_inside) = Inside::enter() {
+            contained(|| recorder.note_any_failure());
+        }
+        recorder.mark_exited();
+    }
+}
+
+/// The child has neither our threads, nor the trace's mapping, nor the GPU's: it only passes through.
+pub fn in_forked_child() {
+    forks::in_child();
+    Session::set_current(None);
+    COLLECTOR.set(None);
+    record::forget();
+    producer::forget_target();
+    control::after_fork();
+}

@@ -1,0 +1,74 @@
+//! The GPUs.
+
+use crate::failure::lock;
+use crate::record::Recorder;
+use crate::sys::runtime::{GpuAgent, Runtime};
+use hsa_abi::Agent;
+use hsatap_trace::format::names::Kind;
+use hsatap_trace::write::Priority;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub struct Gpu {
+    /// Its place in the runtime's list, CPUs left out.
+    pub number: u32,
+    pub agent: GpuAgent,
+    /// Whether the runtime states the rate of its clock. Otherwise the collector estimates it.
+    pub knows_tick_rate: bool,
+    /// The word in the trace that holds that rate.
+    pub ticks_per_second: &'static AtomicU64,
+    /// A recent end stamp, for the collector to translate: there is no other way to read its clock.
+    pub recent_tick: AtomicU64,
+}
+
+/// All of them, by number.
+#[derive(Clone, Copy)]
+pub struct Gpus(pub &'static [Gpu]);
+
+impl Gpus {
+    pub fn find(recorder: &Recorder, runtime: Runtime) -> Self {
+        let new = |(number, agent)| Gpu::new(recorder, number, agent);
+        Self(Box::leak((0..).zip(runtime.gpus()).map(new).collect()))
+    }
+
+    pub fn of(self, agent: Agent) -> Option<&'static Gpu> {
+        self.0.iter().find(|gpu| gpu.agent.handle() == agent)
+    }
+
+    /// A mask with a bit for each.
+    pub fn mask(self) -> u64 {
+        !u64::MAX.unbounded_shl(self.0.len() as u32)
+    }
+}
+
+impl Gpu {
+    fn new(recorder: &Recorder, number: u32, agent: GpuAgent) -> Self {
+        let (file, facts) = (recorder.file, agent.facts());
+        let text = |text| file.define_text(text, Priority::Vital).into();
+        let define = || {
+            let words = [
+                number.into(),
+                text(&facts.architecture),
+                text(&facts.product),
+                facts.pci_domain,
+                facts.pci_address,
+                facts.compute_units,
+            ];
+            file.define_live(Kind::Gpu, &words, 1, Priority::Vital).1
+        };
+        let ticks_per_second = &lock(&recorder.gpus).entry(number).or_insert_with(define)[0];
+        ticks_per_second.fetch_max(facts.ticks_per_second, Relaxed);
+        Self {
+            number,
+            agent,
+            knows_tick_rate: facts.ticks_per_second != 0,
+            ticks_per_second,
+            recent_tick: AtomicU64::new(0),
+        }
+    }
+
+    /// Whether its bit is set in a mask of GPUs. GPUs past the 64th share the last bit.
+    pub fn is_in(&self, mask: u64) -> bool {
+        mask >> self.number.min(63) & 1 != 0
+    }
+}

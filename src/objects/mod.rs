@@ -1,0 +1,13 @@
+//! What we know of the runtime's objects: GPUs, signals, kernels, copies, buffers and waits.
+//! All of it belongs to one start of the runtime.
+
+pub mod allocations;
+pub mod copies;
+pub mod faults;
+mod gpu;
+mod handles;
+pub mod kernels;
+pub mod signals;
+pub mod waits;
+
+pub use gpu::{Gpu, Gpus};

@@ -1,0 +1,107 @@
+//! A thread as a producer: the queue that it submitted to last, and the tags that it asks for.
+
+use super::traced::TracedQueue;
+use crate::failure::Inside;
+use crate::record::thread::{self, Local, with_local};
+use crate::record::{Recorder, context};
+use crate::rewrite::{Origin, Tag};
+use crate::sys::clock;
+use std::cell::Cell;
+
+/// A queue as it is now. Its [`TracedQueue`] goes on to serve others.
+#[derive(Clone, Copy)]
+pub struct Target {
+    queue: &'static TracedQueue,
+    serial: u32,
+}
+
+thread_local!(static LAST_TARGET: Cell<Option<Target>> = const { Cell::new(None) });
+
+/// The queue that this thread submitted to last.
+pub fn last_target() -> Option<Target> {
+    LAST_TARGET.get()
+}
+
+/// This thread submits to a queue that is not traced, or is in a forked child.
+pub fn forget_target() {
+    LAST_TARGET.set(None);
+    with_local(|local| local.set_producer(0, 0, None));
+}
+
+/// The context to note in the slots that this thread is about to reserve, unless the queue is not
+/// being recorded. It is kept until the thread changes its queue or its ranges.
+pub fn look_up(local: &Local, queue: &'static TracedQueue, inside: &Inside) -> Option<u32> {
+    let (revision, target) = (thread::revision(), Target::of(queue));
+    LAST_TARGET.set(Some(target));
+    queue.note_producer();
+    let context = queue.services.is_recorded().then(|| {
+        let context = context::current(local, queue.services.recorder);
+        // Working out the context may have added edges, of ranges that began unseen.
+        target.mark_waiting_edges(local, inside);
+        context
+    });
+    local.set_producer(queue.handle(), revision, context);
+    context
+}
+
+/// Puts a tag on this thread's last queue. Before there is one, it waits for the first.
+pub fn mark_range_edge(recorder: &Recorder, label: &[u8], inside: &Inside) {
+    let label = recorder.label(label);
+    with_local(|local| match last_target() {
+        Some(target) if target.queue.serial() == target.serial => {
+            target.mark_waiting_edges(local, inside);
+            target.mark_edge(local, label, inside);
+        }
+        _ => local.add_waiting_edge(label),
+    });
+}
+
+impl Target {
+    pub fn of(queue: &'static TracedQueue) -> Self {
+        let serial = queue.serial();
+        Self { queue, serial }
+    }
+
+    /// Submits a tag whose time the program may ask for, and returns its id.
+    pub fn tag(self, label: &[u8], inside: &Inside) -> Result<u64, &'static str> {
+        let services = self.queue.services;
+        if !self.queue.admits_this_thread() {
+            return Err(
+                "that queue has a single producer, which is another thread; call from that thread",
+            );
+        }
+        let (id, label) = (
+            services.tag_times.add(services.gpu.number),
+            services.recorder.label(label),
+        );
+        let try_tag = || with_local(|local| self.try_tag(local, id, label, inside));
+        // Like any producer, wait for room.
+        while !try_tag().ok_or("the queue has been destroyed")? {
+            std::thread::yield_now();
+        }
+        Ok(id)
+    }
+
+    /// Submits the edges that came before this thread had a queue, ahead of its first packet.
+    fn mark_waiting_edges(self, local: &Local, inside: &Inside) {
+        for label in local.take_waiting_edges() {
+            self.mark_edge(local, label, inside);
+        }
+    }
+
+    /// The program did not ask for this tag, so it must not wait for room: that could be for ever.
+    fn mark_edge(self, local: &Local, label: u32, inside: &Inside) {
+        if self.queue.services.is_recorded() {
+            self.try_tag(local, 0, label, inside);
+        }
+    }
+
+    fn try_tag(self, local: &Local, id: u64, label: u32, inside: &Inside) -> Option<bool> {
+        let origin = Origin {
+            context: context::current(local, self.queue.services.recorder),
+            host_tick: clock::tick(),
+        };
+        let tag = Tag { id, label, origin };
+        self.queue.try_tag(self.serial, tag, inside)
+    }
+}

@@ -1,0 +1,359 @@
+//! Our state for one queue.
+
+use super::forwarding::Forwarding;
+use super::reservations::Reservations;
+use super::services::GpuServices;
+use crate::failure::{Inside, contained, has_failed, lock};
+use crate::record::thread::revise_contexts;
+use crate::rewrite::{self, Counters, Services, Tag};
+use crate::sys::{self, OwnedLock, OwnedLockGuard, Published, Refusal, clock, process};
+use hsa_abi::{AmdSignal, QUEUE_TYPE_SINGLE};
+use hsatap_protocol::ring::{Forwarder, Rings, Status, Stop};
+use hsatap_protocol::tracker::{Pool, Ticket};
+use hsatap_trace::format::names::{Kind, queue, queue_flags};
+use hsatap_trace::write::Priority;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+pub type Proxy = sys::proxy::Proxy<TracedQueue>;
+pub type ProxyBox = sys::proxy::ProxyBox<TracedQueue>;
+
+/// It is never freed, so hooks and the collector need no lock to hold one. When its queue is
+/// destroyed it waits, with its signals, for another queue of the same GPU and size.
+pub struct TracedQueue {
+    forwarding: OwnedLock<Forwarding>,
+    status: Status,
+    pub reservations: Reservations,
+    pub services: &'static GpuServices,
+    pub(super) size: u64,
+    pool: &'static Pool<AmdSignal>,
+    /// For threads that have no promise from the program that the queue exists. It is locked first.
+    proxy: OwnedLock<Option<ProxyBox>>,
+    /// The addresses of the proxy and of the real queue, or 0 while there are none.
+    handle: AtomicU64,
+    real: AtomicU64,
+    /// Creations that have returned this queue, less its destructions. Only a cooperative queue
+    /// gets above 1.
+    users: AtomicU32,
+    /// The queue's id in the trace, and a number that no other queue of this runtime has had.
+    id: AtomicU32,
+    serial: AtomicU32,
+    /// The thread that last submitted, if the queue has a single producer; otherwise 0.
+    single_producer: AtomicU64,
+    /// Whether it has ever been rung without a call, as by OpenCL's device-side enqueue.
+    is_rung_directly: AtomicBool,
+    /// Whether it serves a queue, or is about to.
+    pub(super) is_taken: AtomicBool,
+    pub(super) next: Published<TracedQueue>,
+}
+
+/// How much a queue needs the collector.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Activity {
+    Independent,
+    Waiting,
+    Moved,
+}
+
+impl TracedQueue {
+    /// A taken one, without a queue.
+    pub(super) fn new(services: &'static GpuServices, size: u64) -> Self {
+        let (pool, reservations) = (Box::leak(Box::default()), Reservations::new(size));
+        let state = rewrite::State::new(services.recorder.file, pool, &services.spares, size);
+        Self {
+            forwarding: OwnedLock::new(Forwarding::new(state, services, reservations)),
+            status: Status::default(),
+            reservations,
+            services,
+            size,
+            pool,
+            proxy: OwnedLock::new(None),
+            handle: AtomicU64::new(0),
+            real: AtomicU64::new(0),
+            users: AtomicU32::new(0),
+            id: AtomicU32::new(0),
+            serial: AtomicU32::new(0),
+            single_producer: AtomicU64::new(0),
+            is_rung_directly: AtomicBool::new(false),
+            is_taken: AtomicBool::new(true),
+            next: Published::none(),
+        }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.id.load(Relaxed)
+    }
+
+    /// 0 while there is no queue.
+    pub fn serial(&self) -> u32 {
+        self.serial.load(Relaxed)
+    }
+
+    /// The address by which the program knows it.
+    pub fn handle(&self) -> u64 {
+        self.handle.load(Acquire)
+    }
+
+    pub(super) fn real(&self) -> u64 {
+        self.real.load(Acquire)
+    }
+
+    /// Starts to trace a queue that the program has not seen yet. `kind` is the type that it
+    /// asked for: the runtime labels most queues as having many producers.
+    pub(super) fn open(
+        &self,
+        proxy: ProxyBox,
+        kind: u32,
+        serial: u32,
+        inside: &Inside,
+    ) -> Option<()> {
+        let (services, created_ns) = (self.services, clock::boot_ns());
+        let flags = u64::from(proxy.is_shared_with_tool()) * queue_flags::SHARED_WITH_TOOL;
+        let words = [
+            services.gpu.number.into(),
+            self.size,
+            kind.into(),
+            flags,
+            created_ns,
+        ];
+        let file = services.recorder.file;
+        let (id, live) = file.define_live(Kind::Queue, &words, queue::LIVE_WORDS, Priority::Vital);
+        let counters = Counters::try_from(live).ok()?;
+
+        let mut place = wait_for(&self.proxy, Some(inside))?;
+        let mut forwarding = wait_for(&self.forwarding, Some(inside))?;
+        forwarding.rewriter.follow_plan();
+        let state = &mut forwarding.rewriter.state;
+        state.begin_queue(id, serial, counters, self.size, created_ns);
+        forwarding.forwarder = Some(Forwarder::new(proxy.write_index(), &self.status));
+
+        // Nothing fails from here on, so the program gets either a whole proxy or none.
+        let producer = u64::from(kind == QUEUE_TYPE_SINGLE) * process::this_thread();
+        self.single_producer.store(producer, Relaxed);
+        self.is_rung_directly.store(false, Relaxed);
+        self.id.store(id, Relaxed);
+        self.serial.store(serial, Relaxed);
+        self.handle.store(proxy.handle() as u64, Release);
+        self.users.store(1, Release);
+        self.real.store(proxy.real() as u64, Release);
+        *place = Some(proxy);
+        revise_contexts();
+        Some(())
+    }
+
+    /// Counts a further creation that returned this queue, unless it is being destroyed.
+    pub(super) fn add_user(&self) -> bool {
+        let add = |users: u32| (users != 0).then_some(users + 1);
+        self.users.fetch_update(AcqRel, Acquire, add).is_ok()
+    }
+
+    /// Counts a destruction, and says whether it is the last.
+    pub fn remove_user(&self) -> bool {
+        self.users.fetch_sub(1, AcqRel) == 1
+    }
+
+    /// Ends the forwarding, before the real queue loses its place in the driver.
+    pub fn stop(&self, locks: Option<&Inside>) {
+        if let Some(mut forwarding) = wait_for(&self.forwarding, locks)
+            && let Some(mut forwarder) = forwarding.forwarder.take()
+        {
+            let tags = forwarder.take_insertions();
+            tags.for_each(|tag| self.services.tag_lost(tag.id));
+        }
+    }
+
+    /// Stops, and keeps all other threads away from the real queue, which may then be destroyed.
+    pub fn detach(&self, locks: Option<&Inside>) -> Option<ProxyBox> {
+        // Both addresses may soon belong to another thread's new queue.
+        self.handle.store(0, Release);
+        self.real.store(0, Release);
+        revise_contexts();
+        self.stop(locks);
+        wait_for(&self.proxy, locks)?.take()
+    }
+
+    /// Records the end of a detached queue that the GPU has let go of, and frees it for another.
+    pub fn close(&self, inside: &Inside) {
+        let Some(forwarding) = wait_for(&self.forwarding, Some(inside)) else {
+            return;
+        };
+        let counters = forwarding.rewriter.state.counters();
+        self.give_up_work();
+        self.reservations.clear();
+        counters[queue::DESTROYED_NS].store(clock::boot_ns(), Release);
+        self.serial.store(0, Relaxed);
+        drop(forwarding);
+        // After a failure its signals are in no known state.
+        self.is_taken.store(has_failed(), Release);
+    }
+
+    /// Gives up on what is in flight, and hands over every signal for the caller to destroy.
+    pub fn dissolve(&self, inside: &Inside) -> Vec<&'static AmdSignal> {
+        let Some(mut forwarding) = wait_for(&self.forwarding, Some(inside)) else {
+            return Vec::new();
+        };
+        self.give_up_work();
+        forwarding.rewriter.state.tracker.dissolve().collect()
+    }
+
+    fn give_up_work(&self) {
+        lock(&self.services.gates).remove_queue(self.serial());
+        while !self.sweep() {
+            std::thread::yield_now();
+        }
+        self.pool.abandon(|work| self.services.abandon(work));
+    }
+
+    /// Answers the program's doorbell.
+    #[inline(always)]
+    pub fn ring(&self, proxy: &Proxy) {
+        let Some(mut forwarding) = self.forwarding.try_lock() else {
+            return self.ring_in_turn(proxy);
+        };
+        if !forwarding.ring_for_one(proxy) {
+            self.ring_for_all(forwarding, proxy);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn ring_in_turn(&self, proxy: &Proxy) {
+        match self.forwarding.lock() {
+            Ok(forwarding) => self.ring_for_all(forwarding, proxy),
+            // Another tool's handler runs inside our doorbell call, and may ring any queue.
+            Err(_) => {
+                proxy.ring_directly();
+                self.services.collector.wake();
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn ring_for_all(&self, mut forwarding: OwnedLockGuard<'_, Forwarding>, proxy: &Proxy) {
+        forwarding.note_doorbell(proxy);
+        self.forward(&mut forwarding, proxy, Inside::enter().as_ref());
+    }
+
+    fn forward(&self, forwarding: &mut Forwarding, proxy: &Proxy, locks: Option<&Inside>) {
+        let had_backlog = self.status.has_backlog();
+        let stop = contained(|| forwarding.forward(proxy, &self.status, locks));
+        if stop == Some(Stop::NoRoom) && !had_backlog {
+            self.services.collector.wake();
+        }
+    }
+
+    /// The read index for the program. A producer that waits for room keeps a backlog moving.
+    #[inline(always)]
+    pub fn read_index(&self, proxy: &Proxy) -> u64 {
+        let index = self.status.read_index(proxy);
+        index.unwrap_or_else(|| self.read_index_after_forwarding(proxy))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn read_index_after_forwarding(&self, proxy: &Proxy) -> u64 {
+        if let Some(inside) = Inside::enter()
+            && let Some(mut forwarding) = self.forwarding.try_lock()
+        {
+            self.forward(&mut forwarding, proxy, Some(&inside));
+        }
+        proxy.shown_read_index()
+    }
+
+    /// The collector's part: forwards for producers that make no call, moves a backlog on, and
+    /// keeps the read index in the record fresh. It stays out of the way of all other queues.
+    pub fn serve(&self, inside: &Inside) -> Activity {
+        let Some(place) = self.proxy.try_lock() else {
+            return Activity::Waiting;
+        };
+        let Some(proxy) = place.as_deref() else {
+            return Activity::Independent;
+        };
+        let is_settled = self.status.read_index(proxy).is_some();
+        if (proxy.is_rung_directly() || self.status.has_backlog() || !is_settled)
+            && let Some(mut forwarding) = self.forwarding.try_lock()
+        {
+            let next = |it: &Forwarding| it.forwarder.as_ref().map(Forwarder::next_index);
+            let before = next(&forwarding);
+            if proxy.take_direct_ring() {
+                self.is_rung_directly.store(true, Relaxed);
+                forwarding.note_doorbell(proxy);
+            }
+            contained(|| forwarding.forward(proxy, &self.status, Some(inside)));
+            if next(&forwarding) != before {
+                return Activity::Moved;
+            }
+        }
+        let is_polled = self.is_rung_directly.load(Relaxed) || proxy.is_rung_directly();
+        if is_polled || self.status.has_backlog() {
+            Activity::Waiting
+        } else {
+            Activity::Independent
+        }
+    }
+
+    /// Puts a tag behind all slots that are reserved now, unless a ring's worth of tags waits
+    /// already. Returns whether it did, or nothing if the queue with this serial number is gone.
+    pub(super) fn try_tag(&self, serial: u32, tag: Tag, inside: &Inside) -> Option<bool> {
+        let place = wait_for(&self.proxy, Some(inside))?;
+        let proxy = place.as_deref().filter(|_| self.serial() == serial)?;
+        let mut forwarding = wait_for(&self.forwarding, Some(inside))?;
+        let is_accepted = forwarding.forwarder.as_mut()?.ask(proxy, tag).is_ok();
+        if !is_accepted && tag.id == 0 {
+            forwarding.rewriter.state.count(queue::MARKERS_DROPPED);
+        }
+        forwarding.note_doorbell(proxy);
+        self.forward(&mut forwarding, proxy, Some(inside));
+        Some(is_accepted)
+    }
+
+    /// Whether the calling thread may submit: a single producer's queue has no place for others.
+    pub(super) fn admits_this_thread(&self) -> bool {
+        [0, process::this_thread()].contains(&self.single_producer.load(Relaxed))
+    }
+
+    /// The calling thread submits, and so is the single producer if there is only one.
+    pub(super) fn note_producer(&self) {
+        if !self.admits_this_thread() {
+            self.single_producer.store(process::this_thread(), Relaxed);
+            // The thread that was it must come this way too if it takes over again.
+            revise_contexts();
+        }
+    }
+
+    /// Records all that has ended. Returns false if an outcome may still be missing.
+    pub fn sweep(&self) -> bool {
+        self.pool.sweep(&mut self.services.harvester())
+    }
+
+    /// The tracked packets that have not been seen to end, oldest first.
+    pub fn in_flight(&self) -> impl Iterator<Item = Ticket<AmdSignal>> + use<> {
+        self.pool.in_flight()
+    }
+
+    /// Leaves its surplus signals to another queue that wants some, if it is idle itself.
+    pub fn share_signals(&self) {
+        if self.services.spares.are_wanted_beside(self.pool)
+            && self.pool.has_surplus()
+            && self.in_flight().next().is_none()
+            && let Some(mut forwarding) = self.forwarding.try_lock()
+        {
+            let tracker = &mut forwarding.rewriter.state.tracker;
+            tracker.share_surplus(&mut self.services.harvester());
+        }
+    }
+}
+
+/// Takes a lock of a queue's. A thread that has entered the shim twice may be what its owner is
+/// waiting for, and so gives up after a while.
+fn wait_for<'a, T>(
+    lock: &'a OwnedLock<T>,
+    locks: Option<&Inside>,
+) -> Option<OwnedLockGuard<'a, T>> {
+    loop {
+        match lock.lock() {
+            Err(Refusal::TimedOut) if locks.is_some() => {}
+            result => return result.ok(),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! One queue's cache of the launches that it has seen, so that a known one costs a comparison.
+
+use crate::objects::kernels::LaunchInfo;
+use hsa_abi::Packet;
+
+/// A few times the distinct launches in a large model's step.
+const ENTRIES: usize = 4096;
+/// How many places a launch may be in.
+const PROBES: usize = 4;
+
+/// A packet's words up to its kernel object. With the header among them, a match also proves
+/// the packet's type.
+type Key = [u64; 5];
+
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    /// No dispatch has a key of all zeroes.
+    key: Key,
+    info: LaunchInfo,
+    /// It is to be recorded, and is not an extended dispatch, which may have a dependency.
+    is_plain: bool,
+}
+
+pub struct LaunchCache(Box<[Entry; ENTRIES]>);
+
+impl Default for LaunchCache {
+    fn default() -> Self {
+        let entries = vec![Entry::default(); ENTRIES].try_into();
+        Self(entries.unwrap_or_else(|_| unreachable!("the length is ENTRIES")))
+    }
+}
+
+impl LaunchCache {
+    /// The launch id of a plain dispatch. It looks only at the likeliest place.
+    #[inline(always)]
+    pub fn peek_plain(&self, packet: &Packet) -> Option<u32> {
+        let key = key(packet);
+        let entry = &self.0[home(key)];
+        // Word by word, since some of them are in registers already.
+        let matches = (0..key.len()).all(|word| entry.key[word] == key[word]);
+        (matches && entry.is_plain).then_some(entry.info.launch)
+    }
+
+    #[inline]
+    pub fn get(&self, packet: &Packet) -> Option<LaunchInfo> {
+        let mut entries = places(key(packet)).map(|place| &self.0[place]);
+        entries
+            .find(|entry| entry.key == *key(packet))
+            .map(|entry| entry.info)
+    }
+
+    pub fn insert(&mut self, packet: &Packet, info: LaunchInfo) {
+        let (key, is_plain) = (*key(packet), packet.is_dispatch() && info.selected);
+        let unused = places(&key).find(|&place| self.0[place].key == Key::default());
+        self.0[unused.unwrap_or(home(&key))] = Entry {
+            key,
+            info,
+            is_plain,
+        };
+    }
+
+    pub fn clear(&mut self) {
+        self.0.fill(Entry::default());
+    }
+}
+
+#[inline(always)]
+fn key(packet: &Packet) -> &Key {
+    let Packet([key @ .., _, _, _]) = packet;
+    key
+}
+
+#[inline]
+fn places(key: &Key) -> impl Iterator<Item = usize> + use<> {
+    (home(key)..home(key) + PROBES).map(|place| place % ENTRIES)
+}
+
+/// From the kernel object and the grid, which are what mostly differs.
+#[inline(always)]
+fn home(key: &Key) -> usize {
+    let mixed = key[4]
+        .wrapping_add(key[1])
+        .wrapping_add(key[2].rotate_left(16));
+    (mixed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - ENTRIES.ilog2())) as usize
+}

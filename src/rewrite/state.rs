@@ -1,0 +1,142 @@
+//! What the rewrite keeps of one queue.
+
+use super::launches::LaunchCache;
+use super::services::Origin;
+use crate::steering::Plan;
+use hsa_abi::{AmdSignal, Packet};
+use hsatap_protocol::markers::Schedule;
+use hsatap_protocol::tracker::{Pool, Spares, Tracker};
+use hsatap_trace::format::names::queue;
+use hsatap_trace::format::record::{self, Kind};
+use hsatap_trace::write::{PacketRecord, PacketStream, TraceFile};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Light mode times at most one kernel of a queue in this many ns.
+const LIGHT_PERIOD_NS: u64 = 1_000_000;
+
+/// The live words of a queue's entry in the trace.
+pub type Counters = &'static [AtomicU64; queue::LIVE_WORDS];
+
+/// What the fast path does with a dispatch that has no signal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum FastAction {
+    /// The general path must see the next packet.
+    Decline,
+    Count,
+    Time,
+    /// Light mode, between two samples.
+    RecordUntimed,
+}
+
+pub struct State {
+    pub(super) fast: FastAction,
+    pub(super) plan: Arc<Plan>,
+    pub(super) launches: LaunchCache,
+    pub(super) stream: PacketStream,
+    pub tracker: Tracker<AmdSignal>,
+    counters: Counters,
+    /// Differs for each queue of a runtime, even where the trace had no room for an id.
+    pub(super) serial: u32,
+    /// Serialising may have changed, so a drain barrier may be waiting for this queue.
+    pub(super) may_drain: bool,
+    pub(super) markers: Schedule,
+    pub(super) samples: Schedule,
+    /// Light mode does not look at the clock before this host tick.
+    pub(super) untimed_until: u64,
+    /// The recorded kernels so far, which number the delays of shuffling.
+    pub(super) kernels: u64,
+}
+
+impl State {
+    /// The state for queues of `size` slots, of which it has none yet.
+    pub fn new(
+        file: &'static TraceFile,
+        pool: &'static Pool<AmdSignal>,
+        spares: &'static Spares<AmdSignal>,
+        size: u64,
+    ) -> Self {
+        static NO_QUEUE: [AtomicU64; queue::LIVE_WORDS] = [const { AtomicU64::new(0) }; _];
+        Self {
+            fast: FastAction::Decline,
+            plan: Arc::default(),
+            launches: LaunchCache::default(),
+            stream: PacketStream::new(file),
+            // The ring holds `size`; as many again allow for kernels that have left it and still run.
+            tracker: Tracker::new(pool, spares, 2 * size as usize + 1024),
+            counters: &NO_QUEUE,
+            serial: 0,
+            may_drain: false,
+            markers: Schedule::new(None, None, 0),
+            samples: Schedule::new(None, None, 0),
+            untimed_until: 0,
+            kernels: 0,
+        }
+    }
+
+    /// Goes on to a new queue, which has the id `id` in the trace.
+    pub fn begin_queue(&mut self, id: u32, serial: u32, counters: Counters, size: u64, ns: u64) {
+        // In light mode most packets in the ring are untracked, and must not be overwritten either.
+        let kept_records = if self.plan.light { 2 * size } else { 0 };
+        self.stream.begin_queue(id, kept_records as usize);
+        (self.serial, self.counters, self.kernels) = (serial, counters, 0);
+        let markers = self.plan.markers;
+        let every_ns = markers.every.map(|period| period.as_nanos() as u64);
+        self.markers = Schedule::new(markers.every_kernels, every_ns, ns);
+        self.samples = Schedule::new(None, Some(LIGHT_PERIOD_NS), 0);
+        (self.fast, self.untimed_until) = (FastAction::Decline, 0);
+    }
+
+    pub fn follow(&mut self, plan: Arc<Plan>) {
+        if plan.code_generation != self.plan.code_generation
+            || plan.serialize != self.plan.serialize
+        {
+            self.launches.clear();
+        }
+        (self.plan, self.fast, self.may_drain) = (plan, FastAction::Decline, true);
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.counters
+    }
+
+    /// Only the holder of the state writes these counters, so no atomic addition is needed.
+    #[inline(always)]
+    pub fn count(&self, counter: usize) {
+        let word = &self.counters[counter];
+        word.store(word.load(Relaxed) + 1, Relaxed);
+    }
+}
+
+/// What to record of a packet.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub kind: Kind,
+    pub argument: u32,
+    pub flags: u8,
+}
+
+impl Entry {
+    #[inline(always)]
+    pub fn new(kind: Kind, argument: u32) -> Self {
+        Self {
+            kind,
+            argument,
+            flags: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn record(self, packet: &Packet, index: u64, origin: Origin, outcome: u64) -> PacketRecord {
+        PacketRecord {
+            kind: self.kind,
+            flags: self.flags | (u8::from(packet.is_ordered()) * record::BARRIER_BIT),
+            host_tick: origin.host_tick,
+            argument: self.argument,
+            context: origin.context,
+            index,
+            outcome,
+        }
+    }
+}
