@@ -23,7 +23,7 @@ pub enum ProcessorModel {
 }
 
 impl ProcessorModel {
-    fn parse(value: &str) -> Result<Self, String> {
+    pub fn parse(value: &str) -> Result<Self, String> {
         Ok(match value.trim() {
             "sampling" => Self::Sampling,
             "bounded" => Self::Bounded,

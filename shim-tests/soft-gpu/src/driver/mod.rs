@@ -10,7 +10,7 @@ use std::fs::File;
 use std::io;
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
 use parking_lot::Mutex;
 
@@ -44,6 +44,8 @@ pub struct Device {
     pub config: Config,
     pub log: Log,
     pub events: Events,
+    /// Whether the program has started a thread. Only kept for the bounded command processor.
+    pub program_has_threads: AtomicBool,
     /// Locked before `machine`, if both are needed.
     pub buffers: Mutex<Buffers>,
     /// The engine holds this while it works, so memory and queues never change under it.
@@ -84,6 +86,7 @@ impl Device {
         Box::leak(Box::new(Self {
             log: Log::new(config.log_path.clone()),
             events: Events::default(),
+            program_has_threads: AtomicBool::new(false),
             buffers: Mutex::default(),
             machine: Mutex::new(Machine::new(&config)),
             config,

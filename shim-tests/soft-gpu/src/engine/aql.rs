@@ -108,7 +108,7 @@ impl AqlProcessor {
         if self.release_barrier(device, hardware)? {
             progress = progress.max(Progress::CaughtUp);
         }
-        self.cursor.poll(&hardware.memory)?;
+        self.cursor.poll(device, &hardware.memory)?;
         let mut spent = 0;
         while let Some(launched) = self.take_packet(device, hardware)? {
             let already_running = self.running.len();
@@ -157,11 +157,9 @@ impl AqlProcessor {
             .cell(self.ring.base + (index.wrapping_mul(PACKET_BYTES) & (self.ring.bytes - 1)))?;
         // The header comes first, and pairs with the release that published the packet.
         let packet = Packet(std::array::from_fn(|word| slot[word].load(Acquire)));
-        if packet.header() as u8 == INVALID {
-            self.cursor.note_gap();
-            return Ok(None);
-        }
-        if packet.has_barrier_bit() && !self.running.is_empty() {
+        if packet.header() as u8 == INVALID
+            || (packet.has_barrier_bit() && !self.running.is_empty())
+        {
             return Ok(None);
         }
         let kind = match packet.kind(device.config.accept_unknown) {

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::{Ring, SILENT};
 use crate::config::ProcessorModel;
+use crate::driver::Device;
 use crate::memory::{Fault, Memory};
 
 /// How many slices a lagging processor keeps its read index back. That is long enough for the
@@ -18,10 +19,6 @@ pub struct Cursor {
     next: u64,
     /// The index of the first packet that may not be fetched yet.
     limit: u64,
-    /// The highest value that a bounded processor has seen in its doorbell.
-    highest_rung: u64,
-    /// Whether producers have been seen to overtake each other.
-    has_racing_producers: bool,
     /// The slices left until a lagging processor publishes its read index, if that is behind.
     lag: Option<u32>,
 }
@@ -33,17 +30,15 @@ impl Cursor {
             model,
             next: 0,
             limit: 0,
-            highest_rung: 0,
-            has_racing_producers: false,
             lag: None,
         }
     }
 
     /// Looks for new packets and publishes an overdue read index. Called once in every slice.
-    pub fn poll(&mut self, memory: &Memory) -> Result<(), Fault> {
+    pub fn poll(&mut self, device: &Device, memory: &Memory) -> Result<(), Fault> {
         match self.model {
             ProcessorModel::Sampling => self.sample_write_index(memory)?,
-            ProcessorModel::Bounded => self.follow_doorbell(memory)?,
+            ProcessorModel::Bounded => self.follow_doorbell(device, memory)?,
             ProcessorModel::Polling => self.limit = self.write_index(memory)?,
             ProcessorModel::Eager => self.limit = u64::MAX,
             ProcessorModel::Lagging => {
@@ -62,12 +57,6 @@ impl Cursor {
     #[inline]
     pub fn fetchable(&self) -> Option<u64> {
         (self.next < self.limit).then_some(self.next)
-    }
-
-    /// Notes that the fetchable slot holds no packet. Below the doorbell's value, that means
-    /// a later producer has rung first.
-    pub fn note_gap(&mut self) {
-        self.has_racing_producers = true;
     }
 
     /// Moves past a packet whose slot the producers may have back.
@@ -97,16 +86,14 @@ impl Cursor {
     }
 
     /// Hardware sees every store to a doorbell and keeps the highest. Polling sees only the last,
-    /// and a slow producer's low value can hide another's high one. So once producers are known
-    /// to race, the write index stands in for what may have been missed.
-    fn follow_doorbell(&mut self, memory: &Memory) -> Result<(), Fault> {
+    /// and a slow producer's low value can hide another's high one. So once the program has
+    /// threads, the write index stands in for what may have been missed.
+    fn follow_doorbell(&mut self, device: &Device, memory: &Memory) -> Result<(), Fault> {
         let Some(rung) = self.take_doorbell() else {
             return Ok(());
         };
-        self.has_racing_producers |= rung < self.highest_rung;
-        self.highest_rung = self.highest_rung.max(rung);
         self.limit = self.limit.max(rung + 1);
-        if self.has_racing_producers {
+        if device.program_has_threads.load(Relaxed) {
             self.limit = self.limit.max(self.write_index(memory)?);
         }
         Ok(())

@@ -26,6 +26,7 @@ pub mod buffers;
 pub mod descriptors;
 pub mod drm;
 pub mod files;
+pub mod threads;
 
 use std::ffi::{CStr, c_char};
 

@@ -72,15 +72,24 @@ fn every_model_waits_at_an_invalid_header() {
 }
 
 #[test]
-fn the_bounded_model_allows_for_values_that_racing_producers_overwrote() {
+fn the_bounded_model_keeps_the_highest_value() {
     let mut bench = Bench::with_processor("bounded");
     bench.fill([1]);
     bench.announce(2, 1);
     assert!(bench.round().is_empty());
-    bench.fill([0, 2, 3]);
-    bench.announce(4, 3);
-    bench.announce(4, 2);
-    assert_eq!(bench.round(), [0, 1, 2, 3]);
+    bench.fill([0]);
+    bench.announce(2, 0);
+    assert_eq!(bench.round(), [0, 1]);
+}
+
+#[test]
+fn the_bounded_model_allows_for_values_that_other_threads_overwrote() {
+    let mut bench = Bench::with_processor("bounded");
+    bench.device.program_has_threads.store(true, Relaxed);
+    bench.fill([0, 1]);
+    bench.announce(2, 1);
+    bench.announce(2, 0);
+    assert_eq!(bench.round(), [0, 1]);
 }
 
 #[test]
