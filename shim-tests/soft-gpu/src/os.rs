@@ -24,6 +24,11 @@ pub fn thread_id() -> i32 {
     unsafe { libc::gettid() }
 }
 
+pub fn thread_exists(id: i32) -> bool {
+    // SAFETY: signal 0 is not sent; only the thread is looked up.
+    unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), id, 0) == 0 }
+}
+
 /// An empty file that lives in memory.
 pub fn memory_file(name: &CStr) -> io::Result<File> {
     // SAFETY: `name` is a C string.

@@ -79,10 +79,42 @@ impl Event {
     }
 }
 
+/// What a sleeping thread waits for.
+struct Wait {
+    /// Each event's id, and the age from which it counts as fired.
+    awaited: Vec<(u32, u64)>,
+    all: bool,
+}
+
+impl Wait {
+    fn is_over(&self, table: &Table) -> bool {
+        let mut fired = self
+            .awaited
+            .iter()
+            .map(|(id, age)| table.events.get(id).is_none_or(|event| event.age >= *age));
+        if self.all {
+            fired.all(|fired| fired)
+        } else {
+            fired.any(|fired| fired)
+        }
+    }
+}
+
 #[derive(Default)]
 struct Table {
     events: BTreeMap<u32, Event>,
     most_signals: usize,
+    /// The threads that run signal handlers, with the wait that each is in. They are known by
+    /// waiting for several events at once.
+    handlers: BTreeMap<i32, Option<Arc<Wait>>>,
+}
+
+impl Table {
+    fn note_wait(&mut self, thread: i32, wait: Option<&Arc<Wait>>) {
+        if let Some(handler) = self.handlers.get_mut(&thread) {
+            *handler = wait.cloned();
+        }
+    }
 }
 
 /// All events of the process.
@@ -184,17 +216,13 @@ impl Events {
             ))
         };
         let awaited: Vec<_> = events.iter().filter_map(enrol).collect();
-        let done = |table: &Table| {
-            let mut fired = awaited
-                .iter()
-                .map(|(id, age)| table.events.get(id).is_none_or(|event| event.age >= *age));
-            if all {
-                fired.all(|fired| fired)
-            } else {
-                fired.any(|fired| fired)
-            }
-        };
-        waiter.wait_while_until(&mut table, |table| !done(table), deadline);
+        let wait = Arc::new(Wait { awaited, all });
+        if events.len() > 1 {
+            table.handlers.entry(thread).or_default();
+        }
+        table.note_wait(thread, Some(&wait));
+        waiter.wait_while_until(&mut table, |table| !wait.is_over(table), deadline);
+        table.note_wait(thread, None);
         for Awaited { id, last_age } in events {
             if let Some(event) = table.events.get_mut(id) {
                 event.leave(&waiter, thread);
@@ -203,7 +231,19 @@ impl Events {
                 }
             }
         }
-        Ok(done(&table))
+        Ok(wait.is_over(&table))
+    }
+
+    /// Whether another thread that runs signal handlers is awake, or about to be. Gives up at
+    /// `deadline`, since the caller may have interrupted the lock's holder.
+    pub fn has_busy_handler(&self, deadline: Instant) -> bool {
+        let Some(table) = self.0.try_lock_until(deadline) else {
+            return false;
+        };
+        table.handlers.iter().any(|(&thread, wait)| {
+            let is_awake = wait.as_ref().is_none_or(|wait| wait.is_over(&table));
+            is_awake && thread != os::thread_id() && os::thread_exists(thread)
+        })
     }
 }
 
@@ -265,6 +305,36 @@ mod tests {
             events.set(id);
             assert_eq!(waiters.map(|waiter| waiter.join().unwrap()), [Ok(true); 2]);
         });
+    }
+
+    #[test]
+    fn a_handler_thread_is_busy_from_its_event_until_it_waits_again() {
+        let events = Events::default();
+        let ids = [SIGNAL; 2].map(|kind| create(&events, kind).unwrap());
+        let is_busy = || events.has_busy_handler(Instant::now() + Duration::from_secs(60));
+        let is_busy_once_asleep = || {
+            while events.0.lock().events[&ids[0]].waiters.is_empty() {
+                std::thread::yield_now();
+            }
+            is_busy()
+        };
+        let handler_returns = std::sync::Barrier::new(2);
+        let seen = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let wait = || events.wait(&mut ageless(ids), false, Duration::from_secs(60));
+                wait().unwrap();
+                handler_returns.wait();
+                wait().unwrap();
+            });
+            let before = is_busy_once_asleep();
+            events.set(ids[1]);
+            let woken = is_busy();
+            handler_returns.wait();
+            let after = is_busy_once_asleep();
+            events.set(ids[1]);
+            [before, woken, after]
+        });
+        assert_eq!(seen, [false, true, false]);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod args;
 pub mod buffers;
 pub mod events;
+mod exit;
 mod ioctl;
 pub mod topology;
 
@@ -61,11 +62,19 @@ impl Device {
         extern "C" fn forget() {
             CURRENT.store(ptr::null_mut(), Relaxed);
         }
+        extern "C" fn before_exit() {
+            // SAFETY: the pointer is null, or to a device that is never freed.
+            if let Some(device) = unsafe { CURRENT.load(Acquire).as_ref() } {
+                exit::await_handlers(device);
+            }
+        }
         if CURRENT.load(Acquire).is_null() {
             let config = Config::parse(|name| std::env::var(name).ok(), std::process::id());
             let device = Self::leak(config.unwrap_or_else(|message| os::refuse(&message)));
             // SAFETY: the handler only stores to an atomic.
             unsafe { libc::pthread_atfork(None, None, Some(forget)) };
+            // SAFETY: a preloaded library is never unloaded.
+            unsafe { libc::atexit(before_exit) };
             // Of two racing threads, the loser's device stays unused.
             let _ = CURRENT.compare_exchange(
                 ptr::null_mut(),
