@@ -10,7 +10,10 @@ using ErrorCallback = void (*)(hsa_status_t, hsa_queue_t *, void *);
 
 enum Priority : uint32_t { LOW_PRIORITY, NORMAL_PRIORITY, HIGH_PRIORITY };
 enum Engine : uint8_t { COMPUTE_ENGINE, COPY_ENGINE };
-constexpr uint16_t RING_IN_DEVICE_MEMORY = 1;
+constexpr uint16_t RING_IN_DEVICE_MEMORY = 1, RECORD_IN_DEVICE_MEMORY = 2;
+
+/// Attributes of hsa_amd_queue_get_info. The stand-in answers all up to the last.
+enum QueueInfo : uint32_t { QUEUE_AGENT = 0, LAST_QUEUE_INFO = 9 };
 
 /// One queue that hsa_amd_queue_create is asked for.
 struct QueueDescriptor {
@@ -81,14 +84,13 @@ hsa_status_t acquire_counted_queue(hsa_agent_t, uint32_t type, uint32_t priority
 hsa_status_t release_counted_queue(hsa_queue_t *) asm("hsa_amd_counted_queue_release");
 hsa_status_t copy_batch(const CopyOperation *, uint32_t count, uint32_t dependency_count,
                         const hsa_signal_t *dependencies) asm("hsa_amd_memory_async_batch_copy");
-uint32_t wait_for_all(uint32_t count, const hsa_signal_t *, const hsa_signal_condition_t *, const hsa_signal_value_t *wanted,
-                      uint64_t timeout, hsa_wait_state_t, hsa_signal_value_t *found) asm("hsa_amd_signal_wait_all");
 hsa_status_t create_signals(SignalDescriptor *, uint32_t count) asm("hsa_amd_signal_create_v2");
-hsa_status_t map_memory(void *start, size_t bytes, size_t offset, uint64_t memory, uint64_t flags) asm("hsa_amd_vmem_map");
-hsa_status_t unmap_memory(void *start, size_t bytes) asm("hsa_amd_vmem_unmap");
+hsa_status_t get_queue_info(hsa_queue_t *, uint32_t attribute, void *out) asm("hsa_amd_queue_get_info");
+hsa_status_t signal_semaphore(hsa_queue_t *, uint64_t *semaphore, uint64_t value) asm("hsa_amd_queue_signal_external_semaphore");
+hsa_status_t wait_for_semaphore(hsa_queue_t *, uint64_t *semaphore, uint64_t value) asm("hsa_amd_queue_wait_external_semaphore");
 
 /// Only the stand-in has this: tells the system event handlers of a memory fault.
 extern "C" void standin_report_fault(const void *address);
 
-/// Only the stand-in has this: the priority of the hardware queue behind a handle.
+/// Only the stand-in has this: the priority of the hardware queue behind a handle, or behind a copy of its page.
 extern "C" uint32_t standin_queue_priority(const hsa_queue_t *);

@@ -1,18 +1,7 @@
 // The kinds of queue besides those of a plain hsa_queue_create.
 
-#include <hsa/amd_hsa_queue.h>
-#include <hsa/amd_hsa_signal.h>
-
 #include "newer_api.h"
-#include "raw_hsa.h"
-
-/// Runs one kernel on a queue that the session did not make.
-static void run_on(Session &session, hsa_queue_t *queue, const char *kernel) {
-    std::swap(session.queue.raw, queue);
-    session.queue.submit(session.kernels.call(kernel, uint64_t(0)));
-    session.queue.finish();
-    session.queue.raw = queue;
-}
+#include "shared_queue.h"
 
 static void check_settings(const hsa_queue_t *queue, uint32_t priority, uint32_t cu_mask) {
     uint32_t found;
@@ -79,25 +68,16 @@ SCENARIO(copy_engine_queue) {
     session.close();
 }
 
-/// Two users share the queue; the second goes on after the first has let go.
-template <class Take, class Release> static void use_shared_queue(Take take, Release release) {
-    Session session;
-    hsa_queue_t *first, *second;
-    OK(take(session.gpu.agent, &first));
-    OK(take(session.gpu.agent, &second));
-    run_on(session, first, "stage_c");
-    OK(release(first));
-    run_on(session, second, "stage_d");
-    OK(release(second));
-    session.submit_stages(1);
-    session.close();
-}
-
-SCENARIO(cooperative_queue) {
-    auto take = [](hsa_agent_t agent, hsa_queue_t **queue) {
-        return hsa_queue_create(agent, 1024, HSA_QUEUE_TYPE_COOPERATIVE, nullptr, nullptr, UINT32_MAX, UINT32_MAX, queue);
-    };
-    use_shared_queue(take, hsa_queue_destroy);
+// Measures what is left of the flags of a compute queue, a copy engine's, and one that is refused.
+SCENARIO(device_memory_flags) {
+    constexpr uint16_t ANOTHER_FLAG = 4;
+    Gpu gpu;
+    QueueDescriptor wishes[3];
+    wishes[1].engine = COPY_ENGINE;
+    wishes[2].version = 2;
+    for (QueueDescriptor &wish : wishes) wish.flags = RING_IN_DEVICE_MEMORY | RECORD_IN_DEVICE_MEMORY | ANOTHER_FLAG;
+    CHECK(create_queues(gpu.agent, wishes, 3) == HSA_STATUS_ERROR_INVALID_ARGUMENT);
+    for (QueueDescriptor &wish : wishes) measure("flags", wish.flags);
 }
 
 SCENARIO(described_cooperative_queue) {
@@ -116,21 +96,4 @@ SCENARIO(counted_queue) {
         return acquire_counted_queue(agent, HSA_QUEUE_TYPE_MULTI, NORMAL_PRIORITY, nullptr, nullptr, 0, queue);
     };
     use_shared_queue(take, release_counted_queue);
-}
-
-// Submits as a kernel does, by plain stores and with no call of the API, three times round the ring.
-SCENARIO(device_enqueue) {
-    Session session(2048);
-    auto *queue = (amd_queue_t *)session.queue.raw;
-    auto *doorbell = (amd_signal_t *)queue->hsa_queue.doorbell_signal.handle;
-    const Packet kernel = session.kernels.call("stage_a", uint64_t(0));
-    for (int round = 0; round < 60; round++) {
-        hsa_signal_t done = new_signal();
-        const uint64_t first = __atomic_fetch_add(&queue->write_dispatch_id, 101, __ATOMIC_ACQ_REL);
-        for (uint64_t i = 0; i < 100; i++) session.queue.write(first + i, kernel);
-        session.queue.write(first + 100, barrier().completing(done));
-        __atomic_store_n(&doorbell->value, first + 100, __ATOMIC_RELEASE);
-        wait(done);
-    }
-    session.close();
 }

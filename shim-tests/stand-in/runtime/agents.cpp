@@ -55,9 +55,7 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
     case HSA_AGENT_INFO_QUEUE_MAX_SIZE: return answer<uint32_t>(out, 131072);
     case HSA_AGENT_INFO_WAVEFRONT_SIZE: return answer<uint32_t>(out, 64);
     case HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT: return answer<uint32_t>(out, 32);
-    case TICK_RATE_ATTRIBUTE:
-        if (release().finds_tools_by_priority()) return answer<uint64_t>(out, 1'000'000'000 / NANOSECONDS_PER_TICK);
-        [[fallthrough]];
+    case TICK_RATE_ATTRIBUTE: return answer<uint64_t>(out, 1'000'000'000 / NANOSECONDS_PER_TICK);
     default: return HSA_STATUS_ERROR_INVALID_ARGUMENT;
     }
 }
@@ -81,6 +79,25 @@ hsa_status_t hsa_amd_memory_pool_free(void *memory) {
     free(memory);
     return HSA_STATUS_SUCCESS;
 }
+
+// A GPU's regions are those two pools, its own first.
+hsa_status_t hsa_agent_iterate_regions(hsa_agent_t, hsa_status_t (*visit)(hsa_region_t, void *), void *data) {
+    hsa_status_t status = visit({GPU.handle}, data);
+    return status == HSA_STATUS_SUCCESS ? visit({CPU.handle}, data) : status;
+}
+
+hsa_status_t hsa_region_get_info(hsa_region_t region, hsa_region_info_t attribute, void *out) {
+    if (attribute != HSA_REGION_INFO_GLOBAL_FLAGS) return HSA_STATUS_ERROR_INVALID_ARGUMENT;
+    return answer<uint32_t>(out, region.handle == GPU.handle ? HSA_REGION_GLOBAL_FLAG_COARSE_GRAINED : HSA_REGION_GLOBAL_FLAG_KERNARG);
+}
+
+hsa_status_t hsa_memory_allocate(hsa_region_t region, size_t bytes, void **memory) {
+    if (region.handle == GPU.handle) die("the host cannot reach memory from the GPU's region");
+    if (has_fault("full-regions")) return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
+    return standin::hsa_amd_memory_pool_allocate({region.handle}, bytes, 0, memory);
+}
+
+hsa_status_t hsa_memory_free(void *memory) { return standin::hsa_amd_memory_pool_free(memory); }
 
 hsa_status_t hsa_amd_agents_allow_access(uint32_t, const hsa_agent_t *, const uint32_t *, const void *) { return HSA_STATUS_SUCCESS; }
 

@@ -6,11 +6,24 @@ namespace standin {
 
 Queue::Queue(uint32_t size, uint32_t type) {
     static std::atomic<uint64_t> next_id;
-    shared.hsa_queue = {type, HSA_QUEUE_FEATURE_KERNEL_DISPATCH, before_guard_page(size * sizeof(Packet))};
+    shared.hsa_queue = {type, HSA_QUEUE_FEATURE_KERNEL_DISPATCH};
+    if (has_fault("unreadable-rings")) {
+        const WriteOnlyRing memory(size * sizeof(Packet));
+        ring = static_cast<Packet *>(memory.for_gpu);
+        shared.hsa_queue.base_address = memory.for_host;
+    } else {
+        shared.hsa_queue.base_address = ring = static_cast<Packet *>(before_guard_page(size * sizeof(Packet)));
+    }
     shared.hsa_queue.doorbell_signal = doorbell.handle();
     shared.hsa_queue.size = size;
     shared.hsa_queue.id = next_id++;
     for (uint32_t index = 0; index < size; index++) slot(index).header = HSA_PACKET_TYPE_INVALID;
+}
+
+Queue &Queue::of(const hsa_queue_t *handle) {
+    auto *queue = (Queue *)handle;
+    if (queue->self != queue) die("a call was given a copy of a queue");
+    return *queue;
 }
 
 static HardwareQueue *new_hardware_queue(uint32_t size, uint32_t type) {
@@ -39,12 +52,7 @@ hsa_status_t hsa_queue_create(hsa_agent_t agent, uint32_t size, hsa_queue_type32
 
 hsa_status_t hsa_queue_destroy(hsa_queue_t *handle) {
     if (!handle) return HSA_STATUS_ERROR_INVALID_ARGUMENT;
-    Queue &queue = Queue::of(handle);
-    HardwareQueue *hardware = queue.hardware;
-    if (hardware != &queue) {
-        if (hardware->users > 1) die("destroying an intercept queue freed the shared queue behind it");
-        destroy_intercept_queue(queue);
-    }
+    HardwareQueue *hardware = Queue::of(handle).hardware;
     if (--hardware->users == 0) gpu().remove(hardware);
     return HSA_STATUS_SUCCESS;
 }
@@ -79,9 +87,15 @@ hsa_status_t hsa_amd_counted_queue_acquire(hsa_agent_t, uint32_t type, uint32_t,
     return share(counted, queue);
 }
 
-hsa_status_t hsa_amd_counted_queue_release(hsa_queue_t *queue) { return standin::hsa_queue_destroy(queue); }
+hsa_status_t hsa_amd_counted_queue_release(hsa_queue_t *queue) {
+    return Queue::of(queue).hardware->users > 1 ? standin::hsa_queue_destroy(queue) : HSA_STATUS_ERROR_INVALID_QUEUE;
+}
 
-uint64_t hsa_queue_load_read_index_relaxed(const hsa_queue_t *queue) { return acquire(Queue::of(queue).shared.read_dispatch_id); }
+// Every producer asks for room before it writes.
+uint64_t hsa_queue_load_read_index_relaxed(const hsa_queue_t *queue) {
+    if (Queue::of(queue).ring != queue->base_address) WriteOnlyRing::admit_this_thread();
+    return acquire(Queue::of(queue).shared.read_dispatch_id);
+}
 
 uint64_t hsa_queue_load_write_index_relaxed(const hsa_queue_t *queue) { return acquire(Queue::of(queue).shared.write_dispatch_id); }
 
@@ -114,6 +128,23 @@ hsa_status_t hsa_amd_queue_cu_get_mask(const hsa_queue_t *queue, uint32_t, uint3
     return answer(mask, Queue::of(queue).hardware->cu_mask);
 }
 
-extern "C" uint32_t standin_queue_priority(const hsa_queue_t *queue) { return Queue::of(queue).hardware->priority; }
+// Only the agent has a true answer.
+hsa_status_t hsa_amd_queue_get_info(hsa_queue_t *queue, uint32_t attribute, void *out) {
+    if (attribute > LAST_QUEUE_INFO) return HSA_STATUS_ERROR_INVALID_ARGUMENT;
+    return answer(out, attribute == QUEUE_AGENT ? GPU.handle : uint64_t(Queue::of(queue).hardware));
+}
+
+hsa_status_t hsa_amd_queue_signal_external_semaphore(hsa_queue_t *queue, uint64_t *semaphore, uint64_t value) {
+    Queue::of(queue);
+    return answer(semaphore, value);
+}
+
+hsa_status_t hsa_amd_queue_wait_external_semaphore(hsa_queue_t *queue, uint64_t *semaphore, uint64_t value) {
+    Queue::of(queue);
+    return *semaphore == value ? HSA_STATUS_SUCCESS : HSA_STATUS_ERROR;
+}
+
+// No tool can hook this, so like ROCr it follows a pointer that a copy of the page has too.
+extern "C" uint32_t standin_queue_priority(const hsa_queue_t *queue) { return ((const Queue *)queue)->hardware->priority; }
 
 }  // namespace standin

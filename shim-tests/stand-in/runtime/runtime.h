@@ -19,24 +19,10 @@
 
 namespace standin {
 
-/// How an intercept queue hands the ready packets to its handlers.
-enum class Batching {
-    OneByOne,
-    /// All at once, by a pointer into the ring even if they wrap.
-    IgnoringWrap,
-    /// All at once; those that wrap are first copied to a buffer of 256, however many they are.
-    ShortCopy,
-    /// The same, with a buffer as large as the ring.
-    FullCopy,
-};
-
 struct Release {
     const char *name;
     uint32_t root_major, table_major, amd_table_bytes;
-    Batching batching;
 
-    bool is_rocm_5() const { return root_major == 1; }
-    bool finds_tools_by_priority() const { return std::string(name) != "5.2"; }
     bool asks_the_sdk_first() const { return root_major >= 3; }
 };
 
@@ -54,6 +40,14 @@ template <class T> hsa_status_t answer(void *out, T value) {
 
 /// Zeroed memory whose last byte is followed by an inaccessible page.
 void *before_guard_page(size_t bytes);
+
+/// One ring at two addresses: the GPU's, and the host's, where a read ends the process.
+struct WriteOnlyRing {
+    void *for_gpu, *for_host;
+    explicit WriteOnlyRing(size_t bytes);
+    /// A write works through signal handlers, so the thread that makes it must not block those.
+    static void admit_this_thread();
+};
 
 /// Puts the runtime's own functions into every slot, and returns the root table.
 void *reset_tables();
@@ -74,6 +68,9 @@ struct alignas(64) Signal {
     amd_signal_t shared{};
     /// Set for an intercept queue's doorbell: what a store through the API does.
     std::function<void()> on_store;
+    /// As in ROCr, a signal's block has 128 bytes, and a word in its second half vouches for it.
+    static constexpr uint64_t VALID = 0x71fcca6a3d5d5276;
+    uint64_t unused[3] = {}, check = VALID;
 
     explicit Signal(int64_t value);
     static Signal &of(hsa_signal_t handle);
@@ -82,6 +79,8 @@ struct alignas(64) Signal {
     /// What the GPU does to the completion signal of finished work.
     void complete(bool stamped, uint64_t start, uint64_t end);
 };
+
+static_assert(sizeof(Signal) == 128);
 
 bool holds(uint32_t condition, int64_t value, int64_t wanted);
 
@@ -96,17 +95,20 @@ union Packet {
 };
 
 /// What both kinds of queue have. A handle is the address of `shared`.
-struct alignas(64) Queue {
+struct alignas(4096) Queue {
     amd_queue_t shared{};
     Signal doorbell{-1};
     /// The queue that the GPU reads: this one, or the one behind an intercept queue.
     struct HardwareQueue *hardware = nullptr;
+    /// Tells the queue from a copy of it.
+    const Queue *const self = this;
+    Packet *ring;
 
     Queue(uint32_t size, uint32_t type);
-    static Queue &of(const hsa_queue_t *handle) { return *(Queue *)handle; }
+    static Queue &of(const hsa_queue_t *handle);
     hsa_queue_t *handle() { return &shared.hsa_queue; }
     uint32_t size() const { return shared.hsa_queue.size; }
-    Packet &slot(uint64_t index) { return static_cast<Packet *>(shared.hsa_queue.base_address)[index % size()]; }
+    Packet &slot(uint64_t index) { return ring[index % size()]; }
 };
 
 struct HardwareQueue : Queue {
@@ -118,7 +120,6 @@ struct HardwareQueue : Queue {
 };
 
 Poller<HardwareQueue> &gpu();
-void destroy_intercept_queue(Queue &queue);
 
 // The functions that the stand-in has. Those of the core table take their types from AMD's header.
 #define CORE_FUNCTIONS(X)                                                                                             \
@@ -129,7 +130,8 @@ void destroy_intercept_queue(Queue &queue);
     X(hsa_signal_destroy) X(hsa_signal_load_relaxed) X(hsa_signal_store_relaxed) X(hsa_signal_wait_relaxed)           \
     X(hsa_code_object_reader_create_from_memory) X(hsa_code_object_reader_destroy) X(hsa_executable_create_alt)       \
     X(hsa_executable_load_agent_code_object) X(hsa_executable_freeze) X(hsa_executable_destroy)                       \
-    X(hsa_executable_iterate_symbols) X(hsa_executable_iterate_agent_symbols) X(hsa_executable_symbol_get_info)
+    X(hsa_executable_iterate_symbols) X(hsa_executable_iterate_agent_symbols) X(hsa_executable_symbol_get_info)      \
+    X(hsa_agent_iterate_regions) X(hsa_region_get_info) X(hsa_memory_allocate) X(hsa_memory_free)
 
 #define AMD_FUNCTIONS(X)                                                                                          \
     X(hsa_amd_profiling_set_profiler_enabled) X(hsa_amd_profiling_async_copy_enable)                              \
@@ -148,12 +150,12 @@ AMD_FUNCTIONS(DECLARE)
 
 #define NEWER_FUNCTIONS(X)                                                                    \
     X(hsa_amd_queue_create) X(hsa_amd_counted_queue_acquire) X(hsa_amd_counted_queue_release) \
-    X(hsa_amd_memory_async_batch_copy) X(hsa_amd_signal_wait_all) X(hsa_amd_signal_create_v2) \
-    X(hsa_amd_vmem_map) X(hsa_amd_vmem_unmap)
+    X(hsa_amd_memory_async_batch_copy) X(hsa_amd_signal_create_v2) X(hsa_amd_queue_get_info)  \
+    X(hsa_amd_queue_signal_external_semaphore) X(hsa_amd_queue_wait_external_semaphore)
 decltype(create_signals) hsa_amd_signal_create_v2;
-decltype(map_memory) hsa_amd_vmem_map;
-decltype(unmap_memory) hsa_amd_vmem_unmap;
-decltype(wait_for_all) hsa_amd_signal_wait_all;
+decltype(get_queue_info) hsa_amd_queue_get_info;
+decltype(signal_semaphore) hsa_amd_queue_signal_external_semaphore;
+decltype(wait_for_semaphore) hsa_amd_queue_wait_external_semaphore;
 decltype(copy_batch) hsa_amd_memory_async_batch_copy;
 decltype(create_queues) hsa_amd_queue_create;
 decltype(acquire_counted_queue) hsa_amd_counted_queue_acquire;

@@ -14,6 +14,7 @@ Signal::Signal(int64_t value) {
 Signal &Signal::of(hsa_signal_t handle) {
     auto *signal = (Signal *)handle.handle;
     if (!signal || acquire(signal->shared.kind) == AMD_SIGNAL_KIND_INVALID) die("a null or destroyed signal was used");
+    if (signal->check != VALID) die("a signal lacks its check word");
     return *signal;
 }
 
@@ -59,15 +60,6 @@ hsa_signal_value_t hsa_signal_wait_relaxed(hsa_signal_t signal, hsa_signal_condi
         int64_t value = Signal::of(signal).value();
         if (holds(condition, value, wanted) || system_time() - start > timeout) return value;
     }
-}
-
-// Null signals count as met.
-uint32_t hsa_amd_signal_wait_all(uint32_t count, const hsa_signal_t *signals, const hsa_signal_condition_t *conditions,
-                                 const hsa_signal_value_t *wanted, uint64_t timeout, hsa_wait_state_t state,
-                                 hsa_signal_value_t *found) {
-    for (uint32_t i = 0; i < count; i++)
-        found[i] = signals[i].handle ? standin::hsa_signal_wait_relaxed(signals[i], conditions[i], wanted[i], timeout, state) : 0;
-    return 0;
 }
 
 template <class Times> static hsa_status_t read_times(hsa_signal_t signal, Times *times) {

@@ -9,24 +9,17 @@
 
 namespace standin {
 
-// The table sizes of 6.4, 7.1 and 7.2 are those of development versions from about their time.
+// Only those whose tables no real stack of the tests has.
 static const Release RELEASES[] = {
-    {"5.2", 1, 1, 400, Batching::OneByOne},
-    {"5.5", 1, 1, 424, Batching::OneByOne},
-    {"5.7", 1, 1, 456, Batching::OneByOne},
-    {"6.0", 2, 2, 552, Batching::OneByOne},
-    {"6.1", 3, 2, 560, Batching::OneByOne},
-    {"6.2", 3, 2, 576, Batching::OneByOne},
-    {"6.3", 3, 2, 584, Batching::OneByOne},
-    {"6.4", 3, 2, 592, Batching::OneByOne},
-    {"7.0", 3, 2, 608, Batching::OneByOne},
-    {"7.1", 3, 2, 624, Batching::OneByOne},
-    {"first-batching", 3, 2, 624, Batching::IgnoringWrap},
-    {"7.2", 3, 2, 640, Batching::ShortCopy},
-    {"newest", 3, 2, 760, Batching::FullCopy},
-    {"larger-table", 3, 2, 1016, Batching::FullCopy},
-    {"unknown-root-major", 4, 2, 760, Batching::FullCopy},
-    {"unknown-table-major", 3, 3, 760, Batching::FullCopy},
+    {"5.5", 1, 1, 424},
+    {"5.7", 1, 1, 456},
+    {"6.0", 2, 2, 552},
+    {"6.2", 3, 2, 576},
+    {"7.0", 3, 2, 608},
+    {"newest", 3, 2, 760},
+    {"larger-table", 3, 2, 1016},
+    {"unknown-root-major", 4, 2, 760},
+    {"unknown-table-major", 3, 3, 760},
 };
 
 // The AMD table's slots in order, without their prefix. A star marks the two that 5.6 inserted.

@@ -59,8 +59,7 @@ static void load_tools() {
     void *table = reset_tables();
     if (release().asks_the_sdk_first() && activate_sdk(table) && !older_tools_are_wanted()) return;
     std::vector<void *> tools = named_tools();
-    if (release().finds_tools_by_priority())
-        for (void *tool : tools_by_priority()) tools.push_back(tool);
+    for (void *tool : tools_by_priority()) tools.push_back(tool);
     for (auto tool = tools.begin(); tool != tools.end(); tool++) {
         if (std::find(tools.begin(), tool, *tool) != tool) continue;
         auto on_load = (bool (*)(void *, uint64_t, uint64_t, const char *const *))dlsym(*tool, "OnLoad");

@@ -1,75 +1,66 @@
-//! Runtimes that give a handler many packets at once, and their faults at the ring's end.
+//! Many packets behind one doorbell, as graph replays submit them.
 
-use shim_tests::{Scenario, Signal};
+use shim_tests::{Run, Scenario, Stack, on_each_stack};
 
-use crate::stand_in::{assert_kills_a_plain_tool, scenario};
+on_each_stack!(
+    large_batches_cross_the_rings_end,
+    a_backlog_behind_a_blocked_gpu_crosses_the_rings_end,
+    a_backlog_moves_while_nothing_is_timed,
+    batches_of_competing_threads_each_run_once,
+    the_written_half_of_a_batch_runs_without_the_other,
+    a_batch_that_is_rung_with_its_first_index_runs_to_its_end,
+    a_reservation_may_be_larger_than_the_ring,
+);
 
-/// The kernels that lead up to the batch.
-const BEFORE: u64 = 8192 - 25;
-
-fn wrapping_batch(release: &str, count: u64) -> Scenario {
-    scenario(release, "wrapping_batch").arg(count)
-}
-
-fn assert_each_ran_once(scenario: Scenario, kernels: u64) {
-    for markers in ["none", "kernel"] {
-        let run = scenario.clone().env("HSATAP_MARKERS", markers).check();
+/// Checks it without markers and with them, and returns the second run.
+#[track_caller]
+fn assert_each_ran_once(scenario: Scenario, kernels: u64) -> Run {
+    let untraced = scenario.clone().untraced().run();
+    let [_, marked] = ["none", "kernel"].map(|markers| {
+        let traced = scenario.clone().env("HSATAP_MARKERS", markers);
+        let run = traced.check_against(&untraced);
         assert_eq!(run.report().kernels.timed, kernels);
+        run
+    });
+    marked
+}
+
+/// ROCr 7.2's intercept queue corrupts the heap from 257 packets on.
+fn large_batches_cross_the_rings_end(stack: Stack) {
+    const BEFORE: u64 = 8192 - 25;
+    for count in [257, 4096] {
+        let batch = Scenario::new(stack, "hsa", "wrapping_batch").arg(count);
+        assert_each_ran_once(batch, BEFORE + count);
     }
 }
 
-#[test]
-fn the_fault_of_7_2_begins_above_256_packets() {
-    let tool = crate::stand_in::built("libnamed-tool.so");
-    let plain = wrapping_batch("7.2", 256).untraced();
-    plain.env("HSA_TOOLS_LIB", tool).run();
-    assert_kills_a_plain_tool(&wrapping_batch("7.2", 257), Signal::SEGV);
+fn a_backlog_behind_a_blocked_gpu_crosses_the_rings_end(stack: Stack) {
+    assert_each_ran_once(Scenario::new(stack, "hsa", "wrapping_backlog"), 20_000);
 }
 
-#[test]
-fn large_batches_across_the_rings_end_survive_7_2() {
-    for count in [255, 256, 257, 4096] {
-        assert_each_ran_once(wrapping_batch("7.2", count), BEFORE + count);
-    }
-}
-
-#[test]
-fn a_batch_is_never_read_past_the_rings_end() {
-    let scenario = wrapping_batch("first-batching", 50);
-    assert_kills_a_plain_tool(&scenario, Signal::SEGV);
-    assert_each_ran_once(scenario, BEFORE + 50);
-}
-
-#[test]
-fn a_backlog_behind_a_blocked_gpu_survives_7_2() {
-    let scenario = scenario("7.2", "wrapping_backlog");
-    assert_kills_a_plain_tool(&scenario, Signal::SEGV);
-    assert_each_ran_once(scenario, 20_000);
-}
-
-#[test]
-fn batches_of_competing_threads_survive_7_2() {
-    assert_each_ran_once(scenario("7.2", "competing_batches"), 20_000);
-}
-
-#[test]
-fn batches_survive_7_2_while_nothing_is_timed() {
+fn a_backlog_moves_while_nothing_is_timed(stack: Stack) {
+    let backlog = Scenario::new(stack, "hsa", "wrapping_backlog").software_gpu();
     for (name, value) in [("HSATAP_MODE", "light"), ("HSATAP_START", "paused")] {
-        let (_, run) = scenario("7.2", "wrapping_backlog")
-            .env(name, value)
-            .run_both();
+        let run = backlog.clone().env(name, value).run();
         assert_eq!(run.log().kernels().len(), 20_000);
     }
 }
 
-#[test]
-fn large_batches_are_traced_before_and_after_7_2() {
-    for release in ["5.7", "7.0", "newest"] {
-        assert_each_ran_once(wrapping_batch(release, 4096), BEFORE + 4096);
-    }
+fn batches_of_competing_threads_each_run_once(stack: Stack) {
+    assert_each_ran_once(Scenario::new(stack, "hsa", "competing_batches"), 20_000);
 }
 
-#[test]
-fn the_written_half_of_a_batch_runs_without_the_other() {
-    assert_each_ran_once(scenario("7.2", "batch_in_halves"), 999);
+fn the_written_half_of_a_batch_runs_without_the_other(stack: Stack) {
+    assert_each_ran_once(Scenario::new(stack, "hsa", "batch_in_halves"), 999);
+}
+
+fn a_batch_that_is_rung_with_its_first_index_runs_to_its_end(stack: Stack) {
+    let batches = Scenario::new(stack, "hsa", "batches_rung_with_first_index");
+    assert_each_ran_once(batches, 3000);
+}
+
+fn a_reservation_may_be_larger_than_the_ring(stack: Stack) {
+    let batch = Scenario::new(stack, "hsa", "batch_larger_than_the_ring");
+    let pieces = [["stage_a"; 250], ["stage_b"; 250]].concat();
+    assert_eq!(assert_each_ran_once(batch, 3500).names(), pieces.repeat(7));
 }

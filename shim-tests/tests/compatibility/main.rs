@@ -1,7 +1,11 @@
-//! Runtimes that we cannot run, through the stand-in of `shim-tests/stand-in`, and other profilers.
+//! Other runtimes, other kinds of producer, other profilers, and the doctor.
+//!
+//! What no real stack can show runs on the stand-in of `shim-tests/stand-in`.
 
 mod batches;
+mod direct_stores;
 mod doctor;
+mod handles;
 mod mappings;
 mod other_tools;
 mod packets;

@@ -1,12 +1,16 @@
-//! Faults near buffers that the software GPU cannot map: those of IPC and the virtual memory API.
+//! Faults near buffers that are mapped, not allocated: those of IPC and the virtual memory API.
+
+use shim_tests::{Run, Scenario, Stack, on_stacks};
 
 use crate::stand_in::scenario;
+
+// Up to 6.4, a call unmaps only one mapping.
+on_stacks!([rocm_7_2], all adds []: an_unmapped_range_frees_each_of_its_mappings_and_no_other);
 
 const MIB: u64 = 1 << 20;
 
 /// For each fault, its nearest buffer's offset from the scenario's, its size, and whether it is freed.
-fn nearest_buffers(release: &str, name: &str) -> Vec<(u64, u64, bool)> {
-    let run = scenario(release, name).run();
+fn nearest_buffers(run: &Run) -> Vec<(u64, u64, bool)> {
     let (trace, start) = (run.read_trace(), run.measurements("buffer")[0]);
     let nearest = trace.faults.iter().filter_map(|fault| fault.nearest);
     nearest
@@ -22,8 +26,8 @@ fn nearest_buffers(release: &str, name: &str) -> Vec<(u64, u64, bool)> {
 
 #[test]
 fn a_fault_is_related_to_a_buffer_of_another_process() {
-    for release in ["5.2", "5.5", "5.7", "newest"] {
-        let found = nearest_buffers(release, "faults_near_attached");
+    for release in ["5.5", "5.7", "newest"] {
+        let found = nearest_buffers(&scenario(release, "faults_near_attached").run());
         assert_eq!(
             found,
             [(0, 3 * MIB, false), (0, 3 * MIB, true)],
@@ -32,18 +36,11 @@ fn a_fault_is_related_to_a_buffer_of_another_process() {
     }
 }
 
-#[test]
-fn an_unmapped_range_frees_each_of_its_mappings_and_no_other() {
-    for release in ["6.0", "newest"] {
-        let expected = [
-            (0, 2 * MIB, true),
-            (2 * MIB, 2 * MIB, true),
-            (4 * MIB, 2 * MIB, false),
-        ];
-        assert_eq!(
-            nearest_buffers(release, "faults_near_mapped"),
-            expected,
-            "{release}"
-        );
+fn an_unmapped_range_frees_each_of_its_mappings_and_no_other(stack: Stack) {
+    for (index, is_freed) in [(0, true), (1, true), (2, false)] {
+        let fault = Scenario::new(stack, "hsa", "fault_in_mapping").arg(index);
+        let run = fault.software_gpu().run_to_any_end();
+        let expected = (index * 2 * MIB, 2 * MIB, is_freed);
+        assert_eq!(nearest_buffers(&run), [expected], "{}", run.output);
     }
 }

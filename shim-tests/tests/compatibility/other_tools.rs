@@ -2,13 +2,20 @@
 
 use std::ffi::OsString;
 
-use shim_tests::{Run, Scenario, Stack, on_each_stack, shim_path};
+use shim_tests::{Run, Scenario, Stack, core_on_each_stack, on_each_stack, shim_path};
 
-use crate::stand_in::{assert_reported, assert_said_once, built, raw_scenario, scenario};
+use crate::stand_in::{assert_reported, assert_said_once, built, scenario};
 
-on_each_stack!(
+core_on_each_stack!(
     a_tool_loaded_before_us_sees_every_kernel_too,
     a_tool_loaded_after_us_sees_every_kernel_too,
+);
+on_each_stack!(
+    a_queue_without_a_ring_of_ours_runs_untraced,
+    all_users_of_a_cooperative_queue_without_a_ring_get_the_real_one,
+    a_handler_may_ring_its_own_queue,
+    tracing_goes_on_when_a_tool_keeps_the_runtime_running,
+    work_may_outlive_a_shut_down_that_is_not_the_runtimes,
 );
 
 const V1_TOOLS: &str = "HSA_TOOLS_ROCPROFILER_V1_TOOLS";
@@ -18,37 +25,118 @@ fn shim_then(tool: &str) -> OsString {
     [shim_path().into_os_string(), built(tool).into()].join(" ".as_ref())
 }
 
-#[track_caller]
-fn assert_other_tool_saw(run: &Run, kernels: usize) {
-    let line = format!("the other tool saw {kernels} kernels");
-    assert!(run.output.stderr.contains(&line), "{}", run.output);
+fn after_other_tool(scenario: Scenario) -> Scenario {
+    scenario.env("HSA_TOOLS_LIB", built("libnamed-tool.so"))
+}
+
+fn before_other_tool(scenario: Scenario) -> Scenario {
+    scenario.env("HSA_TOOLS_LIB", shim_then("libnamed-tool.so"))
+}
+
+fn in_both_orders(scenario: Scenario) -> [Scenario; 2] {
+    [
+        after_other_tool(scenario.clone()),
+        before_other_tool(scenario),
+    ]
 }
 
 #[track_caller]
-fn assert_both_see_every_kernel(scenario: Scenario) {
+fn assert_other_tool(run: &Run, words: &str) {
+    let mut lines = run.output.stderr.lines();
+    let has_said = lines.any(|line| line.starts_with("the other tool") && line.contains(words));
+    assert!(has_said, "no {words:?} in {}", run.output);
+}
+
+#[track_caller]
+fn assert_other_tool_saw(run: &Run, kernels: usize) {
+    assert_other_tool(run, &format!("saw {kernels} kernels"));
+}
+
+#[track_caller]
+fn assert_both_see_every_kernel(scenario: Scenario) -> Run {
     let run = scenario.run();
     run.assert_complete();
     assert_other_tool_saw(&run, run.order().len());
     assert_reported(&run, "Another tool");
+    run
 }
 
-/// Each stays below the 4,096 slots of the smallest ring, which the other tool might overflow.
-fn raw_and_hip(stack: Stack) -> [Scenario; 2] {
-    [
-        Scenario::new(stack, "hsa", "stages").arg(500),
-        Scenario::new(stack, "hip", "flood").arg(500),
-    ]
-}
-
-fn a_tool_loaded_before_us_sees_every_kernel_too(stack: Stack) {
-    for scenario in raw_and_hip(stack) {
-        assert_both_see_every_kernel(scenario.env("HSA_TOOLS_LIB", built("libnamed-tool.so")));
+/// Each stays below its ring's size, markers included. The other tool's intercept queue does not
+/// survive a full ring on ROCm 5, nor a large batch across the ring's end on 7.2.
+fn assert_shared_with_and_without_markers(stack: Stack, in_order: fn(Scenario) -> Scenario) {
+    for (program, name) in [("hsa", "stages"), ("hip", "flood")] {
+        let shared = in_order(Scenario::new(stack, program, name).arg(300));
+        assert_both_see_every_kernel(shared.clone());
+        let marked = assert_both_see_every_kernel(shared.env("HSATAP_MARKERS", "kernel"));
+        let queues = marked.read_trace().queues;
+        let markers: u64 = queues.values().iter().map(|queue| queue.markers).sum();
+        assert!(markers >= 300, "{markers} markers");
     }
 }
 
+fn a_tool_loaded_before_us_sees_every_kernel_too(stack: Stack) {
+    assert_shared_with_and_without_markers(stack, after_other_tool);
+}
+
 fn a_tool_loaded_after_us_sees_every_kernel_too(stack: Stack) {
-    for scenario in raw_and_hip(stack) {
-        assert_both_see_every_kernel(scenario.env("HSA_TOOLS_LIB", shim_then("libnamed-tool.so")));
+    assert_shared_with_and_without_markers(stack, before_other_tool);
+}
+
+/// The program makes an ordinary queue, then takes the cooperative one, and the other tool refuses
+/// us the memory for one of the two. The program itself checks that its users share a ring.
+#[track_caller]
+fn assert_only_traced(stack: Stack, refused_queue: &str, names: &[&str]) {
+    const NO_RING: &str = "no ring could be set up";
+    let users = Scenario::new(stack, "hsa", "cooperative_users").software_gpu();
+    let run = after_other_tool(users)
+        .env("OTHER_TOOL_REFUSES", refused_queue)
+        .run();
+    assert_eq!(run.log().kernels().len(), 4);
+    assert_eq!(run.names(), names);
+    assert_said_once(&run, "");
+    assert_said_once(&run, NO_RING);
+    assert_reported(&run, NO_RING);
+}
+
+fn a_queue_without_a_ring_of_ours_runs_untraced(stack: Stack) {
+    assert_only_traced(stack, "1", &["stage_b", "stage_c", "stage_d"]);
+}
+
+/// There would be memory for the second user's ring.
+fn all_users_of_a_cooperative_queue_without_a_ring_get_the_real_one(stack: Stack) {
+    assert_only_traced(stack, "2", &["stage_a"]);
+}
+
+fn a_handler_may_ring_its_own_queue(stack: Stack) {
+    for stages in in_both_orders(Scenario::new(stack, "hsa", "stages").arg(300)) {
+        let run = assert_both_see_every_kernel(stages.env("OTHER_TOOL_RINGS", "1"));
+        assert_other_tool(&run, "rang 300 times");
+    }
+}
+
+/// A tool that is loaded before us takes its reference where we cannot count it.
+fn held_in_both_orders(stack: Stack, name: &str) -> [Scenario; 2] {
+    in_both_orders(Scenario::new(stack, "hsa", name).env("OTHER_TOOL_HOLDS", "1"))
+}
+
+fn tracing_goes_on_when_a_tool_keeps_the_runtime_running(stack: Stack) {
+    for sessions in held_in_both_orders(stack, "two_sessions") {
+        let run = assert_both_see_every_kernel(sessions);
+        assert_eq!(run.order().len(), 8);
+        assert_other_tool(&run, "started 1 times");
+    }
+}
+
+fn work_may_outlive_a_shut_down_that_is_not_the_runtimes(stack: Stack) {
+    for scenario in held_in_both_orders(stack, "work_outlives_shut_down") {
+        let run = scenario.run();
+        assert_other_tool_saw(&run, 200);
+        let mut names = run.names();
+        names.retain(|name| name != "empty");
+        assert_eq!(
+            names,
+            ["stage_a", "stage_b", "stage_c", "stage_d"].repeat(25)
+        );
     }
 }
 
@@ -70,8 +158,8 @@ fn beside_sdk(scenario: Scenario) -> Scenario {
 
 #[test]
 fn an_sdk_tool_that_registers_first_does_not_keep_us_out() {
-    for release in ["6.1", "7.0", "7.2", "newest"] {
-        assert_both_see_every_kernel(beside_sdk(raw_scenario(release, "stages")));
+    for release in ["6.2", "7.0", "newest"] {
+        assert_both_see_every_kernel(beside_sdk(scenario(release, "stages")));
     }
 }
 
@@ -83,17 +171,9 @@ fn described_queues_are_shared_in_either_order() {
 }
 
 #[test]
-fn a_shared_queue_is_kept_from_the_fault_of_7_2() {
-    for tool in ["libsdk-tool.so", "libpriority-tool.so"] {
-        let batch = scenario("7.2", "wrapping_batch").arg(4096);
-        assert_both_see_every_kernel(batch.env("LD_PRELOAD", shim_then(tool)));
-    }
-}
-
-#[test]
 fn the_users_refusal_of_older_tools_stands_and_is_explained() {
     for refusal in ["0", "Off"] {
-        let run = beside_sdk(raw_scenario("7.0", "stages"))
+        let run = beside_sdk(scenario("7.0", "stages"))
             .env(V1_TOOLS, refusal)
             .run();
         assert_other_tool_saw(&run, 8);
@@ -104,7 +184,7 @@ fn the_users_refusal_of_older_tools_stands_and_is_explained() {
 
 #[test]
 fn that_refusal_is_harmless_without_an_sdk_tool() {
-    raw_scenario("7.0", "stages").env(V1_TOOLS, "0").check();
+    scenario("7.0", "stages").env(V1_TOOLS, "0").check();
 }
 
 /// Distributions build their runtimes without rocprofiler-register, so no SDK tool is activated.
@@ -118,7 +198,7 @@ fn a_runtime_without_registration_is_traced_despite_an_sdk_tool_on_rocm_6_3() {
 
 #[test]
 fn a_trace_without_kernels_comes_with_a_reason() {
-    let run = raw_scenario("7.0", "stages").arg(0).run();
+    let run = scenario("7.0", "stages").arg(0).run();
     let report = run.full_report();
     assert_eq!(report["kernels"]["submitted"], 0);
     assert!(report["empty_reason"].is_string(), "{report}");

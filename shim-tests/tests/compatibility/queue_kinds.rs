@@ -1,8 +1,10 @@
 //! Queues that a plain `hsa_queue_create` does not make. The program checks their settings itself.
 
-use shim_tests::Signal;
+use shim_tests::{Scenario, Stack, on_each_stack};
 
-use crate::stand_in::{assert_kills_a_plain_tool, assert_reported, scenario};
+use crate::stand_in::{assert_reported, scenario};
+
+on_each_stack!(the_cooperative_queue_is_traced_and_outlives_its_users);
 
 #[test]
 fn described_queues_are_traced_and_keep_priority_and_cu_mask() {
@@ -24,30 +26,24 @@ fn a_copy_engines_queue_is_left_alone() {
     run.assert_complete();
 }
 
-/// The shared queue runs `stage_c` and `stage_d`, an ordinary one `stage_a`.
-fn assert_works_and_is_named_untraced(name: &str, kind: &str) {
-    let (_, run) = scenario("newest", name).run_both();
-    assert_eq!(run.log().kernels().len(), 3);
-    assert_eq!(run.names(), ["stage_a"]);
-    assert_reported(&run, kind);
+/// The shared queue runs the first three, an ordinary one the last.
+const SHARED_THEN_ORDINARY: [&str; 4] = ["stage_b", "stage_c", "stage_d", "stage_a"];
+
+fn the_cooperative_queue_is_traced_and_outlives_its_users(stack: Stack) {
+    let run = Scenario::new(stack, "hsa", "cooperative_users").check();
+    assert_eq!(run.names(), SHARED_THEN_ORDINARY);
 }
 
 #[test]
-fn the_shared_cooperative_queue_outlives_one_of_its_users() {
-    assert_kills_a_plain_tool(&scenario("newest", "cooperative_queue"), Signal::ABORT);
-    assert_works_and_is_named_untraced("cooperative_queue", "cooperative");
-    assert_works_and_is_named_untraced("described_cooperative_queue", "cooperative");
+fn a_described_cooperative_queue_is_traced_and_outlives_its_users() {
+    let run = scenario("newest", "described_cooperative_queue").check();
+    assert_eq!(run.names(), SHARED_THEN_ORDINARY);
 }
 
 #[test]
 fn counted_queues_work_and_are_named_as_untraced() {
-    assert_works_and_is_named_untraced("counted_queue", "counted");
-}
-
-#[test]
-fn kernels_that_the_gpu_enqueues_are_traced() {
-    for release in ["5.7", "7.0", "7.2", "newest"] {
-        let run = scenario(release, "device_enqueue").check();
-        assert_eq!(run.report().calls("stage_a"), 6000);
-    }
+    let (_, run) = scenario("newest", "counted_queue").run_both();
+    assert_eq!(run.log().kernels().len(), 4);
+    assert_eq!(run.names(), ["stage_a"]);
+    assert_reported(&run, "counted");
 }

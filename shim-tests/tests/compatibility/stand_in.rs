@@ -2,12 +2,11 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::OnceLock;
 
-use shim_tests::{Process, Run, Scenario, Signal, Stack};
+use shim_tests::{Process, Run, Scenario, Stack};
 
 /// A file that the stand-in's Makefile builds.
 pub fn built(name: &str) -> PathBuf {
@@ -43,11 +42,6 @@ pub fn scenario(release: &str, name: &str) -> Scenario {
     on(release, Scenario::command(Stack::System, built("program"))).arg(name)
 }
 
-/// A scenario of the raw HSA program that the real runtimes run too.
-pub fn raw_scenario(release: &str, name: &str) -> Scenario {
-    on(release, Scenario::new(Stack::System, "hsa", name))
-}
-
 /// Requires that the text of `hsatap report` has these words.
 #[track_caller]
 pub fn assert_reported(run: &Run, words: &str) {
@@ -65,15 +59,4 @@ pub fn assert_said_once(run: &Run, words: &str) {
     let lines = run.output.stderr.lines();
     let said = lines.filter(|line| line.contains("hsatap") && line.contains(words));
     assert_eq!(said.count(), 1, "{words:?} in {}", run.output);
-}
-
-/// Requires that a tool which only passes packets on dies of this signal, where the shim must not.
-#[track_caller]
-pub fn assert_kills_a_plain_tool(scenario: &Scenario, signal: Signal) {
-    let plain = scenario.clone().untraced();
-    let run = plain
-        .env("HSA_TOOLS_LIB", built("libnamed-tool.so"))
-        .run_to_any_end();
-    let ended_by = run.output.status.signal();
-    assert_eq!(ended_by, Some(signal.as_raw()), "{}", run.output);
 }

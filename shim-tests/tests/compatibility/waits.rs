@@ -1,17 +1,19 @@
 //! `hsa_amd_signal_wait_all`, which came with ROCm 6.4.
 
 use hsatap_trace::Trace;
+use shim_tests::{Scenario, Stack, on_stacks};
 
-use crate::stand_in::scenario;
+on_stacks!([rocm_7_2], all adds [rocm_6_4]: a_wait_for_all_shows_a_signal_that_is_still_unmet);
 
 fn awaited(trace: &Trace) -> Vec<u64> {
     let threads = trace.threads.values().iter();
     Vec::from_iter(threads.filter_map(|thread| Some(thread.wait?.signal)))
 }
 
-#[test]
-fn a_wait_for_all_shows_a_signal_that_is_still_unmet() {
-    let job = scenario("6.4", "wait_all").spawn();
+fn a_wait_for_all_shows_a_signal_that_is_still_unmet(stack: Stack) {
+    // The fourth is null, on which 6.4 aborts.
+    let signals = if stack == Stack::Rocm64 { 3 } else { 4 };
+    let job = Scenario::new(stack, "hsa", "wait_all").arg(signals).spawn();
     job.process.wait_for_text("planted");
     for (signal, cue) in job.measurements("signal").iter().zip(["first", "second"]) {
         job.wait_for_trace(cue, |trace| awaited(trace) == [*signal]);
