@@ -91,8 +91,8 @@ fn check_runtime_variables() -> Vec<Finding> {
         );
     }
     if is_on("DEBUG_CLR_DIRECT_DOORBELL") {
-        let text = "with DEBUG_CLR_DIRECT_DOORBELL on, HIP submits work past the runtime and so past hsatap";
-        findings.push(Finding::problem("settings", text, "unset it"));
+        let text = "with DEBUG_CLR_DIRECT_DOORBELL on, HIP rings without a call, so kernels wait until hsatap polls for them";
+        findings.push(Finding::note("settings", text));
     }
     findings
 }

@@ -328,10 +328,17 @@ fn harmful_settings_are_problems() {
             "/dev/null",
             "HSATAP_OUTPUT",
         ),
-        ("DEBUG_CLR_DIRECT_DOORBELL", "1", "past hsatap", "unset"),
     ] {
         assert_problem(on_stand_in("7.0", &[]).env(name, value), problem, fix);
     }
+}
+
+#[test]
+fn the_direct_doorbell_only_gets_a_note() {
+    const VARIABLE: &str = "DEBUG_CLR_DIRECT_DOORBELL";
+    let with = |value| on_stand_in("7.0", &[]).env(VARIABLE, value).run();
+    assert_found(&with("1"), "note", "settings", VARIABLE);
+    assert!(!with("0").output.stdout.contains(VARIABLE));
 }
 
 #[test]
