@@ -133,6 +133,13 @@ impl Log {
         packets
     }
 
+    /// [`Self::only_queue`] as letters: `k` for a kernel and `B` for a barrier.
+    #[track_caller]
+    pub fn layout(&self) -> String {
+        let letter = |packet: &Packet| if packet.is_kernel() { 'k' } else { 'B' };
+        self.only_queue().into_iter().map(letter).collect()
+    }
+
     /// The events of any other kind, such as `queue`, `vendor`, `copy`, `fault` or `signal_event`.
     pub fn events(&self, kind: &str) -> Vec<&Value> {
         self.others

@@ -93,6 +93,12 @@ impl Scenario {
         self.software_gpu().env("SOFTGPU_PROCESSOR", name)
     }
 
+    /// Serialises these kernels, with a timeout beyond the test's own so that no stall goes unnoticed.
+    pub fn serialised(self, kernels: &str) -> Self {
+        self.env("HSATAP_SERIALIZE", kernels)
+            .env("HSATAP_SERIALIZE_TIMEOUT", "1h")
+    }
+
     /// Replaces the two minutes after which a wait fails the test.
     pub fn time_limit(mut self, limit: Duration) -> Self {
         self.limit = limit;

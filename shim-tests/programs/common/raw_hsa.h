@@ -61,9 +61,11 @@ struct Gpu {
         return static_cast<T *>(memory);
     }
 
+    hsa_amd_memory_pool_t device_pool() const { return pool(agent, HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED); }
+
     void *device_memory(size_t size) const {
         void *memory;
-        OK(API(hsa_amd_memory_pool_allocate)(pool(agent, HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED), size, 0, &memory));
+        OK(API(hsa_amd_memory_pool_allocate)(device_pool(), size, 0, &memory));
         return memory;
     }
 
@@ -149,14 +151,37 @@ inline Packet barrier(std::initializer_list<hsa_signal_t> signals = {}, hsa_pack
     return packet;
 }
 
+/// What a queue's error callback has been told.
+struct QueueError {
+    std::atomic<hsa_queue_t *> queue{nullptr};
+    hsa_status_t status;
+
+    static void note(hsa_status_t status, hsa_queue_t *queue, void *error) {
+        static_cast<QueueError *>(error)->status = status;
+        static_cast<QueueError *>(error)->queue = queue;
+    }
+
+    /// Waits for the callback, which must name this queue.
+    hsa_status_t await(const hsa_queue_t *expected) {
+        while (!queue) sleep_ms(1);
+        CHECK(queue == expected);
+        return status;
+    }
+};
+
 /// A queue that any number of threads may submit to.
 struct Queue {
     hsa_queue_t *raw;
     /// Set once a thread has had to wait for a free slot.
     std::atomic<bool> was_full{false};
 
-    explicit Queue(const Gpu &gpu, uint32_t size = 1024) {
-        OK(API(hsa_queue_create)(gpu.agent, size, HSA_QUEUE_TYPE_MULTI, nullptr, nullptr, UINT32_MAX, UINT32_MAX, &raw));
+    explicit Queue(const Gpu &gpu, uint32_t size = 1024, hsa_queue_type_t type = HSA_QUEUE_TYPE_MULTI) {
+        OK(API(hsa_queue_create)(gpu.agent, size, type, nullptr, nullptr, UINT32_MAX, UINT32_MAX, &raw));
+    }
+
+    /// A small one with an error callback.
+    Queue(const Gpu &gpu, QueueError &error) {
+        OK(API(hsa_queue_create)(gpu.agent, 64, HSA_QUEUE_TYPE_MULTI, QueueError::note, &error, UINT32_MAX, UINT32_MAX, &raw));
     }
 
     void destroy() { OK(API(hsa_queue_destroy)(raw)); }

@@ -85,24 +85,3 @@ SCENARIO(tag_flood) {
     }
     session.close();
 }
-
-// A workgroup that is too large stops the queue, and the callback must get what the program gave.
-SCENARIO(error_callback) {
-    struct Report {
-        std::atomic<hsa_queue_t *> queue{nullptr};
-        hsa_status_t status;
-    } reports[2];
-    auto callback = [](hsa_status_t status, hsa_queue_t *queue, void *report) {
-        static_cast<Report *>(report)->status = status;
-        static_cast<Report *>(report)->queue = queue;
-    };
-    Session session;
-    Queue &queue = session.queue;
-    for (Report &report : reports) {
-        OK(hsa_queue_create(session.gpu.agent, 64, HSA_QUEUE_TYPE_MULTI, callback, &report, UINT32_MAX, UINT32_MAX, &queue.raw));
-        queue.submit(session.kernels.call("empty").over({4096, 1, 1}, {4096, 1, 1}));
-        while (!report.queue) sleep_ms(1);
-        CHECK(report.queue == queue.raw);
-        printf("status %#x\n", report.status);
-    }
-}

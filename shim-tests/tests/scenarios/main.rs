@@ -2,6 +2,7 @@
 
 mod concurrency;
 mod deaths;
+mod forwarding;
 mod harmless;
 mod hip;
 mod hot_path;

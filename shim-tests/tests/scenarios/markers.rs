@@ -1,24 +1,16 @@
 //! What the shim adds to a queue: nothing by default, and exactly the markers asked for.
 
-use shim_tests::log::Packet;
 use shim_tests::tool::Injected;
-use shim_tests::{Log, Run, Scenario, Stack, all_packets, core_on_each_stack, on_each_stack};
+use shim_tests::{Run, Scenario, Stack, all_packets, core_on_each_stack, on_each_stack};
 
 on_each_stack!(
     timing_adds_no_packet,
     timing_adds_no_packet_to_hip,
-    only_old_runtimes_get_progress_barriers,
     a_marker_follows_every_fifth_kernel,
     a_marker_follows_each_period,
 );
 
 core_on_each_stack!(a_marker_follows_each_kernel);
-
-/// The queue's packets as letters: `k` for a kernel and `B` for a barrier.
-fn layout(log: &Log) -> String {
-    let letter = |packet: &&Packet| if packet.is_kernel() { 'k' } else { 'B' };
-    log.only_queue().iter().map(letter).collect()
-}
 
 /// Each packet's type, barrier bit and fences.
 fn headers(run: &Run) -> Vec<u16> {
@@ -42,35 +34,14 @@ fn assert_same_packets(scenario: Scenario) {
 }
 
 fn timing_adds_no_packet(stack: Stack) {
-    assert_same_packets(Scenario::new(stack, "hsa", "stages").arg(500));
+    assert_same_packets(Scenario::new(stack, "hsa", "stages").arg(5000));
+    // Every kernel carries a signal of the program's, so none of the shim's shows how far the GPU is.
+    assert_same_packets(Scenario::new(stack, "hsa", "signal_reuse").arg(100));
     assert_same_packets(Scenario::new(stack, "hsa", "overtaking"));
 }
 
 fn timing_adds_no_packet_to_hip(stack: Stack) {
     assert_same_packets(Scenario::new(stack, "hip", "graph_chain").arg(200).arg(1));
-}
-
-/// All 300 kernels carry the program's signals, so none of the shim's shows how far the GPU is.
-fn only_old_runtimes_get_progress_barriers(stack: Stack) {
-    let run = Scenario::new(stack, "hsa", "signal_reuse")
-        .arg(100)
-        .software_gpu()
-        .run();
-    let (layout, injected) = (layout(&run.log()), run.report().injected);
-    let plain = "k".repeat(300) + "B";
-    let with_barriers = ("k".repeat(64) + "B").repeat(4) + &"k".repeat(44) + "B";
-    // The machine's own runtime may be of either kind.
-    assert!(
-        layout == plain || (stack == Stack::System && layout == with_barriers),
-        "{layout}"
-    );
-    assert_eq!(
-        injected,
-        Injected {
-            markers: 0,
-            barriers: (layout.len() - plain.len()) as u64
-        }
-    );
 }
 
 /// Runs a scenario whose only barrier is its last packet, and checks the markers before that one.
@@ -105,7 +76,7 @@ fn marked_layout(scenario: Scenario, markers: &str) -> String {
     let is_marker = |at: usize| packets[at].is_barrier() && at + 1 < packets.len();
     let ran = (0..packets.len()).map(|at| (is_marker(at), packets[at].end_tick));
     assert_eq!(Vec::from_iter(stamps), Vec::from_iter(ran));
-    layout(&log)
+    log.layout()
         .strip_suffix('B')
         .expect("the program's barrier")
         .to_owned()

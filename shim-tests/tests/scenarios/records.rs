@@ -83,11 +83,10 @@ fn raw_ticks_are_the_gpus(stack: Stack) {
         .run();
     let (recorded, log) = (kernels(&run.read_trace()), run.log());
     assert_eq!((recorded.len(), log.kernels().len()), (3000, 3000));
-    // Not the log's index: from 6.0, ROCr's intercept queue adds a barrier when the ring is full.
-    for (index, (packet, ran)) in (0..).zip(recorded.iter().zip(log.kernels())) {
+    for (packet, ran) in recorded.iter().zip(log.kernels()) {
         assert_eq!(
             (packet.index, packet.start_tick, packet.end_tick),
-            (index, ran.start_tick, ran.end_tick)
+            (ran.index, ran.start_tick, ran.end_tick)
         );
     }
 }

@@ -6,6 +6,7 @@ mod ranges;
 mod runtime_settings;
 mod serialising;
 mod shuffling;
+mod stored_index;
 mod switching;
 mod tags;
 
@@ -13,13 +14,6 @@ use serde_json::Value;
 use shim_tests::log::Packet;
 use shim_tests::{Folder, Running, Scenario, scaled};
 use std::time::Duration;
-
-/// Serialises with a timeout beyond the test's own, so that no stall can go unnoticed.
-fn serialised(scenario: Scenario, kernels: &str) -> Scenario {
-    scenario
-        .env("HSATAP_SERIALIZE", kernels)
-        .env("HSATAP_SERIALIZE_TIMEOUT", "1h")
-}
 
 /// Gives a scenario whose count is scaled the time for its full count on a busy machine.
 fn lengthy(scenario: Scenario) -> Scenario {

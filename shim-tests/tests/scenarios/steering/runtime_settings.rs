@@ -1,6 +1,6 @@
 //! The runtimes behave as they do untraced, however they and their queues are set up.
 
-use super::{rows, serialised};
+use super::rows;
 use shim_tests::{
     Run, Scenario, Signal, Stack, on_each_stack, on_opencl_stacks, scaled, wait_until,
 };
@@ -104,7 +104,7 @@ fn a_stream_may_wait_for_a_value(stack: Stack) {
     assert_eq!(scenario.check().names(), ["stage_a", "stage_b"]);
     let with_packets = scenario.env("GPU_STREAMOPS_CP_WAIT", "1");
     for kernels in ["none", "all"] {
-        let run = serialised(with_packets.clone(), kernels).check();
+        let run = with_packets.clone().serialised(kernels).check();
         assert_eq!(run.names(), ["stage_a", "stage_b"]);
         assert!(
             run.log()

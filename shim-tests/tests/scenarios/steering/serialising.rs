@@ -1,6 +1,6 @@
 //! Kernels that run alone, and programs that must not hang on that account.
 
-use super::{is_called, lengthy, number, rows, serialised};
+use super::{is_called, lengthy, number, rows};
 use shim_tests::log::Packet;
 use shim_tests::{
     Run, Scenario, Stack, core_on_each_stack, on_each_stack, on_opencl_stacks, scaled,
@@ -42,7 +42,7 @@ fn overlaps(run: &Run) -> Vec<[Packet; 2]> {
 fn no_two_kernels_overlap(stack: Stack) {
     let count = scaled(400, 10_000);
     let crowd = lengthy(Scenario::new(stack, "hsa", "crowd")).arg(count);
-    let (untraced, run) = serialised(crowd.software_gpu(), "all").run_both();
+    let (untraced, run) = crowd.software_gpu().serialised("all").run_both();
     assert!(!overlaps(&untraced).is_empty());
     assert!(overlaps(&run).is_empty(), "{:?}", overlaps(&run)[0]);
     run.assert_complete();
@@ -54,7 +54,7 @@ fn no_two_kernels_overlap(stack: Stack) {
 
 fn only_matching_kernels_run_alone(stack: Stack) {
     let crowd = Scenario::new(stack, "hsa", "crowd").arg(400);
-    let run = serialised(crowd.software_gpu(), "stage_[a]").check();
+    let run = crowd.software_gpu().serialised("stage_[a]").check();
     let pairs = overlaps(&run);
     assert!(!pairs.is_empty(), "the other kernels should still overlap");
     let mut overlapped = pairs.iter().flatten();
@@ -63,7 +63,10 @@ fn only_matching_kernels_run_alone(stack: Stack) {
 }
 
 fn two_gpus_still_overlap(stack: Stack) {
-    let run = serialised(Scenario::new(stack, "hsa", "two_gpus_meet").gpus(2), "all").check();
+    let run = Scenario::new(stack, "hsa", "two_gpus_meet")
+        .gpus(2)
+        .serialised("all")
+        .check();
     let order = run.order();
     assert_ne!(order[0].gpu, order[1].gpu);
     assert_eq!(run.full_report()["disturbance"]["serialized"], 2);
@@ -71,21 +74,26 @@ fn two_gpus_still_overlap(stack: Stack) {
 
 fn the_programs_own_signals_cause_no_stall(stack: Stack) {
     let scenario = Scenario::new(stack, "hsa", "short_lived_signals");
-    let run = serialised(scenario.software_gpu(), "all").run();
+    let run = scenario.software_gpu().serialised("all").run();
     assert_eq!(run.log().kernels().len(), 210);
     assert!(overlaps(&run).is_empty());
 }
 
 fn a_user_event_causes_no_stall(stack: Stack) {
     for kernels in ["none", "all"] {
-        let run = serialised(Scenario::new(stack, "hsa", "user_event"), kernels).check();
+        let run = Scenario::new(stack, "hsa", "user_event")
+            .serialised(kernels)
+            .check();
         assert_eq!(run.names(), ["stage_a", "stage_b", "stage_c"]);
     }
 }
 
 fn hip_events_and_callbacks_cause_no_stall(stack: Stack) {
     for name in ["relay", "callbacks"] {
-        let run = serialised(Scenario::new(stack, "hip", name).software_gpu(), "all").run();
+        let run = Scenario::new(stack, "hip", name)
+            .software_gpu()
+            .serialised("all")
+            .run();
         run.assert_complete();
         assert!(overlaps(&run).is_empty());
     }
@@ -93,18 +101,22 @@ fn hip_events_and_callbacks_cause_no_stall(stack: Stack) {
 
 fn a_full_queue_causes_no_stall(stack: Stack) {
     let flood = Scenario::new(stack, "hip", "flood").arg(600);
-    let scenario = serialised(flood, "all").env("ROC_AQL_QUEUE_SIZE", "128");
+    let scenario = flood.serialised("all").env("ROC_AQL_QUEUE_SIZE", "128");
     scenario.run().assert_complete();
 }
 
 fn a_queue_may_be_destroyed_at_a_gate(stack: Stack) {
-    let run = serialised(Scenario::new(stack, "hsa", "destroyed_at_a_gate"), "all").run();
+    let run = Scenario::new(stack, "hsa", "destroyed_at_a_gate")
+        .serialised("all")
+        .run();
     assert_eq!(run.names()[1..], ["stage_b"; 5]);
     assert_eq!(run.report().kernels.unfinished, 5);
 }
 
 fn a_program_may_exit_with_kernels_at_their_gates(stack: Stack) {
-    let run = serialised(Scenario::new(stack, "hip", "exit_in_flight"), "all").run();
+    let run = Scenario::new(stack, "hip", "exit_in_flight")
+        .serialised("all")
+        .run();
     assert_eq!(run.read_trace().process.state.as_str(), "exited");
 }
 
@@ -156,7 +168,7 @@ fn the_gates_open_once_for_the_semaphore_pair(stack: Stack) {
 
 fn an_opencl_user_event_causes_no_stall(stack: Stack) {
     let scenario = Scenario::new(stack, "opencl", "late_user_event");
-    let run = serialised(scenario, "all").run();
+    let run = scenario.serialised("all").run();
     run.assert_complete();
     assert_eq!(run.names(), ["add", "twice"]);
 }

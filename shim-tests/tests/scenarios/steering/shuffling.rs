@@ -41,7 +41,7 @@ fn the_mended_program_passes_every_shuffle(stack: Stack) {
 }
 
 /// Each delay's kernel and length in microseconds, once the GPU is seen to have waited as long.
-fn delays(run: &Run) -> Vec<(u64, u32)> {
+pub(super) fn delays(run: &Run) -> Vec<(u64, u32)> {
     let packets = all_packets(&run.read_trace());
     let gates = packets
         .windows(3)

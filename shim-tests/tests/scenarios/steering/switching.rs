@@ -1,6 +1,6 @@
 //! Switching recording and serialising while the GPU is busy.
 
-use super::{ctl, lengthy, ran, rows, serialised};
+use super::{ctl, lengthy, ran, rows};
 use hsatap_trace::control;
 use shim_tests::{Run, Scenario, Stack, on_each_stack, scaled};
 use std::time::Duration;
@@ -17,7 +17,8 @@ on_each_stack!(
 /// The program starts paused, and first resumes when its queues are busy.
 fn toggle(stack: Stack, kernels: &str, count: u64) -> Run {
     let toggling = lengthy(Scenario::new(stack, "hsa", "toggling")).arg(count);
-    let run = serialised(toggling, kernels)
+    let run = toggling
+        .serialised(kernels)
         .env("HSATAP_START", "paused")
         .run();
     assert!(run.warnings().is_empty(), "{}", run.output);
@@ -48,7 +49,9 @@ fn switching_serialising_under_load_never_hangs(stack: Stack) {
 }
 
 fn switching_from_outside_under_load_never_hangs(stack: Stack) {
-    let job = serialised(lengthy(Scenario::new(stack, "hsa", "under_load")), "none").spawn();
+    let job = lengthy(Scenario::new(stack, "hsa", "under_load"))
+        .serialised("none")
+        .spawn();
     job.process.wait_for_text("loaded");
     let file = &job.trace_files()[0];
     for _ in 0..scaled(20, 1000) {
@@ -74,9 +77,12 @@ fn switch_on_while_running(scenario: Scenario, command: &[&str]) -> Run {
 
 fn the_gpu_drains_on_the_way_in(stack: Stack) {
     let scenario = Scenario::new(stack, "hsa", "switched_while_running");
-    let paused = serialised(scenario.clone(), "all").env("HSATAP_START", "paused");
+    let paused = scenario
+        .clone()
+        .serialised("all")
+        .env("HSATAP_START", "paused");
     for run in [
-        switch_on_while_running(serialised(scenario, "none"), &["serialize", "all"]),
+        switch_on_while_running(scenario.serialised("none"), &["serialize", "all"]),
         switch_on_while_running(paused, &["resume"]),
     ] {
         assert!(ran(&run, "rendezvous").end_tick <= ran(&run, "post").start_tick);
@@ -86,7 +92,7 @@ fn the_gpu_drains_on_the_way_in(stack: Stack) {
 
 fn the_gpu_drains_on_the_way_out(stack: Stack) {
     let scenario = Scenario::new(stack, "hsa", "pause_at_a_gate").software_gpu();
-    let run = serialised(scenario, "all").run();
+    let run = scenario.serialised("all").run();
     let [first, gated, later] = ["rendezvous", "stage_a", "stage_b"].map(|name| ran(&run, name));
     assert!(first.end_tick <= gated.start_tick && gated.end_tick <= later.start_tick);
     assert_eq!(run.names(), ["rendezvous", "stage_a"]);

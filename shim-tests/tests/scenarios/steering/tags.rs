@@ -1,6 +1,6 @@
 //! Profiling tags.
 
-use super::{lengthy, number, ran, rows, serialised};
+use super::{lengthy, number, ran, rows};
 use shim_tests::{Scenario, Stack, assert_close, on_each_stack, on_opencl_stacks, scaled};
 use std::collections::HashSet;
 
@@ -70,7 +70,7 @@ fn threads_flood_a_small_queue_with_tags(stack: Stack) {
 fn hip_tags_go_to_the_last_stream(stack: Stack) {
     for kernels in ["none", "all"] {
         let scenario = Scenario::new(stack, "hip", "tagged_stream").software_gpu();
-        let run = serialised(scenario, kernels).run();
+        let run = scenario.serialised(kernels).run();
         let report = run.full_report();
         let [before, after] = [0, 1].map(|at| number(&report["tags"][at]["time_ns"]));
         let order = run.order();
