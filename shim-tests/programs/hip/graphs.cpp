@@ -1,5 +1,8 @@
 // Graphs, which submit their kernels in batches.
 
+#include <atomic>
+#include <chrono>
+#include <thread>
 #include <vector>
 
 #include "launch.h"
@@ -17,10 +20,23 @@ static hipGraphNode_t add_node(hipGraph_t graph, std::vector<hipGraphNode_t> aft
     return node;
 }
 
-static void replay(hipGraph_t graph, uint64_t times, bool measuring = false) {
+static hipGraph_t chain_of_posts(uint64_t nodes, uint32_t *counter) {
+    hipGraph_t graph;
+    OK(hipGraphCreate(&graph, 0));
+    std::vector<hipGraphNode_t> last;
+    for (uint64_t i = 0; i < nodes; i++) last = {add_node(graph, last, post, counter)};
+    return graph;
+}
+
+static hipGraphExec_t instantiate(hipGraph_t graph) {
     hipGraphExec_t executable;
-    hipStream_t stream = new_stream();
     OK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+    return executable;
+}
+
+static void replay(hipGraph_t graph, uint64_t times, bool measuring = false) {
+    hipStream_t stream = new_stream();
+    hipGraphExec_t executable = instantiate(graph);
     while (times--) {
         OK(hipGraphLaunch(executable, stream));
         if (!measuring) continue;
@@ -35,12 +51,31 @@ static void replay(hipGraph_t graph, uint64_t times, bool measuring = false) {
 SCENARIO(graph_chain) {
     const uint64_t nodes = number(0, 64), replays = number(1, 8);
     uint32_t *counter = shared<uint32_t>();
-    hipGraph_t graph;
-    OK(hipGraphCreate(&graph, 0));
-    std::vector<hipGraphNode_t> last;
-    for (uint64_t i = 0; i < nodes; i++) last = {add_node(graph, last, post, counter)};
-    replay(graph, replays, number(2, 0));
+    replay(chain_of_posts(nodes, counter), replays, number(2, 0));
     CHECK(*counter == nodes * replays);
+}
+
+// graphs_on_two_threads SECONDS: each thread replays a chain of 1,000 kernels on its own stream.
+SCENARIO(graphs_on_two_threads) {
+    constexpr uint32_t NODES = 1000, REPLAYS_AHEAD = 4;
+    using Clock = std::chrono::steady_clock;
+    std::atomic<uint32_t> launched{0};
+    auto keep_replaying = [&](hipGraphExec_t graph, hipStream_t stream) {
+        const auto end = Clock::now() + std::chrono::seconds(number(0, 1));
+        do {
+            for (uint32_t i = 0; i < REPLAYS_AHEAD; i++, launched += NODES) OK(hipGraphLaunch(graph, stream));
+            OK(hipStreamSynchronize(stream));
+        } while (Clock::now() < end);
+    };
+    // One for both graphs: HIP 5.2 mixes up the arguments of two threads' nodes.
+    uint32_t *counter = shared<uint32_t>();
+    const hipGraphExec_t graphs[] = {instantiate(chain_of_posts(NODES, counter)), instantiate(chain_of_posts(NODES, counter))};
+    const hipStream_t streams[] = {new_stream(), new_stream()};
+    std::thread other(keep_replaying, graphs[1], streams[1]);
+    keep_replaying(graphs[0], streams[0]);
+    other.join();
+    CHECK(*counter == launched);
+    measure("kernels", launched);
 }
 
 // stage_a, then four stage_b side by side, then stage_c.

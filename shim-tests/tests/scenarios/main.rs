@@ -16,6 +16,7 @@ mod opencl;
 mod own_times;
 mod packets;
 mod processors;
+mod producers;
 mod ranks;
 mod records;
 mod rings;
