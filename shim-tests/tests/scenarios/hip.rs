@@ -9,6 +9,8 @@ on_each_stack!(
     the_runtimes_own_kernels_are_labelled,
     threads_that_share_queues_lose_nothing,
     the_tool_runs_a_program_and_sums_it_up,
+    cooperative_launches_are_traced,
+    kernels_on_pooled_memory_are_traced,
 );
 
 core_on_each_stack!(
@@ -90,4 +92,14 @@ fn the_tool_runs_a_program_and_sums_it_up(stack: Stack) {
         .check();
     let summary = format!("{} timed", run.order().len());
     assert!(run.output.stderr.contains(&summary), "{}", run.output);
+}
+
+fn cooperative_launches_are_traced(stack: Stack) {
+    let run = Scenario::new(stack, "hip", "cooperative").arg(3).check();
+    assert_eq!(run.names(), ["store", "pass_round", "post"].repeat(3));
+}
+
+fn kernels_on_pooled_memory_are_traced(stack: Stack) {
+    let run = Scenario::new(stack, "hip", "memory_pool").arg(4).check();
+    assert_eq!(run.names(), ["store", "post"].repeat(4));
 }
