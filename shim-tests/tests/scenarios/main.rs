@@ -21,6 +21,7 @@ mod ranks;
 mod records;
 mod rings;
 mod rocrtst;
+mod short_waits;
 mod shutdown;
 mod signals;
 mod slowness;
