@@ -6,6 +6,7 @@ mod forwarding;
 mod harmless;
 mod hip;
 mod hot_path;
+mod interrupted;
 mod lifecycle;
 mod light_mode;
 mod limits;
