@@ -5,7 +5,7 @@
 # in system/ run on every stack. Those in the folder of an unpacked stack, such as 7.2/, name its
 # loader, which spares them the restart that other programs go through there.
 
-PROGRAMS := hsa hip opencl dynamic demo hot_path early faulty
+PROGRAMS := hsa hip opencl dynamic demo hot_path early
 ARCHS ?= gfx906
 UNPACKED ?= unpacked
 ROCM_PATH ?= /opt/rocm
@@ -28,8 +28,6 @@ hot_path_NEEDS := $(MAIN)
 hot_path_LIBS := -lhsa-runtime64
 early_NEEDS := $(MAIN) libearly.so
 early_LIBS := -Wl,--no-as-needed libearly.so '-Wl,-rpath,$$ORIGIN/..'
-faulty_NEEDS := $(MAIN)
-faulty_LIBS := -lhsa-runtime64
 demo_LIBS := -lamdhip64
 
 system: $(PROGRAMS:%=system/%) $(ARCHS:%=kernels-%.co)

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 /// A path inside the checkout.
-pub(crate) fn in_checkout(path: &str) -> PathBuf {
+pub fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
 }
 
@@ -20,10 +20,13 @@ pub(crate) fn printed_path(command: &mut Command) -> Result<PathBuf, String> {
     Ok(String::from_utf8_lossy(&output.stdout).trim_end().into())
 }
 
+fn target_folder() -> PathBuf {
+    in_checkout("").join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
 /// The file that `variable` names, else the release build. A relative path starts at the checkout.
 fn artefact(variable: &str, name: &str) -> PathBuf {
-    let target = env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
-    let release = Path::new(&target).join("release").join(name);
+    let release = target_folder().join("release").join(name);
     let path = in_checkout("").join(env::var_os(variable).map_or(release, PathBuf::from));
     assert!(
         path.is_file(),
@@ -43,6 +46,21 @@ pub fn shim_path() -> PathBuf {
         printed_path(tool.arg("lib").env_remove(TOOLS_SHIM_VARIABLE)).expect("`hsatap lib` works")
     };
     replacement_shim().unwrap_or_else(|| CARRIED.get_or_init(ask_tool).clone())
+}
+
+/// A build of the shim that panics on request; see `src/planted.rs`. The first call builds it.
+pub fn planted_shim_path() -> &'static Path {
+    static BUILT: OnceLock<Result<PathBuf, String>> = OnceLock::new();
+    let build = || {
+        // A folder of its own, since the feature must not reach the library that users get.
+        let folder = target_folder().join("planted");
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["build", "--locked", "--lib", "--no-default-features"]);
+        cargo.args(["--features", "planted-panics", "--target-dir"]);
+        printed_path(cargo.arg(&folder)).map(|_| folder.join("debug/libhsatap.so"))
+    };
+    let built = BUILT.get_or_init(build).as_deref();
+    built.unwrap_or_else(|why| panic!("cannot build the shim with planted panics:\n{why}"))
 }
 
 /// Makes the tool use another library than the one that it carries.

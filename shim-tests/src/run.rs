@@ -224,6 +224,18 @@ impl Run {
         let lines = self.output.stderr.lines();
         lines.filter(|line| !is_runtimes_own_leak(line)).collect()
     }
+
+    /// Requires status 0 and a single line of [`Self::warnings`], which has all these parts.
+    #[track_caller]
+    pub fn assert_one_warning(&self, parts: &[&str]) {
+        self.output.assert_success();
+        let has_parts = |line: &str| parts.iter().all(|part| line.contains(part));
+        assert!(
+            matches!(self.warnings()[..], [line] if has_parts(line)),
+            "{}",
+            self.output
+        );
+    }
 }
 
 impl Deref for Run {

@@ -8,6 +8,7 @@
 
 // No roctx library is linked, so scenarios that call these run only under the shim.
 extern "C" {
+[[gnu::weak]] void roctxMarkA(const char *label);
 [[gnu::weak]] int roctxRangePushA(const char *label);
 [[gnu::weak]] int roctxRangePop();
 [[gnu::weak]] uint64_t roctxRangeStartA(const char *label);

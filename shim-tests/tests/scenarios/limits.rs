@@ -1,4 +1,4 @@
-//! The size limit, a disk that fills up, memory over a long run, and a failure of the shim.
+//! The size limit, a disk that fills up, and memory over a long run.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -14,7 +14,6 @@ on_each_stack!(
     a_disk_with_almost_no_room_costs_one_warning,
     a_folder_that_cannot_be_made_costs_one_warning,
     the_program_outlives_its_output_folder,
-    an_internal_error_costs_one_warning,
 );
 
 const MIB: u64 = 1 << 20;
@@ -92,17 +91,6 @@ fn bursts_reuse_their_signals(stack: Stack) {
     assert!(signals.len() as u64 <= burst + 4 * 64, "{}", signals.len());
 }
 
-#[track_caller]
-fn assert_one_warning(run: &Run, parts: &[&str]) {
-    run.output.assert_success();
-    let lines = run.warnings();
-    assert!(
-        matches!(lines[..], [line] if parts.iter().all(|part| line.contains(part))),
-        "{}",
-        run.output
-    );
-}
-
 fn fill_disk(stack: Stack, moment: &str, bytes: u64, kernels: u64) -> Run {
     let running = Scenario::new(stack, "hsa", "disk_fills")
         .arg(moment)
@@ -117,7 +105,7 @@ fn fill_disk(stack: Stack, moment: &str, bytes: u64, kernels: u64) -> Run {
 fn a_full_disk_costs_one_warning_and_the_oldest_work(stack: Stack) {
     for (moment, kernels) in [("before", 50_000), ("during", 600_000)] {
         let run = fill_disk(stack, moment, MIB, kernels);
-        assert_one_warning(&run, &["cannot grow", "HSATAP_OUTPUT"]);
+        run.assert_one_warning(&["cannot grow", "HSATAP_OUTPUT"]);
         let trace = run.read_trace();
         let counts = trace.accounting;
         assert_eq!(trace.damage, []);
@@ -143,11 +131,11 @@ fn a_full_disk_costs_one_warning_and_the_oldest_work(stack: Stack) {
 fn a_disk_with_almost_no_room_costs_one_warning(stack: Stack) {
     let kernels = 10_000;
     let run = fill_disk(stack, "before", 65536, kernels);
-    assert_one_warning(&run, &["cannot write a trace", "runs untraced"]);
+    run.assert_one_warning(&["cannot write a trace", "runs untraced"]);
     assert!(run.trace_files().is_empty());
     for chunks in 1..=6 {
         let run = fill_disk(stack, "before", 4096 + chunks * 65536, kernels);
-        assert_one_warning(&run, &["cannot grow"]);
+        run.assert_one_warning(&["cannot grow"]);
         let trace = run.read_trace();
         assert_eq!(trace.damage, []);
         assert_eq!(trace.accounting.submitted, kernels, "with {chunks} chunks");
@@ -160,7 +148,7 @@ fn a_folder_that_cannot_be_made_costs_one_warning(stack: Stack) {
     let (_, run) = Scenario::new(stack, "dynamic", "restart")
         .env("HSATAP_OUTPUT", file.path().join("traces"))
         .run_both();
-    assert_one_warning(&run, &["cannot write a trace", "HSATAP_OUTPUT"]);
+    run.assert_one_warning(&["cannot write a trace", "HSATAP_OUTPUT"]);
 }
 
 fn the_program_outlives_its_output_folder(stack: Stack) {
@@ -170,24 +158,4 @@ fn the_program_outlives_its_output_folder(stack: Stack) {
     running.cue("first");
     running.cue("second");
     running.wait().output.assert_success();
-}
-
-fn an_internal_error_costs_one_warning(stack: Stack) {
-    let running = Scenario::new(stack, "faulty", "internal_error")
-        .arg(5000)
-        .env("HSATAP_WATCHDOG", "1s")
-        .spawn();
-    running.wait_for_trace("the error is noted", |trace| {
-        trace
-            .notes
-            .iter()
-            .any(|note| note.text.contains("internal error"))
-    });
-    running.cue("go on");
-    let run = running.wait();
-    assert_one_warning(&run, &["internal error"]);
-    let trace = run.read_trace();
-    let missed: u64 = trace.queues.iter().map(|(_, queue)| queue.missed).sum();
-    // Two barriers and a long kernel go with the short ones.
-    assert_eq!((trace.accounting.timed, missed), (8, 5003));
 }

@@ -16,6 +16,7 @@ mod memcheck;
 mod opencl;
 mod own_times;
 mod packets;
+mod panics;
 mod processors;
 mod producers;
 mod ranks;
