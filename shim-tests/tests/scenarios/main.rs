@@ -2,6 +2,7 @@
 
 mod concurrency;
 mod deaths;
+mod forks;
 mod forwarding;
 mod harmless;
 mod hip;

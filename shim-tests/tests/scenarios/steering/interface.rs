@@ -11,7 +11,6 @@ on_each_stack!(
     every_roctx_call_is_recorded_and_reaches_the_real_library,
     roctx_calls_succeed_without_a_real_library,
     the_real_roctx_library_outlives_its_dlclose,
-    a_forked_child_can_load_libraries_while_its_parent_calls_roctx
 );
 
 /// Compiles a file of `programs/standalone` into `folder`, with no warning allowed.
@@ -109,11 +108,4 @@ fn the_real_roctx_library_outlives_its_dlclose(stack: Stack) {
         scenario.run().output.stdout,
         "roctxRangePushA loaded\nroctxRangePushA closed\nunloads_roctx: done\n"
     );
-}
-
-fn a_forked_child_can_load_libraries_while_its_parent_calls_roctx(stack: Stack) {
-    let folder = TempDir::new().expect("a folder");
-    let compiler = "gcc -rdynamic -pthread";
-    let program = compile(&folder, compiler, "slow_loader.c", "program", &[]);
-    Scenario::command(stack, program).run();
 }
