@@ -25,6 +25,7 @@ fn two_threads_replay_graphs_on_one_queue(stack: Stack) {
     let scenario = Scenario::new(stack, "hip", "graphs_on_two_threads")
         .arg(scaled_on_7_2(stack, 2, 60))
         .env("GPU_MAX_HW_QUEUES", "1")
+        .env("HSATAP_MAX_SIZE", "16MiB")
         .without_log()
         .time_limit(Duration::from_secs(300));
     for _ in 0..scaled_on_7_2(stack, 1, 10) {
