@@ -9,11 +9,14 @@ static void spin_until_zero(hsa_signal_t signal) {
     while (hsa_signal_load_scacquire(signal) != 0) sched_yield();
 }
 
-// One kernel, and nothing released before the shut-down.
+// One kernel, which starts well after its submission. Nothing is released before the shut-down.
 SCENARIO(shuts_down_at_once) {
     Session session;
     hsa_signal_t done = new_signal();
-    session.queue.submit(session.kernels.call("stage_a", microseconds(300)).completing(done));
+    uint64_t index = session.queue.reserve();
+    session.queue.write(index, session.kernels.call("stage_a", microseconds(300)).completing(done));
+    sleep_ms(1);
+    session.queue.ring(index);
     spin_until_zero(done);
     OK(hsa_shut_down());
 }

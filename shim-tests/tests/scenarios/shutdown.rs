@@ -20,10 +20,14 @@ fn scenario(stack: Stack, name: &str) -> Scenario {
     Scenario::new(stack, "hsa", name).software_gpu()
 }
 
-/// The drift makes it plain if the clocks were not read once more at the end.
+/// The program usually ends before the collector has paired the clocks, which leaves that to the
+/// shut-down.
 fn a_short_program_has_the_logs_times(stack: Stack) {
-    let scenario = scenario(stack, "shuts_down_at_once").env("SOFTGPU_DRIFT_PPM", "20000");
-    scenario.run().assert_complete();
+    for _ in 0..scaled(3, 30) {
+        scenario(stack, "shuts_down_at_once")
+            .run()
+            .assert_complete();
+    }
 }
 
 fn a_last_copy_is_reported_with_its_times(stack: Stack) {
