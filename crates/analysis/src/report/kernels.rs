@@ -183,34 +183,47 @@ impl<'a> KernelTotals<'a> {
     }
 }
 
+/// The copies in one direction.
+#[derive(Default)]
+struct Direction {
+    bytes: u64,
+    durations: Distribution,
+    untimed: u64,
+    unfinished: u64,
+}
+
 pub(super) fn copies(scope: &Scope) -> Vec<CopyRow> {
-    let mut directions: BTreeMap<_, (u64, Distribution)> = BTreeMap::new();
+    let mut directions: BTreeMap<_, Direction> = BTreeMap::new();
     for view in &scope.processes {
-        for copy in view
-            .trace
-            .copies()
-            .filter(|copy| copy.state == State::Timed && view.keeps_copy(copy))
-        {
-            let (bytes, durations) = directions
+        for copy in view.trace.copies().filter(|copy| view.keeps_copy(copy)) {
+            let direction = directions
                 .entry((copy.source, copy.destination))
                 .or_default();
-            *bytes = bytes.saturating_add(copy.bytes);
-            durations.add(copy.end_ns.saturating_sub(copy.start_ns));
+            if copy.state == State::Timed {
+                direction.bytes = direction.bytes.saturating_add(copy.bytes);
+                direction
+                    .durations
+                    .add(copy.end_ns.saturating_sub(copy.start_ns));
+            } else if copy.state.is_unfinished() {
+                direction.unfinished += 1;
+            } else {
+                direction.untimed += 1;
+            }
         }
     }
-    let rows = directions
-        .into_iter()
-        .map(|((source, destination), (bytes, durations))| {
-            let times = durations.times();
-            let rate = (u128::from(bytes) * 1_000_000_000).checked_div(times.total_ns.into());
-            CopyRow {
-                source,
-                destination,
-                calls: durations.count(),
-                bytes,
-                bytes_per_second: rate.and_then(|rate| rate.try_into().ok()),
-                times,
-            }
-        });
+    let rows = directions.into_iter().map(|((source, destination), all)| {
+        let times = all.durations.times();
+        let rate = (u128::from(all.bytes) * 1_000_000_000).checked_div(times.total_ns.into());
+        CopyRow {
+            source,
+            destination,
+            calls: all.durations.count(),
+            bytes: all.bytes,
+            bytes_per_second: rate.and_then(|rate| rate.try_into().ok()),
+            untimed: all.untimed,
+            unfinished: all.unfinished,
+            times,
+        }
+    });
     rows.collect()
 }

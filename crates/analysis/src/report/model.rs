@@ -163,7 +163,7 @@ pub struct SiteRow {
     pub total_ns: u64,
 }
 
-/// The timed asynchronous copies in one direction.
+/// The asynchronous copies in one direction. Calls, bytes and times cover the timed ones.
 #[derive(Clone, Debug, Serialize)]
 pub struct CopyRow {
     /// A GPU's number, or `None` for the host.
@@ -172,6 +172,8 @@ pub struct CopyRow {
     pub calls: u64,
     pub bytes: u64,
     pub bytes_per_second: Option<u64>,
+    pub untimed: u64,
+    pub unfinished: u64,
     #[serde(flatten)]
     pub times: Times,
 }

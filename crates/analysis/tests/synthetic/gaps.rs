@@ -2,6 +2,7 @@
 
 use hsatap_analysis::report::{Cause, PartKind, Report};
 use hsatap_trace::Kind;
+use hsatap_trace::format::record::outcome;
 use hsatap_trace::synthetic::{Synthetic, Work};
 
 use crate::{random, report, run, run_of};
@@ -57,6 +58,20 @@ fn a_copy_and_a_host_that_was_late_at_first() {
         [(Cause::Copy, 7), (Cause::HostLate, 2), (Cause::Dispatch, 1)]
     );
     assert_eq!(report.copies[0].bytes_per_second, Some(1_000_000_000));
+}
+
+#[test]
+fn copies_without_times_are_counted_apart() {
+    let report = gap(4 * MS, |job, _| {
+        let copy = |source| Work::copy(source, Some(0), 1000, &[]).at(3 * MS);
+        job.copy(copy(None).ran(3 * MS, 4 * MS));
+        job.copy(copy(None).outcome(outcome::NO_STAMPS));
+        job.copy(copy(None).outcome(outcome::SHARED_SIGNAL));
+        job.copy(copy(Some(0)));
+    });
+    let rows = report.copies.iter();
+    let counts = rows.map(|row| [row.calls, row.bytes, row.untimed, row.unfinished]);
+    assert_eq!(Vec::from_iter(counts), [[1, 1000, 2, 0], [0, 0, 0, 1]]);
 }
 
 #[test]

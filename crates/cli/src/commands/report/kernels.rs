@@ -158,13 +158,19 @@ pub fn tags(report: &Report, page: &mut Page) -> io::Result<()> {
 pub fn copies(report: &Report, page: &mut Page) -> io::Result<()> {
     let end = |gpu: Option<u32>| gpu.map_or("host".into(), |gpu| format!("GPU {gpu}"));
     let rows = report.copies.iter().map(|row| {
+        let mut direction = format!("{} to {}", end(row.source), end(row.destination));
+        for (others, state) in [(row.untimed, "untimed"), (row.unfinished, "unfinished")] {
+            if others != 0 {
+                direction += &format!(", and {} {state}", count(others));
+            }
+        }
         [
             count(row.calls),
             bytes(row.bytes),
             duration(row.times.total_ns),
             row.bytes_per_second
                 .map_or("-".into(), |rate| format!("{}/s", bytes(rate))),
-            format!("{} to {}", end(row.source), end(row.destination)),
+            direction,
         ]
     });
     let columns = [

@@ -118,7 +118,9 @@ function showDetails({ steps, critical_path: path, ranges, copies, collectives }
   const place = (gpu) => (gpu === null ? "host" : `GPU ${gpu}`);
   const direction = textColumn("Direction", (row) => `${place(row.source)} → ${place(row.destination)}`);
   const rate = numberColumn("Bandwidth", "bytes_per_second", (it) => (it === null ? "unknown" : `${(it / 1e9).toFixed(2)} GB/s`));
-  showTable("copies", [direction, ...TOTALS, numberColumn("Bytes", "bytes"), rate], copies);
+  const without = [numberColumn("Untimed", "untimed"), numberColumn("Unfinished", "unfinished")];
+  const hasOthers = copies?.some((row) => row.untimed || row.unfinished);
+  showTable("copies", [direction, ...TOTALS, numberColumn("Bytes", "bytes"), rate, ...(hasOthers ? without : [])], copies);
   const rank = textColumn("Rank", (row) => `${row.rank ?? "?"} (pid ${row.pid} on ${row.host})`);
   const before = textColumn("Ran before", (row) => row.ran_before ?? "");
   const lateness = [numberColumn("Times last", "times_last"), timeColumn("Late by", "late_ns")];
