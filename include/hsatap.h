@@ -41,9 +41,10 @@
  * starts. Returns the tag, which is above 0, or HSATAP_ERROR.
  *
  * `queue` is an hsa_queue_t pointer. Null means the queue that this thread submitted to last,
- * which under HIP is that of the stream it used last. The tag takes a slot like any packet, and
- * waits for one if the queue is full. It is an error if this thread has no queue (under OpenCL a
- * runtime thread submits), or if the queue has a single producer and that is another thread. */
+ * which under HIP is that of the stream it used last. The tag takes none of the queue's slots;
+ * the call waits only if as many tags as it has slots are still held up. It is an error if this
+ * thread has no queue (under OpenCL a runtime thread submits), or if the queue has a single
+ * producer and that is another thread. */
 static inline int64_t hsatap_tag(const void *queue, const char *label) {
     int64_t (*function)(const void *, const char *);
     HSATAP_FIND_(function, "hsatap_tag");

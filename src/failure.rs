@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 static FAILED: AtomicBool = AtomicBool::new(false);
+static HAS_LOG: AtomicBool = AtomicBool::new(false);
 
 thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
 
@@ -68,18 +69,26 @@ pub fn has_failed() -> bool {
     FAILED.load(Relaxed)
 }
 
-/// Starts the log, and replaces the report of a panic with a single line.
-pub fn install_reporting(filter: &str) {
+pub fn start_log(filter: &str) {
     let _ = env_logger::Builder::new()
         .parse_filters(filter)
         .format(|out, record| writeln!(out, "hsatap: {}", record.args()))
         .try_init();
+    HAS_LOG.store(true, Relaxed);
+}
+
+/// Replaces the report of a panic with a single line, for the first one only.
+pub fn report_panics_briefly() {
     std::panic::set_hook(Box::new(|panic| {
-        if !FAILED.swap(true, Relaxed) {
-            let cause = panic.to_string().replace('\n', " ");
-            log::error!(
-                "internal error, the program goes on untraced; please report this: {cause}"
-            );
+        if FAILED.swap(true, Relaxed) {
+            return;
+        }
+        let cause = panic.to_string().replace('\n', " ");
+        let text = "internal error, the program goes on untraced; please report this";
+        if HAS_LOG.load(Relaxed) {
+            log::error!("{text}: {cause}");
+        } else {
+            let _ = writeln!(std::io::stderr(), "hsatap: {text}: {cause}");
         }
     }));
 }

@@ -21,7 +21,7 @@ static COLLECTOR: Published<Collector> = Published::none();
 pub fn start_recording() -> Option<&'static Recorder> {
     static REPORTING: Once = Once::new();
     REPORTING.call_once(|| {
-        failure::install_reporting(&settings().log);
+        failure::start_log(&settings().log);
         for problem in config::problems() {
             log::warn!("{problem}");
         }

@@ -6,7 +6,7 @@ use super::window::Window;
 use crate::failure::{Inside, contained, guarded, has_failed, lock};
 use crate::queue::Activity;
 use crate::session::{Session, control};
-use crate::sys::{clock, process};
+use crate::sys::{clock, leak, process};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, PoisonError, TryLockError};
@@ -33,14 +33,14 @@ pub struct Collector {
 
 impl Collector {
     pub fn start(session: &'static Session) -> std::io::Result<&'static Self> {
-        let collector: &Self = Box::leak(Box::new(Self {
+        let collector = leak(Self {
             session,
             round: Mutex::new(Some(Round::new(session))),
             flushes_asked: AtomicU64::new(0),
             flushes_made: AtomicU64::new(0),
             is_stopping: AtomicBool::new(false),
             has_stopped: AtomicBool::new(false),
-        }));
+        });
         process::spawn(c"hsatap", || {
             contained(|| collector.run());
             collector.has_stopped.store(true, Release);

@@ -6,6 +6,7 @@
 use crate::failure::guarded;
 use crate::queue::{Proxy, producer};
 use crate::record::thread::with_local;
+use crate::rewrite::Origin;
 use crate::sys::runtime::call;
 use hsa_abi::Queue;
 use hsa_abi::functions::*;
@@ -48,15 +49,25 @@ pub fn install(table: &mut ApiTable) {
 
 #[inline(always)]
 fn add(proxy: &Proxy, count: u64) -> u64 {
-    let kept = with_local(|local| {
-        let is_usual = count == 1 && local.is_producer_of(proxy.handle() as u64);
-        is_usual.then(|| local.producer_context())
-    });
-    let Some(context) = kept else {
+    if count != 1 {
         return add_generally(proxy, count);
-    };
+    }
+    with_local(|local| {
+        if !local.is_producer_of(proxy.handle() as u64) {
+            return add_generally(proxy, 1);
+        }
+        match local.producer_context() {
+            Some(context) => add_noted(proxy, context),
+            None => proxy.reservations().fetch_add(1, AcqRel),
+        }
+    })
+}
+
+#[inline(never)]
+extern "C" fn add_noted(proxy: &Proxy, context: u32) -> u64 {
+    let origin = Origin::now(context);
     let index = proxy.reservations().fetch_add(1, AcqRel);
-    note(proxy, index, 1, context);
+    proxy.owner.reservations.note(index, 1, origin);
     index
 }
 
@@ -106,6 +117,7 @@ fn context(proxy: &Proxy) -> Option<u32> {
 #[inline(always)]
 fn note(proxy: &Proxy, first: u64, count: u64, context: Option<u32>) {
     if let Some(context) = context {
-        proxy.owner.reservations.note(first, count, context);
+        let origin = Origin::now(context);
+        proxy.owner.reservations.note(first, count, origin);
     }
 }

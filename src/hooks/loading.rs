@@ -3,8 +3,9 @@
 use super::{code, copies, exports, faults, handles, indices, memory, queues, references};
 use super::{signals, waits};
 use crate::config::environment;
-use crate::failure::{guarded, unnoticed};
+use crate::failure::{self, guarded, unnoticed};
 use crate::lifecycle;
+use crate::record::Recorder;
 use crate::session::Session;
 use crate::sys::forks;
 use crate::sys::runtime::Runtime;
@@ -33,6 +34,7 @@ unsafe extern "C" fn on_library_load() {
     extern "C" fn in_child() {
         lifecycle::in_forked_child();
     }
+    failure::report_panics_briefly();
     // SAFETY: as the caller promises. The handlers are in a library that is never unloaded.
     unsafe {
         unnoticed(|_| exports::set_variables(environment::at_start()));
@@ -52,39 +54,40 @@ extern "C" fn on_exit() {
 /// `table` must be the runtime's `HsaApiTable`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn OnLoad(table: *mut c_void, _: u64, _: u64, _: *const c_void) -> bool {
-    references::runtime_started();
-    let Some(Some(recorder)) = guarded(|_| lifecycle::start_recording()) else {
+    if let Some(session) = Session::current() {
+        references::other_runtime_started();
+        let text = "the process started a second copy of the HSA runtime, whose queues are not traced; make it use one ROCm";
+        guarded(|_| session.recorder.warn(NoteKind::UntracedQueue, text));
         return true;
-    };
-    // SAFETY: as the caller promises; the table is dropped before we return. `OnUnload` ends the
-    // session, and with it all use of the runtime.
-    guarded(|_| {
-        match unsafe { ApiTable::recognise(table) } {
-        Ok(_) if Session::current().is_some() => recorder.warn(
-            NoteKind::UntracedQueue,
-            "the process started a second copy of the HSA runtime, whose queues are not traced; make it use one ROCm",
-        ),
-        // SAFETY: as above.
-        Ok(mut table) => unsafe {
-            let runtime = Runtime::attach(&table);
-            exports::find_runtime(runtime.address());
-            if lifecycle::begin_session(recorder, runtime, table.layout()) {
-                install(&mut table);
-            }
-        },
-        Err(layout) => recorder.warn(
-            NoteKind::NotAttached,
-            &format!("this HSA runtime's API table ({layout}) is unknown to this release, so the program runs untraced; update hsatap"),
-        ),
     }
-    });
+    references::runtime_started();
+    if let Some(Some(recorder)) = guarded(|_| lifecycle::start_recording()) {
+        // SAFETY: as the caller promises.
+        guarded(|_| unsafe { attach(recorder, table) });
+    }
     // False would close the library without undoing our changes to the table.
     true
 }
 
 /// # Safety
-/// A [`Runtime`] must have been attached to this table.
-unsafe fn install(table: &mut ApiTable) {
+/// `table` must be the one that `OnLoad` is being offered.
+unsafe fn attach(recorder: &'static Recorder, table: *mut c_void) {
+    // SAFETY: as the caller promises; the result is dropped before we return.
+    let table = &mut match unsafe { ApiTable::recognise(table) } {
+        Ok(table) => table,
+        Err(layout) => {
+            let text = format!(
+                "this HSA runtime's API table ({layout}) is unknown to this release, so the program runs untraced; update hsatap"
+            );
+            return recorder.warn(NoteKind::NotAttached, &text);
+        }
+    };
+    // SAFETY: `OnUnload` ends the session, and with it all use of the runtime.
+    let runtime = unsafe { Runtime::attach(table) };
+    exports::find_runtime(runtime.address());
+    if !lifecycle::begin_session(recorder, runtime, table.layout()) {
+        return;
+    }
     references::install(table);
     queues::install(table);
     handles::install(table);
@@ -94,14 +97,15 @@ unsafe fn install(table: &mut ApiTable) {
     code::install(table);
     copies::install(table);
     memory::install(table);
-    // SAFETY: as the caller promises.
+    // SAFETY: the runtime is attached.
     unsafe { faults::install() };
 }
 
 /// The runtime is shutting down. From 7.2 on it no longer answers. It may start again later.
 #[unsafe(no_mangle)]
 pub extern "C" fn OnUnload() {
-    references::runtime_stopping();
-    lifecycle::end_session();
-    exports::forget_runtime();
+    if references::runtime_stopping() {
+        lifecycle::end_session();
+        exports::forget_runtime();
+    }
 }

@@ -151,7 +151,8 @@ unsafe fn wrap(services: &'static GpuServices, real: *mut Queue, kind: u32) -> *
         share().or_else(|| unsafe {
             // HIP does this itself; other programs would get no stamps.
             call!(SET_PROFILER_ENABLED(real, 1));
-            let new_proxy = |owner| ProxyBox::new(place, services.gpu.agent, owner);
+            let new_proxy =
+                |owner| ProxyBox::new(place, session.runtime, services.gpu.agent, owner);
             let shape = ((*real).size.into(), kind);
             session.queues.open(services, shape, new_proxy, inside)
         })

@@ -13,14 +13,19 @@ use hsa_abi::{SUCCESS, Status};
 use hsatap_protocol::Signal;
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicI64};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32};
 
 /// Whether a runtime has offered us its table, and so will tell us before it goes away.
 static IS_RUNNING: AtomicBool = AtomicBool::new(false);
 /// The starts that have not had their shut-down, as far as we have seen them.
 static REFERENCES: AtomicI64 = AtomicI64::new(0);
+/// Further copies of the runtime, which tell us of their end just as the traced one does.
+static OTHER_RUNTIMES: AtomicU32 = AtomicU32::new(0);
 
-thread_local!(static COUNTED_HERE: Cell<u64> = const { Cell::new(0) });
+thread_local! {
+    static COUNTED_HERE: Cell<u64> = const { Cell::new(0) };
+    static IS_SHUTTING_DOWN: Cell<bool> = const { Cell::new(false) };
+}
 
 pub fn install(table: &mut ApiTable) {
     table.replace(INIT, init);
@@ -32,16 +37,28 @@ pub fn is_runtime_running() -> bool {
 }
 
 pub fn runtime_started() {
-    if !IS_RUNNING.swap(true, AcqRel) {
-        REFERENCES.store(0, Release);
-        count_start();
-    }
+    REFERENCES.store(0, Release);
+    count_start();
+    IS_RUNNING.store(true, Release);
 }
 
-/// Finishes, if the count has not foreseen this.
-pub fn runtime_stopping() {
+pub fn other_runtime_started() {
+    OTHER_RUNTIMES.fetch_add(1, AcqRel);
+}
+
+/// Says whether it is the runtime that we trace, and then finishes if the count has not foreseen it.
+pub fn runtime_stopping() -> bool {
+    let count_off = |others: u32| others.checked_sub(1);
+    if !IS_SHUTTING_DOWN.get()
+        && OTHER_RUNTIMES
+            .fetch_update(AcqRel, Acquire, count_off)
+            .is_ok()
+    {
+        return false;
+    }
     IS_RUNNING.store(false, Release);
     finish();
+    true
 }
 
 /// Makes a call of `hsa_init`, and counts it once. One that races with the very first has come
@@ -68,8 +85,10 @@ unsafe extern "C" fn shut_down() -> Status {
     let session = Session::current();
     let is_last = REFERENCES.fetch_sub(1, AcqRel) <= 1;
     let exposed_signals = if is_last { finish() } else { 0 };
+    IS_SHUTTING_DOWN.set(true);
     // SAFETY: this hook has replaced that function.
     let status = unsafe { call!(SHUT_DOWN()) };
+    IS_SHUTTING_DOWN.set(false);
     // Another tool may hold a reference of its own, and packets then go on to complete signals
     // that we gave back. The runtime hands those out first, so we take them again for good.
     if let Some((before, now)) = session.zip(Session::current())

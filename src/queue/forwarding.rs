@@ -1,18 +1,16 @@
 //! Joins the ring's protocol to the rewrite, so that packets go on whatever becomes of that.
 
-use super::reservations::Reservations;
 use super::services::GpuServices;
 use crate::failure::{Inside, contained, has_failed};
 use crate::planted;
-use crate::rewrite::{self, Services, Tag, fast, general};
-use hsa_abi::{Packet, SignalHandle};
-use hsatap_protocol::ring::{Forwarder, Rewrite, Rings, Staged, Status, Stop};
+use crate::rewrite::{self, Reservations, Services, Tag, fast, general};
+use hsa_abi::Packet;
+use hsatap_protocol::ring::{Forwarder, Rewrite, Rings, Run, Staged, Status, Stop};
 use hsatap_trace::format::names::queue;
 
 /// All that only the holder of a queue's lock may touch.
 pub struct Forwarding {
-    /// Nothing once the queue has stopped.
-    pub forwarder: Option<Forwarder<Tag>>,
+    pub forwarder: Forwarder<Tag>,
     pub rewriter: Rewriter,
 }
 
@@ -22,6 +20,8 @@ pub struct Rewriter {
     reservations: Reservations,
     /// The revision of the plan that the state follows, or 0.
     revision: u64,
+    /// Whether the general path may run. Otherwise packets go on as they are.
+    works: bool,
 }
 
 impl Forwarding {
@@ -35,43 +35,32 @@ impl Forwarding {
             services,
             reservations,
             revision: 0,
+            works: false,
         };
         Self {
-            forwarder: None,
+            forwarder: Forwarder::new(0, &Status::default()),
             rewriter,
         }
     }
 
     /// Answers the usual doorbell, or else changes nothing and returns false.
     #[inline(always)]
-    pub fn ring_for_one(&mut self, rings: &impl Rings) -> bool {
-        let rewriter = &mut self.rewriter;
-        match &mut self.forwarder {
-            Some(forwarder) if rewriter.is_current() => {
-                forwarder.ring_for_one(rings, |packet, index| rewriter.fast(packet, index))
-            }
-            _ => false,
-        }
-    }
-
-    pub fn note_doorbell(&mut self, rings: &impl Rings) {
-        if let Some(forwarder) = &mut self.forwarder {
-            forwarder.note_doorbell(rings);
-        }
+    pub fn ring_for_one(&mut self, rings: impl Rings) -> bool {
+        self.rewriter.is_current() && self.forwarder.ring_for_one(rings, &mut self.rewriter)
     }
 
     /// Forwards all that can go. If this thread may not take locks, or the shim has failed, the
     /// packets are only counted.
-    pub fn forward(&mut self, rings: &impl Rings, status: &Status, locks: Option<&Inside>) -> Stop {
-        let Some(forwarder) = &mut self.forwarder else {
-            return Stop::CaughtUp;
-        };
+    pub fn forward(&mut self, rings: impl Rings, status: &Status, locks: Option<&Inside>) -> Stop {
         let rewriter = &mut self.rewriter;
         if locks.is_some() && !has_failed() && !rewriter.is_current() {
             contained(|| rewriter.follow_plan());
         }
-        let works = locks.is_some() && !has_failed();
-        forwarder.forward(rings, status, &mut Contained { rewriter, works })
+        rewriter.works = locks.is_some() && !has_failed();
+        if !rewriter.works {
+            rewriter.state.pause_fast_path();
+        }
+        self.forwarder.forward(rings, status, rewriter)
     }
 }
 
@@ -86,33 +75,22 @@ impl Rewriter {
         self.state.follow(self.services.plan.get());
     }
 
-    #[inline(always)]
-    fn fast(&mut self, packet: &Packet, index: u64) -> Option<SignalHandle> {
-        let reservations = self.reservations;
-        fast::rewrite(&mut self.state, packet, index, || reservations.noted(index))
-    }
-}
-
-/// A rewriter whose panics leave the packet to go on as it is.
-struct Contained<'a> {
-    rewriter: &'a mut Rewriter,
-    works: bool,
-}
-
-impl Contained<'_> {
-    /// Returns false if the work was left out, or cut short.
-    fn attempt(&mut self, work: impl FnOnce(&mut Rewriter)) -> bool {
-        self.works = self.works && contained(|| work(self.rewriter)).is_some();
+    /// Returns false if the work was left out, or cut short by a panic.
+    fn attempt(&mut self, work: impl FnOnce(&mut Self)) -> bool {
+        self.works = self.works && contained(|| work(self)).is_some();
+        if !self.works {
+            self.state.pause_fast_path();
+        }
         self.works
     }
 }
 
-impl Rewrite for Contained<'_> {
+impl Rewrite for Rewriter {
     type Insertion = Tag;
 
     #[inline(always)]
-    fn fast(&mut self, packet: &Packet, index: u64) -> Option<SignalHandle> {
-        self.works.then(|| self.rewriter.fast(packet, index))?
+    fn fast(&mut self, index: u64, run: impl Run) -> usize {
+        fast::rewrite(&mut self.state, &self.reservations, index, run)
     }
 
     fn general(&mut self, packet: &Packet, index: u64, out: &mut Staged) {
@@ -122,7 +100,7 @@ impl Rewrite for Contained<'_> {
             general::rewrite(&mut it.state, it.services, packet, index, origin, out);
         });
         if !is_done {
-            self.rewriter.state.count(queue::MISSED);
+            self.state.count(queue::MISSED);
         }
     }
 
@@ -132,8 +110,8 @@ impl Rewrite for Contained<'_> {
             general::insert_tag(&mut it.state, it.services, tag, index, out);
         });
         if !is_done {
-            self.rewriter.state.count(queue::MARKERS_DROPPED);
-            self.rewriter.services.tag_lost(tag.id);
+            self.state.count(queue::MARKERS_DROPPED);
+            self.services.tag_lost(tag.id);
         }
     }
 }

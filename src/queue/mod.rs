@@ -3,7 +3,6 @@
 mod forwarding;
 pub mod producer;
 mod queues;
-mod reservations;
 mod services;
 mod tag_times;
 mod traced;

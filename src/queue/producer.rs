@@ -5,7 +5,6 @@ use crate::failure::Inside;
 use crate::record::thread::{self, Local, with_local};
 use crate::record::{Recorder, context};
 use crate::rewrite::{Origin, Tag};
-use crate::sys::clock;
 use std::cell::Cell;
 
 /// A queue as it is now. Its [`TracedQueue`] goes on to serve others.
@@ -97,10 +96,7 @@ impl Target {
     }
 
     fn try_tag(self, local: &Local, id: u64, label: u32, inside: &Inside) -> Option<bool> {
-        let origin = Origin {
-            context: context::current(local, self.queue.services.recorder),
-            host_tick: clock::tick(),
-        };
+        let origin = Origin::now(context::current(local, self.queue.services.recorder));
         let tag = Tag { id, label, origin };
         self.queue.try_tag(self.serial, tag, inside)
     }

@@ -1,11 +1,10 @@
 //! Our state for one queue.
 
 use super::forwarding::Forwarding;
-use super::reservations::Reservations;
 use super::services::GpuServices;
 use crate::failure::{Inside, contained, has_failed, lock};
 use crate::record::thread::revise_contexts;
-use crate::rewrite::{self, Counters, Services, Tag};
+use crate::rewrite::{self, Counters, Reservations, Services, Tag};
 use crate::sys::{self, OwnedLock, OwnedLockGuard, Published, Refusal, clock, process};
 use hsa_abi::{AmdSignal, QUEUE_TYPE_SINGLE};
 use hsatap_protocol::ring::{Forwarder, Rings, Status, Stop};
@@ -125,7 +124,7 @@ impl TracedQueue {
         forwarding.rewriter.follow_plan();
         let state = &mut forwarding.rewriter.state;
         state.begin_queue(id, serial, counters, self.size, created_ns);
-        forwarding.forwarder = Some(Forwarder::new(proxy.write_index(), &self.status));
+        forwarding.forwarder = Forwarder::new(proxy.rings().write_index(), &self.status);
 
         // Nothing fails from here on, so the program gets either a whole proxy or none.
         let producer = u64::from(kind == QUEUE_TYPE_SINGLE) * process::this_thread();
@@ -154,10 +153,8 @@ impl TracedQueue {
 
     /// Ends the forwarding, before the real queue loses its place in the driver.
     pub fn stop(&self, locks: Option<&Inside>) {
-        if let Some(mut forwarding) = wait_for(&self.forwarding, locks)
-            && let Some(mut forwarder) = forwarding.forwarder.take()
-        {
-            let tags = forwarder.take_insertions();
+        if let Some(mut forwarding) = wait_for(&self.forwarding, locks) {
+            let tags = forwarding.forwarder.stop();
             tags.for_each(|tag| self.services.tag_lost(tag.id));
         }
     }
@@ -210,7 +207,7 @@ impl TracedQueue {
         let Some(mut forwarding) = self.forwarding.try_lock() else {
             return self.ring_in_turn(proxy);
         };
-        if !forwarding.ring_for_one(proxy) {
+        if !forwarding.ring_for_one(proxy.rings()) {
             self.ring_for_all(forwarding, proxy);
         }
     }
@@ -230,13 +227,13 @@ impl TracedQueue {
 
     #[inline(never)]
     fn ring_for_all(&self, mut forwarding: OwnedLockGuard<'_, Forwarding>, proxy: &Proxy) {
-        forwarding.note_doorbell(proxy);
+        forwarding.forwarder.note_doorbell(proxy.rings());
         self.forward(&mut forwarding, proxy, Inside::enter().as_ref());
     }
 
     fn forward(&self, forwarding: &mut Forwarding, proxy: &Proxy, locks: Option<&Inside>) {
         let had_backlog = self.status.has_backlog();
-        let stop = contained(|| forwarding.forward(proxy, &self.status, locks));
+        let stop = contained(|| forwarding.forward(proxy.rings(), &self.status, locks));
         if stop == Some(Stop::NoRoom) && !had_backlog {
             self.services.collector.wake();
         }
@@ -245,13 +242,21 @@ impl TracedQueue {
     /// The read index for the program. A producer that waits for room keeps a backlog moving.
     #[inline(always)]
     pub fn read_index(&self, proxy: &Proxy) -> u64 {
-        let index = self.status.read_index(proxy);
-        index.unwrap_or_else(|| self.read_index_after_forwarding(proxy))
+        // Without a call in it, this needs no stack frame.
+        let index = proxy
+            .has_unhooked_indices()
+            .then(|| self.status.read_index(proxy.rings()));
+        index
+            .flatten()
+            .unwrap_or_else(|| self.read_index_slowly(proxy))
     }
 
     #[cold]
     #[inline(never)]
-    fn read_index_after_forwarding(&self, proxy: &Proxy) -> u64 {
+    extern "C" fn read_index_slowly(&self, proxy: &Proxy) -> u64 {
+        if let Some(index) = self.status.read_index(proxy.rings()) {
+            return index;
+        }
         if let Some(inside) = Inside::enter()
             && let Some(mut forwarding) = self.forwarding.try_lock()
         {
@@ -269,18 +274,17 @@ impl TracedQueue {
         let Some(proxy) = place.as_deref() else {
             return Activity::Independent;
         };
-        let is_settled = self.status.read_index(proxy).is_some();
+        let is_settled = self.status.read_index(proxy.rings()).is_some();
         if (proxy.is_rung_directly() || self.status.has_backlog() || !is_settled)
             && let Some(mut forwarding) = self.forwarding.try_lock()
         {
-            let next = |it: &Forwarding| it.forwarder.as_ref().map(Forwarder::next_index);
-            let before = next(&forwarding);
+            let before = forwarding.forwarder.next_index();
             if proxy.take_direct_ring() {
                 self.is_rung_directly.store(true, Relaxed);
-                forwarding.note_doorbell(proxy);
+                forwarding.forwarder.note_doorbell(proxy.rings());
             }
-            contained(|| forwarding.forward(proxy, &self.status, Some(inside)));
-            if next(&forwarding) != before {
+            contained(|| forwarding.forward(proxy.rings(), &self.status, Some(inside)));
+            if forwarding.forwarder.next_index() != before {
                 return Activity::Moved;
             }
         }
@@ -298,11 +302,14 @@ impl TracedQueue {
         let place = wait_for(&self.proxy, Some(inside))?;
         let proxy = place.as_deref().filter(|_| self.serial() == serial)?;
         let mut forwarding = wait_for(&self.forwarding, Some(inside))?;
-        let is_accepted = forwarding.forwarder.as_mut()?.ask(proxy, tag).is_ok();
+        if forwarding.forwarder.is_stopped() {
+            return None;
+        }
+        let is_accepted = forwarding.forwarder.ask(proxy.rings(), tag).is_ok();
         if !is_accepted && tag.id == 0 {
             forwarding.rewriter.state.count(queue::MARKERS_DROPPED);
         }
-        forwarding.note_doorbell(proxy);
+        forwarding.forwarder.note_doorbell(proxy.rings());
         self.forward(&mut forwarding, proxy, Some(inside));
         Some(is_accepted)
     }

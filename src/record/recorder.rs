@@ -5,7 +5,7 @@ use super::{properties, sites};
 use crate::config::environment::start_folder;
 use crate::config::settings;
 use crate::failure::{has_failed, lock};
-use crate::sys::{Published, clock, process};
+use crate::sys::{Published, clock, leak, process};
 use hsatap_settings::Launcher;
 use hsatap_trace::format::EXTENSION;
 use hsatap_trace::format::names::{Kind, NoteKind};
@@ -99,7 +99,7 @@ impl Recorder {
                 log::warn!("cannot write a trace in {shown}: {error}. The program runs untraced; set HSATAP_OUTPUT to a writable folder with free space");
             })
             .ok()?;
-        let recorder = Box::leak(Box::new(Self::new(file)));
+        let recorder = leak(Self::new(file));
         if let Some(kind) = hsatap_settings::network_file_system(&folder) {
             recorder.warn(
                 NoteKind::Warning,

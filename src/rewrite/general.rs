@@ -312,18 +312,19 @@ impl<'a, S: Services> Step<'a, S> {
         tag: Option<u64>,
     ) -> Option<Ticket<AmdSignal>> {
         let state = &mut *self.state;
+        if !state.tracker.has_room(1) {
+            return None;
+        }
         // Only an arrival can wait for a signal of the program's.
         let operands: &[u64] = match entry.kind {
             Kind::Arrival => &[0, barrier.dependencies()[0]],
             _ => &[],
         };
         let record = entry.record(&barrier, self.index, self.origin, outcome::PENDING);
-        let work = || {
-            let appended = state.stream.append(record, operands);
-            let RecordRef(record) = appended.unwrap_or(RecordRef::NONE);
-            Some(tag.map_or(Work::Timed { record }, |tag| Work::Tag { record, tag }))
-        };
-        let ticket = state.tracker.track_with(barrier.is_ordered(), work)?;
+        let appended = state.stream.append(record, operands);
+        let RecordRef(record) = appended.unwrap_or(RecordRef::NONE);
+        let work = tag.map_or(Work::Timed { record }, |tag| Work::Tag { record, tag });
+        let ticket = state.tracker.track(work, barrier.is_ordered())?;
         let barrier = barrier.with_signal(ticket.signal().handle());
         self.out.push(barrier, Source::Injected);
         state.count(match entry.kind {

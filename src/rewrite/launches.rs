@@ -31,14 +31,18 @@ impl Default for LaunchCache {
 }
 
 impl LaunchCache {
-    /// The launch id of a plain dispatch. It looks only at the likeliest place.
+    /// The launch id of a plain dispatch without a signal. It looks only at the likeliest place.
     #[inline(always)]
     pub fn peek_plain(&self, packet: &Packet) -> Option<u32> {
-        let key = key(packet);
-        let entry = &self.0[home(key)];
-        // Word by word, since some of them are in registers already.
-        let matches = (0..key.len()).all(|word| entry.key[word] == key[word]);
-        (matches && entry.is_plain).then_some(entry.info.launch)
+        let Packet([a, b, c, d, e, _, _, signal]) = *packet;
+        let Entry {
+            key,
+            info,
+            is_plain,
+        } = &self.0[home(&[a, b, c, d, e])];
+        // Word by word, since they are in registers already.
+        let matches = key[0] == a && key[1] == b && key[2] == c && key[3] == d && key[4] == e;
+        (signal == 0 && matches && *is_plain).then_some(info.launch)
     }
 
     #[inline]

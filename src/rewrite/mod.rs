@@ -9,8 +9,12 @@
 pub mod fast;
 pub mod general;
 mod launches;
+mod reservations;
 mod services;
 mod state;
+#[cfg(test)]
+mod tests;
 
+pub use reservations::Reservations;
 pub use services::{Origin, Services, Tag};
 pub use state::{Counters, State};

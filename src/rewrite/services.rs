@@ -3,6 +3,7 @@
 use crate::objects::kernels::LaunchInfo;
 use crate::objects::signals::Interest;
 use crate::steering::{Gate, Until};
+use crate::sys::clock;
 use hsa_abi::{AmdSignal, Packet, SignalHandle};
 use hsatap_protocol::tracker::{BATCH, Harvester, Ticket};
 use hsatap_settings::Serialize;
@@ -13,6 +14,14 @@ use hsatap_trace::write::RecordRef;
 pub struct Origin {
     pub context: u32,
     pub host_tick: u64,
+}
+
+impl Origin {
+    #[inline(always)]
+    pub fn now(context: u32) -> Self {
+        let host_tick = clock::tick();
+        Self { context, host_tick }
+    }
 }
 
 /// A marker that a thread has asked for.

@@ -97,15 +97,24 @@ impl State {
         (self.plan, self.fast, self.may_drain) = (plan, FastAction::Decline, true);
     }
 
+    /// Leaves the next packet to the general path.
+    pub fn pause_fast_path(&mut self) {
+        self.fast = FastAction::Decline;
+    }
+
     pub fn counters(&self) -> Counters {
         self.counters
     }
 
+    pub fn count(&self, counter: usize) {
+        self.count_many(counter, 1);
+    }
+
     /// Only the holder of the state writes these counters, so no atomic addition is needed.
     #[inline(always)]
-    pub fn count(&self, counter: usize) {
+    pub(super) fn count_many(&self, counter: usize, amount: u64) {
         let word = &self.counters[counter];
-        word.store(word.load(Relaxed) + 1, Relaxed);
+        word.store(word.load(Relaxed) + amount, Relaxed);
     }
 }
 

@@ -11,8 +11,8 @@ use crate::objects::{Gpu, Gpus};
 use crate::queue::{GpuServices, Queues, TagTimes};
 use crate::record::{Recorder, thread};
 use crate::steering::{GateScheduler, InFlight, Plan, PlanCell, Waker};
-use crate::sys::Published;
 use crate::sys::runtime::Runtime;
+use crate::sys::{Published, leak};
 use hsa_abi::{Agent, AmdSignal};
 use std::sync::Mutex;
 
@@ -32,11 +32,6 @@ pub struct Session {
     pub waits: Waits,
     pub copies: Copies,
     pub allocations: Allocations,
-}
-
-/// Hooks may run at any time, so nothing that they can reach is ever freed.
-fn leak<T>(value: T) -> &'static T {
-    Box::leak(Box::new(value))
 }
 
 impl Session {

@@ -12,4 +12,4 @@ mod sanitizers;
 pub mod stack;
 
 pub use lock::{OwnedLock, OwnedLockGuard, Refusal};
-pub use published::Published;
+pub use published::{Published, leak};

@@ -1,8 +1,15 @@
 //! Sharing state with hooks that must not take a lock.
 
+use super::sanitizers::LEAK_CHECKS;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+
+/// Keeps a value for good, since hooks may run at any time. A shut-down or a `fork` lets go of the
+/// last pointer to it, which LeakSanitizer must not blame on the program.
+pub fn leak<T>(value: T) -> &'static T {
+    LEAK_CHECKS.suspended(|| Box::leak(Box::new(value)))
+}
 
 /// A reference to something that is never freed, since a hook may run at any time: during the
 /// runtime's shut-down, in static destructors, or after a thread's own data has gone.
@@ -38,8 +45,7 @@ impl<T: Sync> Published<T> {
 
     /// The value; if there is none, one from `new`. Of racing threads one wins, and none waits.
     pub fn get_or_init(&self, new: impl FnOnce() -> T) -> &'static T {
-        self.get()
-            .unwrap_or_else(|| self.get_or_set(Box::leak(Box::new(new()))))
+        self.get().unwrap_or_else(|| self.get_or_set(leak(new())))
     }
 }
 

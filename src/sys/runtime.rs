@@ -3,6 +3,7 @@
 //! The runtime follows any handle that it is given, so each is wrapped in a type that only the
 //! runtime's own answers, or an `unsafe` function, can make.
 
+use super::libraries;
 use super::sanitizers::LEAK_CHECKS;
 use hsa_abi::table::{ApiTable, SavedFunctions};
 use hsa_abi::*;
@@ -24,6 +25,8 @@ pub(crate) use call;
 #[derive(Clone, Copy)]
 pub struct Runtime {
     address: usize,
+    /// Whether a tool below us has hooked the calls that we would make for a real queue's indices.
+    pub(super) are_indices_hooked: bool,
 }
 
 /// One of that runtime's GPUs.
@@ -57,8 +60,12 @@ impl Runtime {
     /// That includes the signals, whose `'static` stands for the runtime's life.
     pub unsafe fn attach(table: &ApiTable) -> Self {
         NEXT.save(table);
+        let runtime = libraries::module_at(table.address());
+        let is_own = |function| runtime.as_ref().is_some_and(|it| it.contains(function));
         Self {
             address: table.address(),
+            are_indices_hooked: !is_own(NEXT.address(functions::LOAD_READ_INDEX_SCACQUIRE))
+                || !is_own(NEXT.address(functions::STORE_WRITE_INDEX_SCRELEASE)),
         }
     }
 

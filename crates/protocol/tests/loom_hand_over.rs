@@ -5,6 +5,8 @@
 mod common;
 #[path = "common/ledger.rs"]
 mod ledger;
+#[path = "common/model.rs"]
+mod model;
 
 use common::FakeSignal;
 use hsatap_protocol::Signal;
@@ -12,12 +14,7 @@ use hsatap_protocol::tracker::{BATCH, Pool, Ticket, Tracker, Work};
 use hsatap_protocol::watch::{Outcome, Progress, Reporter};
 use ledger::{Ledger, run, timed};
 use loom::thread::spawn;
-
-fn model(body: fn()) {
-    let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(2);
-    builder.check(body);
-}
+use model::model;
 
 /// A queue whose pool cannot grow past one batch, so that signals are reused.
 struct Queue {
@@ -29,12 +26,7 @@ struct Queue {
 impl Queue {
     fn new(ledger: &'static Ledger) -> Self {
         let pool = Box::leak(Box::default());
-        let tracker = Tracker::new(
-            pool,
-            Box::leak(Box::default()),
-            Box::leak(Box::default()),
-            BATCH,
-        );
+        let tracker = Tracker::new(pool, Box::leak(Box::default()), BATCH);
         Self {
             pool,
             tracker,

@@ -4,21 +4,18 @@
 mod common;
 #[path = "common/ledger.rs"]
 mod ledger;
+#[path = "common/seeds.rs"]
+mod seeds;
 
 use common::FakeSignal;
 use fastrand::Rng;
 use hsatap_protocol::Signal;
-use hsatap_protocol::tracker::{BATCH, Pool, Ticket, Tracker, Work};
-use hsatap_protocol::watch::{Outcome, Progress};
+use hsatap_protocol::tracker::{BATCH, Pool, Spares, Ticket, Tracker, Work};
+use hsatap_protocol::watch::{Outcome, Progress, Reporter};
 use ledger::{Ledger, run, timed};
+use seeds::for_each_seed;
 use std::collections::HashSet;
-
-fn for_each_seed(seeds: u64, history: fn(&mut Rng)) {
-    for seed in 0..seeds {
-        let passed = std::panic::catch_unwind(|| history(&mut Rng::with_seed(seed))).is_ok();
-        assert!(passed, "seed {seed}");
-    }
-}
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 struct Submitted {
     record: u64,
@@ -58,12 +55,7 @@ impl Queue {
         let pool = Box::leak(Box::default());
         Self {
             pool,
-            tracker: Tracker::new(
-                pool,
-                Box::leak(Box::default()),
-                Box::leak(Box::default()),
-                MOST_SIGNALS,
-            ),
+            tracker: Tracker::new(pool, Box::leak(Box::default()), MOST_SIGNALS),
             ledger: Ledger::default(),
             in_flight: Vec::new(),
             ended: Vec::new(),
@@ -228,4 +220,69 @@ fn watched_work_is_timed_unless_it_shares_or_loses_its_signal() {
             .collect();
         assert_eq!(outcomes, expected);
     });
+}
+
+#[test]
+fn a_quiet_queue_leaves_its_surplus_signals_to_another() {
+    const DEPTH: usize = 40 * BATCH;
+    let (spares, ledger): (&Spares<_>, _) = (Box::leak(Box::default()), Ledger::default());
+    let pools: [&Pool<_>; 2] = [(); 2].map(|()| &*Box::leak(Box::default()));
+    let mut trackers = pools.map(|pool| Tracker::new(pool, spares, 2 * DEPTH));
+    let (mut records, mut batches_made) = (0.., 0);
+    let mut fill = |tracker: &mut Tracker<FakeSignal>| {
+        let submit = |record| {
+            if !tracker.has_room(1) {
+                tracker.next_batch(&mut &ledger, || {
+                    batches_made += 1;
+                    Some([(); BATCH].map(|()| FakeSignal::new(1)))
+                });
+            }
+            (record, tracker.track(Work::Timed { record }, true).unwrap())
+        };
+        Vec::from_iter(records.by_ref().take(DEPTH).map(submit))
+    };
+
+    let first = fill(&mut trackers[0]);
+    assert!(!spares.are_wanted_beside(pools[0]) && spares.are_wanted_beside(pools[1]));
+    trackers[0].share_surplus(&mut &ledger);
+    assert!(pools[0].has_surplus(), "signals in flight were given away");
+    for (record, ticket) in &first {
+        run(ticket.signal(), *record);
+    }
+    trackers[0].share_surplus(&mut &ledger);
+    assert!(!pools[0].has_surplus());
+
+    let second = fill(&mut trackers[1]);
+    assert_eq!(batches_made, 40 + 16);
+    assert!(first.iter().all(|(_, ticket)| ticket.has_ended()));
+    assert!(second.iter().all(|(_, ticket)| !ticket.has_ended()));
+    assert!(pools[0].sweep(&mut &ledger));
+    assert!(
+        first
+            .iter()
+            .all(|&(record, _)| ledger.outcome(record) == timed(record))
+    );
+    assert_eq!(pools[1].in_flight().count(), DEPTH);
+}
+
+#[test]
+fn a_panic_in_a_report_leaves_nothing_locked() {
+    let fails = |action: &dyn Fn()| catch_unwind(AssertUnwindSafe(action)).is_err();
+    // The ledger panics at a second outcome for one record.
+    let signal = FakeSignal::new(1);
+    let (ledger, watch) = Ledger::watching(signal);
+    let mut queue = Queue::new();
+    queue.submit(true, true);
+    queue.end_one(&mut Rng::with_seed(0));
+    queue.ledger.report(0, Outcome::Shared);
+    assert!(fails(&|| _ = queue.pool.sweep(&mut &queue.ledger)));
+    assert!(queue.pool.sweep(&mut &Ledger::default()));
+
+    let turn = watch.arm(0, ledger, |_| ()).unwrap();
+    run(signal, 0);
+    ledger.report(0, Outcome::Shared);
+    assert!(fails(&|| _ = watch.poll(turn, ledger)));
+    assert_eq!(watch.poll(turn, ledger), Progress::Done);
+    // This waits for all visitors.
+    watch.before_destroy(ledger);
 }

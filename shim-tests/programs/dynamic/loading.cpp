@@ -51,3 +51,18 @@ SCENARIO(no_gpu_work) {
 
 // opens_library PATH
 SCENARIO(opens_library) { load(argument(0)); }
+
+// A second copy of the runtime starts and ends while the first has a queue. The driver serves only
+// one, so this makes the two calls that the shim would get from it.
+SCENARIO(second_runtime) {
+    load(SYSTEM_RUNTIME);
+    Session session;
+    session.submit_stages(4);
+    auto on_load = (bool (*)(void *, uint64_t, uint64_t, void *))dlsym(RTLD_DEFAULT, "OnLoad");
+    auto on_unload = (void (*)())dlsym(RTLD_DEFAULT, "OnUnload");
+    uint32_t table[8] = {};
+    CHECK(on_load(table, 0, 0, nullptr));
+    on_unload();
+    session.submit_stages(4);
+    session.close();
+}

@@ -11,6 +11,7 @@ on_each_stack!(
     a_restarted_runtime_is_traced_both_times,
     python_is_traced_through_ctypes,
     a_private_copy_of_the_runtime_is_the_one_traced,
+    the_end_of_a_second_runtime_leaves_the_first_alone,
     a_process_that_never_starts_hsa_is_left_alone,
     mode_off_records_nothing,
     a_bad_setting_gets_one_line_and_the_default,
@@ -149,6 +150,13 @@ fn a_private_copy_of_the_runtime_is_the_one_traced(stack: Stack) {
             .check();
         assert_eq!(run.names().len(), 8);
     }
+}
+
+fn the_end_of_a_second_runtime_leaves_the_first_alone(stack: Stack) {
+    let run = Scenario::new(stack, "dynamic", "second_runtime").run();
+    run.assert_complete();
+    assert_eq!(run.names().len(), 8);
+    run.assert_one_warning(&["a second copy"]);
 }
 
 fn a_process_that_never_starts_hsa_is_left_alone(stack: Stack) {

@@ -45,7 +45,7 @@ pub enum Kind {
     Marker = 6,
     /// Ours: a profiling tag; its label's text id.
     Tag = 7,
-    /// Ours: a barrier that only shows the ring's progress.
+    /// Ours: a barrier that only shows the ring's progress. It is read, but no longer written.
     Progress = 8,
     /// Ours: a barrier that shows that the queue has reached a gate.
     Arrival = 9,

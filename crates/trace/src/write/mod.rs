@@ -12,4 +12,4 @@ mod stream;
 
 pub use file::{Origin, Outcomes, RecordRef, TraceFile};
 pub use names::{Live, Priority};
-pub use stream::{EventStream, PacketRecord, PacketStream};
+pub use stream::{EventStream, FreeRecord, PacketRecord, PacketStream};

@@ -73,20 +73,17 @@ impl Stream {
         self.records.len() - self.next
     }
 
-    /// Writes one record into room that has never been written, and so is zero.
     #[inline(always)]
     fn put(&mut self, words: [u64; record::WORDS]) -> Option<RecordRef> {
-        let at = self.next;
-        let record = self.records.get(at)?;
-        self.next = at + 1;
-        record[1].store(words[1], Relaxed);
-        for position in [record::OUTCOME, record::START] {
-            if words[position] != 0 {
-                record[position].store(words[position], Relaxed);
-            }
-        }
-        record[0].store(words[0], Release);
-        Some(RecordRef(at as u64))
+        let at = self.free_record(0)?.write(words);
+        self.next += 1;
+        Some(at)
+    }
+
+    #[inline(always)]
+    fn free_record(&self, nth: usize) -> Option<FreeRecord> {
+        let at = self.next + nth;
+        Some(FreeRecord(self.records.get(at)?, RecordRef(at as u64)))
     }
 
     fn put_operands(&mut self, operands: &[u64]) {
@@ -95,6 +92,29 @@ impl Stream {
             words[1..=three.len()].copy_from_slice(three);
             self.put(words);
         }
+    }
+}
+
+/// Room for one record, which has never been written and so is zero.
+pub struct FreeRecord(&'static Record, RecordRef);
+
+impl FreeRecord {
+    #[inline(always)]
+    pub fn write_packet(self, packet: PacketRecord) -> RecordRef {
+        self.write(packet.words())
+    }
+
+    #[inline(always)]
+    fn write(self, words: [u64; record::WORDS]) -> RecordRef {
+        let Self(record, at) = self;
+        record[1].store(words[1], Relaxed);
+        for position in [record::OUTCOME, record::START] {
+            if words[position] != 0 {
+                record[position].store(words[position], Relaxed);
+            }
+        }
+        record[0].store(words[0], Release);
+        at
     }
 }
 
@@ -117,6 +137,15 @@ pub struct PacketRecord {
     pub index: u64,
     /// [`record::outcome::PENDING`], or why the packet is not tracked.
     pub outcome: u64,
+}
+
+impl PacketRecord {
+    #[inline(always)]
+    fn words(self) -> [u64; record::WORDS] {
+        let head = record::head(self.kind, self.flags, self.host_tick);
+        let subject = record::subject(self.argument, self.context, self.index);
+        [head, subject, self.outcome, 0]
+    }
 }
 
 /// The packets of one queue, and after it is gone, of another.
@@ -153,21 +182,23 @@ impl PacketStream {
             self.prepare(packet.index, operands)?;
         }
         self.index = packet.index;
-        self.append_next(packet)
-    }
-
-    /// Appends a packet without operands, unless it needs a new chunk. No packet of the queue may
-    /// have been left out since the last one that was appended.
-    #[inline(always)]
-    pub fn append_next(&mut self, packet: PacketRecord) -> Option<RecordRef> {
-        let at = self.stream.put([
-            record::head(packet.kind, packet.flags, packet.host_tick),
-            record::subject(packet.argument, packet.context, packet.index),
-            packet.outcome,
-            0,
-        ])?;
+        let at = self.stream.put(packet.words())?;
         self.stream.kernels += u64::from(packet.kind == Kind::Kernel);
         Some(at)
+    }
+
+    /// The `nth` free record of the current chunk, for a kernel without operands. No packet of the
+    /// queue may have been left out since the last one that was appended.
+    #[inline(always)]
+    pub fn free_record(&self, nth: usize) -> Option<FreeRecord> {
+        self.stream.free_record(nth)
+    }
+
+    /// Moves past the first `count` free records, to which kernels have been written.
+    #[inline(always)]
+    pub fn take_kernel_records(&mut self, count: usize) {
+        self.stream.next += count;
+        self.stream.kernels += count as u64;
     }
 
     #[inline]

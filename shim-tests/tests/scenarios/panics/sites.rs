@@ -8,7 +8,12 @@ use shim_tests::in_checkout;
 const GUARDS: [&str; 4] = ["traced(", "guarded(", "unnoticed(", "attempt("];
 
 /// Calls that `every_hook` need not reach: a file, a part of `function: line`, and why.
-const EXCUSED: [(&str, &str, &str); 7] = [
+const EXCUSED: [(&str, &str, &str); 8] = [
+    (
+        "hooks/loading.rs",
+        "UntracedQueue",
+        "a second runtime must start",
+    ),
     ("hooks/common.rs", "traced:", "its caller is the site"),
     ("hooks/api.rs", "attempt:", "its caller is the site"),
     (

@@ -3,15 +3,17 @@
 //! A packet is rewritten by whichever thread rings the doorbell, which need not be the one that
 //! wrote it. So the write-index hooks leave the context here.
 
-use crate::rewrite::Origin;
-use crate::sys::clock;
+use super::services::Origin;
 use hsatap_trace::format::record::MAX_ID;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 const UNUSED: u64 = u64::MAX;
+/// The bits below a tick, which count the slots from this one on that were reserved with it.
+const COUNT_BITS: u32 = 8;
+const MOST_COUNTED: usize = (1 << COUNT_BITS) - 1;
 
-/// For each slot: its index and context, and the host tick. The packet's own header, released by
+/// For each slot: its index and context, and the host tick with a count. The packet's own header, released by
 /// the producer and acquired by the forwarder, orders these accesses.
 #[derive(Clone, Copy)]
 pub struct Reservations(&'static [[AtomicU64; 2]]);
@@ -29,41 +31,47 @@ impl Reservations {
         }
     }
 
-    /// Notes that this thread has reserved `count` slots from `first` on, just now.
+    /// Notes that `count` slots from `first` on have been reserved.
     #[inline(always)]
-    pub fn note(self, first: u64, count: u64, context: u32) {
-        let (now, mut word) = (clock::tick(), stamp(first) | u64::from(context));
-        let mut write = |[owner, tick]: &[AtomicU64; 2]| {
+    pub fn note(self, first: u64, count: u64, origin: Origin) {
+        let now = origin.host_tick << COUNT_BITS;
+        let mut word = stamp(first) | u64::from(origin.context);
+        let mut write = |[owner, tick]: &[AtomicU64; 2], alike: usize| {
             owner.store(word, Relaxed);
-            tick.store(now, Relaxed);
+            tick.store(now + alike as u64, Relaxed);
             word = word.wrapping_add(stamp(1));
         };
         if count == 1 {
-            return self.slot(first).into_iter().for_each(write);
+            return self.slot(first).map_or((), |slot| write(slot, 1));
         }
         let (wrapped, straight) = self.0.split_at(first as usize % self.0.len());
         let count = count.min(self.0.len() as u64) as usize;
         let straight = &straight[..count.min(straight.len())];
-        straight.iter().for_each(&mut write);
-        wrapped[..count - straight.len()].iter().for_each(write);
+        for part in [straight, &wrapped[..count - straight.len()]] {
+            for slots in part.chunks(MOST_COUNTED) {
+                for (nth, slot) in slots.iter().enumerate() {
+                    write(slot, slots.len() - nth);
+                }
+            }
+        }
     }
 
+    /// The origin of a slot, and how many from it on are known to have the same.
     #[inline(always)]
-    pub fn noted(self, index: u64) -> Option<Origin> {
+    pub(super) fn noted(self, index: u64) -> Option<(Origin, usize)> {
         let [owner, tick] = self.slot(index)?;
-        let context = owner.load(Relaxed) ^ stamp(index);
-        (context <= MAX_ID.into()).then(|| Origin {
+        let (context, tick) = (owner.load(Relaxed) ^ stamp(index), tick.load(Relaxed));
+        let origin = Origin {
             context: context as u32,
-            host_tick: tick.load(Relaxed),
-        })
+            host_tick: tick >> COUNT_BITS,
+        };
+        (context <= MAX_ID.into()).then_some((origin, tick as usize & MOST_COUNTED))
     }
 
     /// A program may move the write index without a call; such a packet's context is unknown.
     pub fn origin(self, index: u64) -> Origin {
-        self.noted(index).unwrap_or_else(|| Origin {
-            context: 0,
-            host_tick: clock::tick(),
-        })
+        let noted = self.noted(index).map(|(origin, _)| origin);
+        noted.unwrap_or_else(|| Origin::now(0))
     }
 
     #[inline(always)]
@@ -87,12 +95,13 @@ mod tests {
         let reservations = Reservations::new(4);
         let contexts = |indices: std::ops::Range<u64>| {
             let noted = indices.map(|index| reservations.noted(index));
-            Vec::from_iter(noted.map(|origin| origin.map_or(0, |origin| origin.context)))
+            Vec::from_iter(noted.map(|origin| origin.map_or(0, |(origin, _)| origin.context)))
         };
-        reservations.note(6, 3, 7);
-        reservations.note(9, 1, 8);
+        reservations.note(6, 3, Origin::now(7));
+        reservations.note(9, 1, Origin::now(8));
         assert_eq!(contexts(5..11), [0, 7, 7, 7, 8, 0]);
-        reservations.note(10, u64::MAX, 9);
+        assert_eq!(reservations.noted(6).map(|(_, alike)| alike), Some(2));
+        reservations.note(10, u64::MAX, Origin::now(9));
         assert_eq!(contexts(9..19), [0, 9, 9, 9, 9, 9, 9, 9, 9, 0]);
     }
 }
