@@ -40,13 +40,38 @@ fn named_after(prefix: &str, text: &str) -> BTreeSet<String> {
     paths.map(first_name).collect()
 }
 
-fn uses_in(folder: &Path, prefix: &str) -> Uses {
-    let name = |module: &Path| module.file_stem().unwrap().to_string_lossy().into_owned();
+fn name_of(module: &Path) -> String {
+    module.file_stem().unwrap().to_string_lossy().into_owned()
+}
+
+fn modules(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_layer = |name: &str| !["lib", "main", "mod", "tests"].contains(&name);
     let modules = entries(folder).into_iter();
-    modules
-        .filter(|module| !["lib", "main", "mod", "tests"].contains(&name(module).as_str()))
-        .map(|module| (name(&module), named_after(prefix, &text_of(&module))))
+    modules.filter(move |module| is_layer(&name_of(module)))
+}
+
+fn uses_in(folder: &Path, prefix: &str) -> Uses {
+    modules(folder)
+        .map(|module| (name_of(&module), named_after(prefix, &text_of(&module))))
         .collect()
+}
+
+/// Checks the modules of `folder`, whose path is `path`, and those of the folders within.
+fn assert_one_way(folder: &Path, path: &str) {
+    let mut uses = uses_in(folder, path);
+    for module in modules(folder) {
+        if module.is_dir() {
+            assert_one_way(&module, &format!("{path}{}::", name_of(&module)));
+        } else {
+            let beside = named_after("super::", &text_of(&module));
+            uses.entry(name_of(&module)).or_default().extend(beside);
+        }
+    }
+    // An item of `mod.rs`, which uses all its children, would close a circle too.
+    let mut used = uses.values().flatten();
+    let above = used.find(|name| !uses.contains_key(*name) && !name.is_empty());
+    assert_eq!(above, None, "in {path}");
+    assert_eq!(in_cycles(uses), Uses::new(), "in {path}");
 }
 
 /// What is left after taking away, again and again, the modules that use none of the others.
@@ -68,15 +93,7 @@ fn no_modules_use_each_other_in_a_circle() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("src");
     let top = uses_in(&source, "crate::");
     assert!(top["hooks"].contains("session"), "{top:?}");
-    assert_eq!(in_cycles(top), Uses::new());
-    for folder in entries(&source).iter().filter(|entry| entry.is_dir()) {
-        let uses = uses_in(folder, "super::");
-        // An item of `mod.rs`, which uses all its children, would close a circle too.
-        let mut used = uses.values().flatten();
-        let beside = used.find(|name| !uses.contains_key(*name) && !name.is_empty());
-        assert_eq!(beside, None, "in {}", folder.display());
-        assert_eq!(in_cycles(uses), Uses::new(), "in {}", folder.display());
-    }
+    assert_one_way(&source, "crate::");
 }
 
 #[test]

@@ -65,8 +65,12 @@ SCENARIO(racing_starts) {
     std::atomic<int> ready{0};
     std::vector<std::thread> threads;
     for (int i = 0; i < 4; i++) {
-        threads.emplace_back([&] {
+        threads.emplace_back([&, i] {
             for (ready++; ready < 4;) sched_yield();
+            // ROCr makes its start-up lock on first use, unguarded, so two threads could each make one.
+            // It begins to answer once the first holds that lock, long before it loads its tools.
+            uint16_t version;
+            while (i > 0 && hsa_system_get_info(HSA_SYSTEM_INFO_VERSION_MAJOR, &version) != HSA_STATUS_SUCCESS) {}
             OK(hsa_init());
         });
     }
