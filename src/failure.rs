@@ -1,7 +1,7 @@
 //! What happens when something goes wrong in the shim: one message, and the program goes on.
 
 use crate::planted;
-use crate::sys::process;
+use crate::sys::{OwnedLock, OwnedLockGuard, Refusal, process};
 use std::cell::Cell;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -99,4 +99,18 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     let guard = mutex.lock().unwrap_or_else(PoisonError::into_inner);
     planted::Site::here().reach();
     guard
+}
+
+/// Takes a lock, unless this thread has it. A thread that has entered the shim twice may be what
+/// the owner is waiting for, and so gives up after a while.
+pub fn wait_for<'a, T>(
+    lock: &'a OwnedLock<T>,
+    locks: Option<&Inside>,
+) -> Option<OwnedLockGuard<'a, T>> {
+    loop {
+        match lock.lock() {
+            Err(Refusal::TimedOut) if locks.is_some() => {}
+            result => return result.ok(),
+        }
+    }
 }

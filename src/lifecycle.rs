@@ -80,7 +80,8 @@ pub fn end_session() {
     COLLECTOR.set(None);
     for queue in session.queues.all().filter(|queue| queue.handle() != 0) {
         // The runtime takes back its memory by itself.
-        std::mem::forget(queue.detach(inside.as_ref()));
+        queue.detach(inside.as_ref());
+        queue.forget_addresses();
         if let Some(inside) = &inside {
             contained(|| queue.close(inside));
         }

@@ -80,7 +80,8 @@ unsafe extern "C" fn on_queue_error(status: Status, real: *mut Queue, target: *m
     let session = Session::current();
     let traced = session.and_then(|session| session.queues.of_real(real as u64));
     let description = || session.map(|session| session.runtime.status_text(status));
-    let queue = traced.map_or(real, |queue| queue.handle() as *mut Queue);
+    let queue = traced.map(|queue| queue.handle() as *mut Queue);
+    let queue = queue.filter(|handle| !handle.is_null()).unwrap_or(real);
     record(|_| {
         Some(Fault {
             kind: FaultKind::QueueError,

@@ -2,7 +2,8 @@
 //!
 //! All HSA work is done in hooks in the runtime's API table, which every call passes through.
 //! The [`exports`] of the same names only forward, so each call is handled exactly once.
-//! A hook's own work is guarded against panics, and it holds no lock while it forwards a call.
+//! A hook's own work is guarded against panics. Only those of a doorbell and of a cooperative
+//! queue's life hold a lock while they forward their call.
 
 mod api;
 mod code;

@@ -2,19 +2,18 @@
 
 use super::common::{log_call, proxy_of, traced};
 use super::faults::ErrorTarget;
-use crate::failure::{Inside, guarded, has_failed, lock};
+use crate::failure::{Inside, guarded, has_failed, wait_for};
 use crate::queue::{GpuServices, Proxy, ProxyBox};
 use crate::session::Session;
 use crate::sys::runtime::{NEXT, call};
+use crate::sys::{OwnedLock, OwnedLockGuard};
 use hsa_abi::functions::*;
 use hsa_abi::table::ApiTable;
 use hsa_abi::*;
 use hsatap_trace::NoteKind;
 use std::ffi::c_void;
 use std::ptr::NonNull;
-use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub fn install(table: &mut ApiTable) {
     table.replace(QUEUE_CREATE, create::<false>);
@@ -41,7 +40,7 @@ unsafe extern "C" fn create<const FOR_TOOL: bool>(
         log_call(&"hook hsa_queue_create");
     }
     let target = ErrorTarget { callback, data };
-    let services = traceable(agent, target);
+    let (services, _alone) = (traceable(agent, target), alone_if_cooperative(kind));
     let ErrorTarget { callback, data } = services.map_or(target, |_| target.recorded());
     // SAFETY: this hook has replaced that function, and the arguments are its caller's. On
     // success the result is a new queue, or the cooperative one.
@@ -99,6 +98,7 @@ unsafe fn create_one_described(agent: Agent, descriptor: &mut QueueDescriptor) -
         data: descriptor.data,
     };
     let services = traceable(agent, target).filter(|_| descriptor.is_compute());
+    let _alone = services.and_then(|_| alone_if_cooperative(descriptor.kind));
     let recorded = services.map_or(target, |_| target.recorded());
     (descriptor.callback, descriptor.data) = (recorded.callback, recorded.data);
     // SAFETY: as the caller promises.
@@ -129,38 +129,46 @@ fn traceable(agent: Agent, errors: ErrorTarget) -> Option<&'static GpuServices> 
     session.services_of(agent)
 }
 
+/// The runtime returns the same cooperative queue to all its users, and we must be its only
+/// producer. So our count of them changes only together with the runtime's.
+fn alone_if_cooperative(kind: u32) -> Option<OwnedLockGuard<'static, ()>> {
+    static COOPERATIVE: OwnedLock<()> = OwnedLock::new(());
+    Session::current().filter(|_| kind == QUEUE_TYPE_COOPERATIVE)?;
+    wait_for(&COOPERATIVE, Inside::enter().as_ref())
+}
+
 /// The queue for the program: a proxy for `real`, or `real` itself if there can be none.
 ///
 /// # Safety
 /// `real` must be an AQL queue of that GPU which the runtime has just handed out.
 unsafe fn wrap(services: &'static GpuServices, real: *mut Queue, kind: u32) -> *mut Queue {
-    /// All users of a cooperative queue must get the same, since we must be its only producer.
-    static COOPERATIVE: Mutex<()> = Mutex::new(());
-    static COOPERATIVE_IS_UNTRACED: AtomicBool = AtomicBool::new(false);
     let (Some(session), Some(place)) = (Session::current(), NonNull::new(real)) else {
         return real;
     };
     let is_cooperative = kind == QUEUE_TYPE_COOPERATIVE;
-    let share = || is_cooperative.then(|| session.queues.share(real as u64))?;
-    let open = |inside: &Inside| {
-        let _alone = is_cooperative.then(|| lock(&COOPERATIVE));
-        if is_cooperative && COOPERATIVE_IS_UNTRACED.load(SeqCst) {
-            return None;
+    if is_cooperative {
+        if let Some(queue) = session.queues.of_real(real as u64) {
+            queue.add_user();
+            return queue.handle() as *mut Queue;
         }
-        // SAFETY: as the caller promises. `destroy` and the session's end see to the proxy.
-        share().or_else(|| unsafe {
-            // HIP does this itself; other programs would get no stamps.
-            call!(SET_PROFILER_ENABLED(real, 1));
-            let new_proxy =
-                |owner| ProxyBox::new(place, session.runtime, services.gpu.agent, owner);
-            let shape = ((*real).size.into(), kind);
-            session.queues.open(services, shape, new_proxy, inside)
-        })
-    };
-    if let Some(queue) = share().or_else(|| guarded(open)?) {
+        if services.cooperative_is_untraced.load(Relaxed) {
+            return real;
+        }
+    }
+    // SAFETY: as the caller promises. `destroy` and the session's end see to the proxy.
+    let opened = guarded(|inside| unsafe {
+        // HIP does this itself; other programs would get no stamps.
+        call!(SET_PROFILER_ENABLED(real, 1));
+        let new_proxy = |owner| ProxyBox::new(place, session.runtime, services.gpu.agent, owner);
+        let shape = ((*real).size.into(), kind);
+        session.queues.open(services, shape, new_proxy, inside)
+    });
+    if let Some(queue) = opened.flatten() {
         return queue.handle() as *mut Queue;
     }
-    COOPERATIVE_IS_UNTRACED.fetch_or(is_cooperative, SeqCst);
+    services
+        .cooperative_is_untraced
+        .fetch_or(is_cooperative, Relaxed);
     traced(|session| {
         let text = format!(
             "no ring could be set up for a queue on GPU {}, so its kernels are not in the trace",
@@ -219,17 +227,23 @@ unsafe extern "C" fn inactivate(queue: *mut Queue) -> Status {
 
 unsafe extern "C" fn destroy(queue: *mut Queue) -> Status {
     log_call(&"hook hsa_queue_destroy");
-    // SAFETY: the queue is the program's.
-    let found = unsafe { proxy_of(queue) }.map(|proxy| (proxy.owner, proxy.real()));
-    let real = found.map_or(queue, |(_, real)| real);
-    let owner = found.map(|(owner, _)| owner).filter(|it| it.remove_user());
-    let proxy = owner.and_then(|owner| owner.detach(Inside::enter().as_ref()));
-    // SAFETY: no thread of ours can reach the real queue now, unless it has other users.
-    let status = unsafe { call!(QUEUE_DESTROY(real)) };
-    // A running kernel may have been reading the record until now.
-    if let Some((owner, proxy)) = owner.zip(proxy) {
-        drop(proxy);
-        guarded(|inside| owner.close(inside));
+    // SAFETY: the queue is the program's, which lets go of it with this call. After `detach` no
+    // thread of ours reaches the real queue, and once that is destroyed no kernel reads the proxy.
+    unsafe {
+        let Some((owner, real)) = proxy_of(queue).map(|proxy| (proxy.owner, proxy.real())) else {
+            return call!(QUEUE_DESTROY(queue));
+        };
+        let _alone = alone_if_cooperative((*queue).kind);
+        if !owner.remove_user() {
+            return call!(QUEUE_DESTROY(real));
+        }
+        let proxy = owner.detach(Inside::enter().as_ref());
+        let status = call!(QUEUE_DESTROY(real));
+        owner.forget_addresses();
+        if let Some(proxy) = proxy {
+            proxy.free();
+            guarded(|inside| owner.close(inside));
+        }
+        status
     }
-    status
 }

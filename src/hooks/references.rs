@@ -96,6 +96,9 @@ unsafe extern "C" fn shut_down() -> Status {
     {
         (0..exposed_signals).for_each(|_| _ = now.runtime.create_signal(0));
         REFERENCES.fetch_max(0, AcqRel);
+        if is_last {
+            guarded(|_| now.set_closing(false));
+        }
     }
     status
 }

@@ -4,13 +4,16 @@ use super::services::GpuServices;
 use crate::failure::{Inside, contained, has_failed};
 use crate::planted;
 use crate::rewrite::{self, Reservations, Services, Tag, fast, general};
+use crate::sys::proxy::RingWriter;
 use hsa_abi::Packet;
 use hsatap_protocol::ring::{Forwarder, Rewrite, Rings, Run, Staged, Status, Stop};
 use hsatap_trace::format::names::queue;
 
 /// All that only the holder of a queue's lock may touch.
 pub struct Forwarding {
-    pub forwarder: Forwarder<Tag>,
+    /// Nothing while there is no queue, or once it has stopped.
+    writer: Option<RingWriter>,
+    forwarder: Forwarder<Tag>,
     pub rewriter: Rewriter,
 }
 
@@ -38,30 +41,85 @@ impl Forwarding {
             works: false,
         };
         Self {
+            writer: None,
             forwarder: Forwarder::new(0, &Status::default()),
             rewriter,
         }
     }
 
+    pub fn start(&mut self, mut writer: RingWriter, status: &Status) {
+        self.forwarder = Forwarder::new(writer.rings().write_index(), status);
+        self.writer = Some(writer);
+    }
+
+    pub fn stop(&mut self, status: &Status) {
+        self.writer = None;
+        status.set_backlog(false);
+        for tag in self.forwarder.take_insertions() {
+            self.rewriter.services.tag_lost(tag.id);
+        }
+    }
+
+    pub fn next_index(&self) -> u64 {
+        self.forwarder.next_index()
+    }
+
     /// Answers the usual doorbell, or else changes nothing and returns false.
     #[inline(always)]
-    pub fn ring_for_one(&mut self, rings: impl Rings) -> bool {
-        self.rewriter.is_current() && self.forwarder.ring_for_one(rings, &mut self.rewriter)
+    pub fn ring_for_one(&mut self) -> bool {
+        match &mut self.writer {
+            Some(writer) if self.rewriter.is_current() => self
+                .forwarder
+                .ring_for_one(writer.rings(), &mut self.rewriter),
+            _ => false,
+        }
+    }
+
+    /// Puts a tag behind all slots that are reserved now, unless a ring's worth of tags waits
+    /// already. Returns whether it did, or nothing if the queue has stopped.
+    pub fn ask(&mut self, tag: Tag) -> Option<bool> {
+        let is_accepted = self
+            .forwarder
+            .ask(self.writer.as_mut()?.rings(), tag)
+            .is_ok();
+        if !is_accepted && tag.id == 0 {
+            self.rewriter.state.count(queue::MARKERS_DROPPED);
+        }
+        Some(is_accepted)
     }
 
     /// Forwards all that can go. If this thread may not take locks, or the shim has failed, the
     /// packets are only counted.
-    pub fn forward(&mut self, rings: impl Rings, status: &Status, locks: Option<&Inside>) -> Stop {
-        let rewriter = &mut self.rewriter;
+    pub fn forward(
+        &mut self,
+        cause: Cause,
+        status: &Status,
+        locks: Option<&Inside>,
+    ) -> Option<Stop> {
+        let (rings, rewriter) = (self.writer.as_mut()?.rings(), &mut self.rewriter);
         if locks.is_some() && !has_failed() && !rewriter.is_current() {
-            contained(|| rewriter.follow_plan());
+            contained(|| rewriter.follow_plan(self.forwarder.rung_until()));
+        }
+        if cause == Cause::Doorbell {
+            self.forwarder.note_doorbell(rings);
         }
         rewriter.works = locks.is_some() && !has_failed();
         if !rewriter.works {
             rewriter.state.pause_fast_path();
+        } else if rewriter.state.is_closing() {
+            status.set_backlog(true);
+            return None;
         }
-        self.forwarder.forward(rings, status, rewriter)
+        contained(|| self.forwarder.forward(rings, status, rewriter))
     }
+}
+
+/// Why packets are being forwarded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    Doorbell,
+    /// Only what the program has rung for earlier may go.
+    Other,
 }
 
 impl Rewriter {
@@ -70,9 +128,10 @@ impl Rewriter {
         self.revision == self.services.plan.revision() && !has_failed()
     }
 
-    pub fn follow_plan(&mut self) {
+    /// The packets before the index `submitted_until` were submitted under the old plan.
+    pub fn follow_plan(&mut self, submitted_until: u64) {
         self.revision = self.services.plan.revision();
-        self.state.follow(self.services.plan.get());
+        self.state.follow(self.services.plan.get(), submitted_until);
     }
 
     /// Returns false if the work was left out, or cut short by a panic.

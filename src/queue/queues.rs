@@ -4,6 +4,7 @@ use super::services::GpuServices;
 use super::traced::{ProxyBox, TracedQueue};
 use crate::failure::Inside;
 use crate::sys::Published;
+use crate::sys::proxy::RingWriter;
 use std::ptr;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -31,17 +32,12 @@ impl Queues {
         self.all().find(|queue| real != 0 && queue.real() == real)
     }
 
-    /// The same, with one more user: the runtime returns the same cooperative queue each time.
-    pub fn share(&self, real: u64) -> Option<&'static TracedQueue> {
-        self.of_real(real).filter(|queue| queue.add_user())
-    }
-
     /// Traces a new queue of `size` slots and the type `kind`, if `new_proxy` succeeds.
     pub fn open(
         &self,
         services: &'static GpuServices,
         (size, kind): (u64, u32),
-        new_proxy: impl FnOnce(&'static TracedQueue) -> Option<ProxyBox>,
+        new_proxy: impl FnOnce(&'static TracedQueue) -> Option<(ProxyBox, RingWriter)>,
         inside: &Inside,
     ) -> Option<&'static TracedQueue> {
         let queue = self.take(services, size);

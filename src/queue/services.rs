@@ -18,6 +18,7 @@ use hsatap_settings::Serialize;
 use hsatap_trace::format::record::outcome;
 use hsatap_trace::write::{Outcomes, RecordRef};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub struct GpuServices {
@@ -30,6 +31,8 @@ pub struct GpuServices {
     pub collector: &'static Waker,
     pub plan: PlanCell,
     pub gates: Mutex<GateScheduler>,
+    /// Whether its cooperative queue has been handed out without a proxy.
+    pub cooperative_is_untraced: AtomicBool,
     pub spares: Spares<AmdSignal>,
 }
 

@@ -1,13 +1,14 @@
 //! Our state for one queue.
 
-use super::forwarding::Forwarding;
+use super::forwarding::{Cause, Forwarding};
 use super::services::GpuServices;
-use crate::failure::{Inside, contained, has_failed, lock};
+use crate::failure::{Inside, lock, wait_for};
 use crate::record::thread::revise_contexts;
 use crate::rewrite::{self, Counters, Reservations, Services, Tag};
-use crate::sys::{self, OwnedLock, OwnedLockGuard, Published, Refusal, clock, process};
+use crate::sys::proxy::RingWriter;
+use crate::sys::{self, OwnedLock, OwnedLockGuard, Published, clock, process};
 use hsa_abi::{AmdSignal, QUEUE_TYPE_SINGLE};
-use hsatap_protocol::ring::{Forwarder, Rings, Status, Stop};
+use hsatap_protocol::ring::{Status, Stop};
 use hsatap_protocol::tracker::{Pool, Ticket};
 use hsatap_trace::format::names::{Kind, queue, queue_flags};
 use hsatap_trace::write::Priority;
@@ -26,7 +27,7 @@ pub struct TracedQueue {
     pub services: &'static GpuServices,
     pub(super) size: u64,
     pool: &'static Pool<AmdSignal>,
-    /// For threads that have no promise from the program that the queue exists. It is locked first.
+    /// For the collector, which has no promise from the program that the queue exists.
     proxy: OwnedLock<Option<ProxyBox>>,
     /// The addresses of the proxy and of the real queue, or 0 while there are none.
     handle: AtomicU64,
@@ -101,7 +102,7 @@ impl TracedQueue {
     /// asked for: the runtime labels most queues as having many producers.
     pub(super) fn open(
         &self,
-        proxy: ProxyBox,
+        (proxy, writer): (ProxyBox, RingWriter),
         kind: u32,
         serial: u32,
         inside: &Inside,
@@ -121,10 +122,10 @@ impl TracedQueue {
 
         let mut place = wait_for(&self.proxy, Some(inside))?;
         let mut forwarding = wait_for(&self.forwarding, Some(inside))?;
-        forwarding.rewriter.follow_plan();
+        forwarding.rewriter.follow_plan(0);
         let state = &mut forwarding.rewriter.state;
         state.begin_queue(id, serial, counters, self.size, created_ns);
-        forwarding.forwarder = Forwarder::new(proxy.rings().write_index(), &self.status);
+        forwarding.start(writer, &self.status);
 
         // Nothing fails from here on, so the program gets either a whole proxy or none.
         let producer = u64::from(kind == QUEUE_TYPE_SINGLE) * process::this_thread();
@@ -140,10 +141,9 @@ impl TracedQueue {
         Some(())
     }
 
-    /// Counts a further creation that returned this queue, unless it is being destroyed.
-    pub(super) fn add_user(&self) -> bool {
-        let add = |users: u32| (users != 0).then_some(users + 1);
-        self.users.fetch_update(AcqRel, Acquire, add).is_ok()
+    /// Counts a further creation that returned this queue.
+    pub fn add_user(&self) {
+        self.users.fetch_add(1, AcqRel);
     }
 
     /// Counts a destruction, and says whether it is the last.
@@ -154,19 +154,21 @@ impl TracedQueue {
     /// Ends the forwarding, before the real queue loses its place in the driver.
     pub fn stop(&self, locks: Option<&Inside>) {
         if let Some(mut forwarding) = wait_for(&self.forwarding, locks) {
-            let tags = forwarding.forwarder.stop();
-            tags.for_each(|tag| self.services.tag_lost(tag.id));
+            forwarding.stop(&self.status);
         }
     }
 
     /// Stops, and keeps all other threads away from the real queue, which may then be destroyed.
     pub fn detach(&self, locks: Option<&Inside>) -> Option<ProxyBox> {
-        // Both addresses may soon belong to another thread's new queue.
-        self.handle.store(0, Release);
-        self.real.store(0, Release);
-        revise_contexts();
         self.stop(locks);
         wait_for(&self.proxy, locks)?.take()
+    }
+
+    /// The real queue is gone, and no error of its will come. Both addresses may be used again.
+    pub fn forget_addresses(&self) {
+        self.real.store(0, Release);
+        self.handle.store(0, Release);
+        revise_contexts();
     }
 
     /// Records the end of a detached queue that the GPU has let go of, and frees it for another.
@@ -180,8 +182,7 @@ impl TracedQueue {
         counters[queue::DESTROYED_NS].store(clock::boot_ns(), Release);
         self.serial.store(0, Relaxed);
         drop(forwarding);
-        // After a failure its signals are in no known state.
-        self.is_taken.store(has_failed(), Release);
+        self.is_taken.store(false, Release);
     }
 
     /// Gives up on what is in flight, and hands over every signal for the caller to destroy.
@@ -207,8 +208,8 @@ impl TracedQueue {
         let Some(mut forwarding) = self.forwarding.try_lock() else {
             return self.ring_in_turn(proxy);
         };
-        if !forwarding.ring_for_one(proxy.rings()) {
-            self.ring_for_all(forwarding, proxy);
+        if !forwarding.ring_for_one() {
+            self.ring_for_all(forwarding);
         }
     }
 
@@ -216,7 +217,7 @@ impl TracedQueue {
     #[inline(never)]
     fn ring_in_turn(&self, proxy: &Proxy) {
         match self.forwarding.lock() {
-            Ok(forwarding) => self.ring_for_all(forwarding, proxy),
+            Ok(forwarding) => self.ring_for_all(forwarding),
             // Another tool's handler runs inside our doorbell call, and may ring any queue.
             Err(_) => {
                 proxy.ring_directly();
@@ -226,15 +227,13 @@ impl TracedQueue {
     }
 
     #[inline(never)]
-    fn ring_for_all(&self, mut forwarding: OwnedLockGuard<'_, Forwarding>, proxy: &Proxy) {
-        forwarding.forwarder.note_doorbell(proxy.rings());
-        self.forward(&mut forwarding, proxy, Inside::enter().as_ref());
+    fn ring_for_all(&self, mut forwarding: OwnedLockGuard<'_, Forwarding>) {
+        self.forward(&mut forwarding, Cause::Doorbell, Inside::enter().as_ref());
     }
 
-    fn forward(&self, forwarding: &mut Forwarding, proxy: &Proxy, locks: Option<&Inside>) {
+    fn forward(&self, forwarding: &mut Forwarding, cause: Cause, locks: Option<&Inside>) {
         let had_backlog = self.status.has_backlog();
-        let stop = contained(|| forwarding.forward(proxy.rings(), &self.status, locks));
-        if stop == Some(Stop::NoRoom) && !had_backlog {
+        if forwarding.forward(cause, &self.status, locks) == Some(Stop::NoRoom) && !had_backlog {
             self.services.collector.wake();
         }
     }
@@ -245,7 +244,7 @@ impl TracedQueue {
         // Without a call in it, this needs no stack frame.
         let index = proxy
             .has_unhooked_indices()
-            .then(|| self.status.read_index(proxy.rings()));
+            .then(|| self.status.read_index(proxy.read_indices()));
         index
             .flatten()
             .unwrap_or_else(|| self.read_index_slowly(proxy))
@@ -254,13 +253,13 @@ impl TracedQueue {
     #[cold]
     #[inline(never)]
     extern "C" fn read_index_slowly(&self, proxy: &Proxy) -> u64 {
-        if let Some(index) = self.status.read_index(proxy.rings()) {
+        if let Some(index) = self.status.read_index(proxy.read_indices()) {
             return index;
         }
         if let Some(inside) = Inside::enter()
             && let Some(mut forwarding) = self.forwarding.try_lock()
         {
-            self.forward(&mut forwarding, proxy, Some(&inside));
+            self.forward(&mut forwarding, Cause::Other, Some(&inside));
         }
         proxy.shown_read_index()
     }
@@ -274,17 +273,17 @@ impl TracedQueue {
         let Some(proxy) = place.as_deref() else {
             return Activity::Independent;
         };
-        let is_settled = self.status.read_index(proxy.rings()).is_some();
+        let is_settled = self.status.read_index(proxy.read_indices()).is_some();
         if (proxy.is_rung_directly() || self.status.has_backlog() || !is_settled)
             && let Some(mut forwarding) = self.forwarding.try_lock()
         {
-            let before = forwarding.forwarder.next_index();
+            let (before, mut cause) = (forwarding.next_index(), Cause::Other);
             if proxy.take_direct_ring() {
                 self.is_rung_directly.store(true, Relaxed);
-                forwarding.forwarder.note_doorbell(proxy.rings());
+                cause = Cause::Doorbell;
             }
-            contained(|| forwarding.forward(proxy.rings(), &self.status, Some(inside)));
-            if forwarding.forwarder.next_index() != before {
+            forwarding.forward(cause, &self.status, Some(inside));
+            if forwarding.next_index() != before {
                 return Activity::Moved;
             }
         }
@@ -296,21 +295,12 @@ impl TracedQueue {
         }
     }
 
-    /// Puts a tag behind all slots that are reserved now, unless a ring's worth of tags waits
-    /// already. Returns whether it did, or nothing if the queue with this serial number is gone.
+    /// Returns whether there was room for the tag, or nothing if the queue with this serial number
+    /// is gone.
     pub(super) fn try_tag(&self, serial: u32, tag: Tag, inside: &Inside) -> Option<bool> {
-        let place = wait_for(&self.proxy, Some(inside))?;
-        let proxy = place.as_deref().filter(|_| self.serial() == serial)?;
         let mut forwarding = wait_for(&self.forwarding, Some(inside))?;
-        if forwarding.forwarder.is_stopped() {
-            return None;
-        }
-        let is_accepted = forwarding.forwarder.ask(proxy.rings(), tag).is_ok();
-        if !is_accepted && tag.id == 0 {
-            forwarding.rewriter.state.count(queue::MARKERS_DROPPED);
-        }
-        forwarding.forwarder.note_doorbell(proxy.rings());
-        self.forward(&mut forwarding, proxy, Some(inside));
+        let is_accepted = (self.serial() == serial).then(|| forwarding.ask(tag))??;
+        self.forward(&mut forwarding, Cause::Other, Some(inside));
         Some(is_accepted)
     }
 
@@ -347,20 +337,6 @@ impl TracedQueue {
         {
             let tracker = &mut forwarding.rewriter.state.tracker;
             tracker.share_surplus(&mut self.services.harvester());
-        }
-    }
-}
-
-/// Takes a lock of a queue's. A thread that has entered the shim twice may be what its owner is
-/// waiting for, and so gives up after a while.
-fn wait_for<'a, T>(
-    lock: &'a OwnedLock<T>,
-    locks: Option<&Inside>,
-) -> Option<OwnedLockGuard<'a, T>> {
-    loop {
-        match lock.lock() {
-            Err(Refusal::TimedOut) if locks.is_some() => {}
-            result => return result.ok(),
         }
     }
 }

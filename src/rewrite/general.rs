@@ -36,8 +36,9 @@ pub fn rewrite(
         PacketKind::BarrierValue => step.barrier(packet, Kind::BarrierValue),
         PacketKind::Opaque | PacketKind::Unknown => step.opaque(packet),
     };
-    let plan = &state.plan;
+    let (is_backlog, plan) = (state.was_recording_at(index).is_some(), &state.plan);
     state.fast = match plan.recording {
+        _ if is_backlog => FastAction::Decline,
         false if plan.follows_all => FastAction::Decline,
         false => FastAction::Count,
         // After a packet without a record, the next may need a position, which only this path writes.
@@ -68,6 +69,7 @@ struct Step<'a, S> {
     services: &'a S,
     index: u64,
     origin: Origin,
+    recording: bool,
     out: &'a mut Staged,
 }
 
@@ -87,7 +89,11 @@ impl<'a, S: Services> Step<'a, S> {
         origin: Origin,
         out: &'a mut Staged,
     ) -> Self {
+        let recording = state
+            .was_recording_at(index)
+            .unwrap_or(state.plan.recording);
         let mut step = Self {
+            recording,
             state,
             services,
             index,
@@ -106,7 +112,7 @@ impl<'a, S: Services> Step<'a, S> {
     /// These three return whether the packet has a record.
     fn kernel(&mut self, packet: &Packet) -> bool {
         let plan = &self.state.plan;
-        if !plan.recording {
+        if !self.recording {
             self.state.count(queue::FILTERED);
             return self.send(packet, None, plan.follows_all).has_record;
         }
@@ -144,8 +150,8 @@ impl<'a, S: Services> Step<'a, S> {
 
     fn barrier(&mut self, packet: &Packet, kind: Kind) -> bool {
         let plan = &self.state.plan;
-        let entry = plan.recording.then_some(Entry::new(kind, 0));
-        let is_timed = plan.recording && !plan.light;
+        let entry = self.recording.then_some(Entry::new(kind, 0));
+        let is_timed = self.recording && !plan.light;
         self.send(packet, entry, is_timed).has_record
     }
 
@@ -156,8 +162,7 @@ impl<'a, S: Services> Step<'a, S> {
         }
         let entry = Entry::new(Kind::Opaque, packet.type_and_format());
         let record = entry.record(packet, self.index, self.origin, outcome::NO_SIGNAL);
-        let has_record =
-            self.state.plan.recording && self.state.stream.append(record, &[]).is_some();
+        let has_record = self.recording && self.state.stream.append(record, &[]).is_some();
         self.out.push(*packet, Source::Program);
         has_record
     }
@@ -222,7 +227,7 @@ impl<'a, S: Services> Step<'a, S> {
     fn send_with_own_signal(&mut self, packet: &Packet, entry: Option<Entry>) -> Sent {
         let (signal, record) = (packet.signal(), self.write(packet, entry, outcome::PENDING));
         if let Some(turn) = self.services.watch(signal, record)
-            && (self.state.plan.recording || self.state.plan.follows_all)
+            && (self.recording || self.state.plan.follows_all)
         {
             // Without a slot it is still timed, when the signal is next used or destroyed.
             self.make_room(1);

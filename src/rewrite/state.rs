@@ -9,6 +9,7 @@ use hsatap_protocol::tracker::{Pool, Spares, Tracker};
 use hsatap_trace::format::names::queue;
 use hsatap_trace::format::record::{self, Kind};
 use hsatap_trace::write::{PacketRecord, PacketStream, TraceFile};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -33,6 +34,9 @@ pub(super) enum FastAction {
 pub struct State {
     pub(super) fast: FastAction,
     pub(super) plan: Arc<Plan>,
+    /// For a backlog from before a pause or a resume: until which index it was submitted while
+    /// recording was on, or off.
+    earlier_recording: VecDeque<(u64, bool)>,
     pub(super) launches: LaunchCache,
     pub(super) stream: PacketStream,
     pub tracker: Tracker<AmdSignal>,
@@ -61,6 +65,7 @@ impl State {
         Self {
             fast: FastAction::Decline,
             plan: Arc::default(),
+            earlier_recording: VecDeque::new(),
             launches: LaunchCache::default(),
             stream: PacketStream::new(file),
             // The ring holds `size`; as many again allow for kernels that have left it and still run.
@@ -85,16 +90,34 @@ impl State {
         let every_ns = markers.every.map(|period| period.as_nanos() as u64);
         self.markers = Schedule::new(markers.every_kernels, every_ns, ns);
         self.samples = Schedule::new(None, Some(LIGHT_PERIOD_NS), 0);
+        self.earlier_recording.clear();
         (self.fast, self.untimed_until) = (FastAction::Decline, 0);
     }
 
-    pub fn follow(&mut self, plan: Arc<Plan>) {
+    /// Whether the packets before the index `submitted_until` are recorded stays as it was.
+    pub fn follow(&mut self, plan: Arc<Plan>, submitted_until: u64) {
+        let noted_until = self.earlier_recording.back().map_or(0, |&(until, _)| until);
+        if plan.recording != self.plan.recording && submitted_until > noted_until {
+            self.earlier_recording
+                .push_back((submitted_until, self.plan.recording));
+        }
         if plan.code_generation != self.plan.code_generation
             || plan.serialize != self.plan.serialize
         {
             self.launches.clear();
         }
         (self.plan, self.fast, self.may_drain) = (plan, FastAction::Decline, true);
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.plan.is_closing
+    }
+
+    /// Whether recording was on for a packet that was submitted under an earlier plan.
+    pub(super) fn was_recording_at(&mut self, index: u64) -> Option<bool> {
+        let earlier = &mut self.earlier_recording;
+        while earlier.pop_front_if(|(until, _)| *until <= index).is_some() {}
+        earlier.front().map(|&(_, was_on)| was_on)
     }
 
     /// Leaves the next packet to the general path.

@@ -63,6 +63,7 @@ impl Session {
             gates: Mutex::new(GateScheduler::new(
                 gpu.number, runtime, recorder, signals, kernels,
             )),
+            cooperative_is_untraced: false.into(),
             spares: Default::default(),
         };
         leak(Self {
@@ -100,9 +101,17 @@ impl Session {
             .collect()
     }
 
-    /// Gives up on all that is in flight, and hands over every signal of ours for the caller to
-    /// destroy. If the runtime goes on after all, so does the tracing, with new ones.
+    /// Holds all forwarding before a shut-down, or lets it go on because the runtime does.
+    pub fn set_closing(&self, is_closing: bool) {
+        for services in self.services {
+            services.plan.change(|plan| plan.is_closing = is_closing);
+        }
+    }
+
+    /// Stops forwarding, gives up on all that is in flight, and hands over every signal of ours for
+    /// the caller to destroy.
     pub fn dissolve(&self, inside: &Inside) -> Vec<&'static AmdSignal> {
+        self.set_closing(true);
         self.copies.abandon_all();
         let queues = self.queues.all();
         let mut signals = Vec::from_iter(queues.flat_map(|queue| queue.dissolve(inside)));

@@ -18,6 +18,8 @@ pub struct Plan {
     pub serialize: Serialize,
     /// Even unrecorded kernels must be seen to end, for the drain when serialising resumes.
     pub follows_all: bool,
+    /// The runtime is about to shut down, so nothing may be forwarded.
+    pub is_closing: bool,
     /// Rises whenever a kernel object's address may have come to mean another kernel.
     pub code_generation: u64,
 }

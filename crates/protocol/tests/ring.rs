@@ -76,7 +76,7 @@ impl Queue {
         if self.forwarder.ask(self.memory, tag).is_ok() {
             self.tags.push(self.memory.write_index());
         }
-        self.ring();
+        self.forward();
     }
 
     /// What the hook does. The result counts exactly the program's packets that the GPU has freed.
@@ -245,14 +245,13 @@ fn a_packet_waits_for_its_doorbell_and_a_doorbell_for_its_packet() {
 }
 
 #[test]
-fn a_stopped_queue_forwards_nothing_and_gives_its_insertions_back() {
+fn a_tag_waits_behind_a_reserved_slot_and_does_not_ring_for_it() {
     let mut queue = Queue::new(8, 0, NOTHING, Processor::AnyValidHeader);
-    (0..2).for_each(|_| queue.submit());
-    let unwritten = queue.memory.reserve(1);
+    queue.memory.try_write(queue.memory.reserve(1));
     queue.tag();
-    assert_eq!(Vec::from_iter(queue.forwarder.stop()), [FIRST_TAG]);
-    queue.memory.try_write(unwritten);
+    queue.drain();
+    assert_eq!(queue.ran, []);
     queue.ring();
     queue.drain();
-    assert_eq!(queue.ran, [Ran::Kernel(0), Ran::Kernel(1)]);
+    assert_eq!(queue.ran, [Ran::Kernel(0), Ran::Barrier(FIRST_TAG)]);
 }

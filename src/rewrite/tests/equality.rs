@@ -6,7 +6,6 @@ use fastrand::Rng;
 use hsa_abi::Packet;
 use hsatap_protocol::ring::Source;
 use hsatap_settings::Serialize;
-use std::sync::Arc;
 
 /// Two queues that get the same, of which only one has a fast path.
 struct Pair {
@@ -97,7 +96,7 @@ fn any_history_gives_the_same_packets_records_and_calls() {
                     plan.code_generation += rng.u64(..2);
                     let is_draining = rng.bool();
                     pair.each(|queue| queue.fake.is_draining.set(is_draining));
-                    pair.each(|queue| queue.state.follow(Arc::new(plan.clone())));
+                    pair.each(|queue| queue.follow(&plan, step % 3 * 5));
                 }
                 1 => pair.each(|queue| queue.tag(step)),
                 2 => pair.each(|queue| queue.fake.has_signals.set(step % 5 != 0)),

@@ -162,7 +162,7 @@ pub enum Paths {
 
 pub struct Queue {
     pub fake: Fake,
-    pub state: State,
+    state: State,
     paths: Paths,
     pool: &'static Pool<AmdSignal>,
     reservations: Reservations,
@@ -184,7 +184,7 @@ impl Queue {
         let (id, live) = file.define_live(Kind::Queue, &words, queue::LIVE_WORDS, Priority::Vital);
         let pool = Box::leak(Box::default());
         let mut state = State::new(file, pool, Box::leak(Box::default()), SLOTS);
-        state.follow(Arc::new(plan));
+        state.follow(Arc::new(plan), 0);
         state.begin_queue(id, 1, Counters::try_from(live).unwrap(), SLOTS, 0);
         let fake = Fake {
             file,
@@ -227,6 +227,12 @@ impl Queue {
             }
             (packets, self.next_index) = (&packets[passed..], index + passed as u64);
         }
+    }
+
+    /// Switches plans while the next `backlog` packets have been rung for already.
+    pub fn follow(&mut self, plan: &Plan, backlog: u64) {
+        self.state
+            .follow(Arc::new(plan.clone()), self.next_index + backlog);
     }
 
     pub fn tag(&mut self, id: u64) {

@@ -79,6 +79,24 @@ fn a_paused_queue_only_counts() {
 }
 
 #[test]
+fn a_backlog_is_recorded_if_recording_was_on_when_it_was_submitted() {
+    let mut queue = queue_with(|_| ());
+    for (recording, backlog) in [(false, 3), (true, 6), (false, 8), (true, 8), (false, 8)] {
+        let plan = Plan {
+            recording,
+            ..Plan::default()
+        };
+        queue.follow(&plan, backlog);
+    }
+    queue.submit(&[kernel(1); 12], 0);
+    assert_eq!(
+        kinds(&mut queue),
+        [0, 1, 2, 6, 7].map(|index| (Kernel, index))
+    );
+    assert_eq!(queue.counters()[queue::FILTERED], 7);
+}
+
+#[test]
 fn light_mode_times_one_kernel_a_millisecond() {
     let mut queue = queue_with(|plan| plan.light = true);
     for _ in 0..8 {

@@ -6,3 +6,4 @@ mod record;
 mod rings;
 
 pub use record::{Proxy, ProxyBox};
+pub use rings::RingWriter;

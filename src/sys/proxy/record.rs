@@ -1,10 +1,10 @@
 //! Making a proxy, and knowing one.
 
-use super::rings::{ProxyRings, RealQueue};
+use super::rings::{Indices, RealQueue, RingWriter};
 use crate::sys::runtime::{GpuAgent, Runtime, call};
 use hsa_abi::packet::INVALID;
 use hsa_abi::*;
-use hsatap_protocol::ring::Rings;
+use hsatap_protocol::ring::ReadIndices;
 use std::cell::UnsafeCell;
 use std::mem::{MaybeUninit, offset_of};
 use std::ops::Deref;
@@ -37,7 +37,7 @@ pub struct Proxy<Owner: 'static> {
     pub owner: &'static Owner,
 }
 
-// SAFETY: what changes is atomic, or a slot that the AQL protocol gives to one side at a time.
+// SAFETY: all that changes is atomic.
 unsafe impl<Owner: Sync> Sync for Proxy<Owner> {}
 
 /// Owns a [`Proxy`].
@@ -47,17 +47,17 @@ pub struct ProxyBox<Owner: 'static>(NonNull<Proxy<Owner>>);
 unsafe impl<Owner: Sync> Send for ProxyBox<Owner> {}
 
 impl<Owner> ProxyBox<Owner> {
-    /// A proxy for `real`, unless there is no memory for it.
+    /// A proxy for `real` with its writer, unless there is no memory for it.
     ///
     /// # Safety
-    /// `real` must be an empty AQL queue that nobody else submits to. The result may only be
-    /// dropped once that queue is destroyed, and only forgotten once the runtime has shut down.
+    /// `real` must be an empty AQL queue that nobody else submits to. Neither result may be used
+    /// once that queue is destroyed or the runtime has shut down, except for [`Self::free`].
     pub unsafe fn new(
         real: NonNull<Queue>,
         runtime: Runtime,
         gpu: GpuAgent,
         owner: &'static Owner,
-    ) -> Option<Self> {
+    ) -> Option<(Self, RingWriter)> {
         let real = real.as_ptr();
         // SAFETY: the queue exists. The new memory is page-aligned, and holds a proxy and its ring.
         // Pages are mapped whole, so the record's can be read to its end.
@@ -83,8 +83,18 @@ impl<Owner> ProxyBox<Owner> {
             (*proxy).direct_ring = NOT_RUNG.into();
             (*proxy).real = RealQueue::new(real, runtime.are_indices_hooked);
             (&raw mut (*proxy).owner).write(owner);
-            Some(Self(memory))
+            Some((
+                Self(memory),
+                RingWriter::new(memory.cast(), ring, (*proxy).real),
+            ))
         }
+    }
+
+    /// # Safety
+    /// The program, the GPU and the writer must have let go of it, and the runtime must still run.
+    pub unsafe fn free(self) {
+        // SAFETY: as the caller promises; the runtime allocated it for us.
+        unsafe { call!(MEMORY_FREE(self.0.as_ptr().cast())) };
     }
 }
 
@@ -92,15 +102,8 @@ impl<Owner> Deref for ProxyBox<Owner> {
     type Target = Proxy<Owner>;
 
     fn deref(&self) -> &Proxy<Owner> {
-        // SAFETY: it was filled in by `new`, and lives until the drop.
+        // SAFETY: it was filled in by `new`, and lives until it is freed.
         unsafe { self.0.as_ref() }
-    }
-}
-
-impl<Owner> Drop for ProxyBox<Owner> {
-    fn drop(&mut self) {
-        // SAFETY: the runtime allocated it for us, and still runs.
-        unsafe { call!(MEMORY_FREE(self.0.as_ptr().cast())) };
     }
 }
 
@@ -137,10 +140,11 @@ impl<Owner> Proxy<Owner> {
     }
 
     #[inline(always)]
-    pub fn rings(&self) -> impl Rings {
-        let ring = (ptr::from_ref(self).addr() + size_of::<Self>()) as *mut Packet;
-        // SAFETY: the ring is in our allocation, and is as large as the real queue's.
-        unsafe { ProxyRings::new(&self.record, ring, &self.real) }
+    pub fn read_indices(&self) -> impl ReadIndices {
+        Indices {
+            record: &self.record,
+            real: &self.real,
+        }
     }
 
     /// What the program knows it by.

@@ -3,12 +3,14 @@
 use crate::sys::runtime::call;
 use hsa_abi::packet::INVALID;
 use hsa_abi::{AmdQueue, AmdSignal, Packet, Queue, SIGNAL_KIND_USER, SignalHandle};
-use hsatap_protocol::ring::{GpuSlot, Rings, Slot};
+use hsatap_protocol::ring::{GpuSlot, ReadIndices, Rings, Slot};
 use std::marker::PhantomData;
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 
 /// The runtime's queue behind a proxy.
+#[derive(Clone, Copy)]
 pub struct RealQueue {
     handle: *mut Queue,
     /// Its record, unless a tool below us has hooked the calls for its indices.
@@ -60,30 +62,94 @@ impl RealQueue {
     }
 }
 
+/// The right to take packets from a proxy's ring and to write its real queue's. Each has one.
+pub struct RingWriter {
+    record: NonNull<AmdQueue>,
+    ring: *mut Packet,
+    real: RealQueue,
+}
+
+// SAFETY: the rings belong to no thread, and the writer cannot be shared.
+unsafe impl Send for RingWriter {}
+
+impl RingWriter {
+    /// # Safety
+    /// `ring` must have as many slots as the real queue's. It, the record and that queue must exist
+    /// whenever the result is used, and must have no other writer.
+    pub(super) unsafe fn new(
+        record: NonNull<AmdQueue>,
+        ring: *mut Packet,
+        real: RealQueue,
+    ) -> Self {
+        Self { record, ring, real }
+    }
+
+    #[inline(always)]
+    pub fn rings(&mut self) -> impl Rings {
+        // SAFETY: the record exists, and those of its fields that we use are atomic.
+        let record = unsafe { self.record.as_ref() };
+        ProxyRings {
+            indices: Indices {
+                record,
+                real: &self.real,
+            },
+            ring: self.ring,
+            real_ring: self.real.ring,
+            mask: self.real.mask as usize,
+        }
+    }
+}
+
+/// A proxy's record, and its real queue.
+#[derive(Clone, Copy)]
+pub struct Indices<'a> {
+    pub record: &'a AmdQueue,
+    pub real: &'a RealQueue,
+}
+
+impl ReadIndices for Indices<'_> {
+    #[inline(always)]
+    fn gpu_read_index(self) -> u64 {
+        // SAFETY: the real queue exists.
+        unsafe {
+            match self.real.unhooked.as_ref() {
+                Some(record) => record.read_index.load(Acquire),
+                None => {
+                    std::hint::cold_path();
+                    call!(LOAD_READ_INDEX_SCACQUIRE(self.real.handle))
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn raise_read_index(self, index: u64) -> u64 {
+        let raise = |old| (old < index).then_some(index);
+        let raised = self.record.read_index.fetch_update(Release, Acquire, raise);
+        raised.map_or_else(|higher| higher, |_| index)
+    }
+}
+
 /// Both rings, with what finds their slots at hand.
 #[derive(Clone, Copy)]
-pub struct ProxyRings<'a> {
-    record: &'a AmdQueue,
+struct ProxyRings<'a> {
+    indices: Indices<'a>,
     ring: *mut Packet,
-    real: &'a RealQueue,
     real_ring: *mut Packet,
     mask: usize,
 }
 
-impl<'a> ProxyRings<'a> {
-    /// # Safety
-    /// `ring` must have as many slots as the real queue's, and live as long as the record.
-    #[inline(always)]
-    pub unsafe fn new(record: &'a AmdQueue, ring: *mut Packet, real: &'a RealQueue) -> Self {
-        Self {
-            record,
-            ring,
-            real,
-            real_ring: real.ring,
-            mask: real.mask as usize,
-        }
+impl ReadIndices for ProxyRings<'_> {
+    fn gpu_read_index(self) -> u64 {
+        self.indices.gpu_read_index()
     }
 
+    fn raise_read_index(self, index: u64) -> u64 {
+        self.indices.raise_read_index(index)
+    }
+}
+
+impl<'a> ProxyRings<'a> {
     /// This and the next are for places up to the mask.
     #[inline(always)]
     fn nth_slot(self, nth: usize) -> ProxySlot<'a> {
@@ -119,15 +185,7 @@ impl<'a> Rings for ProxyRings<'a> {
 
     #[inline(always)]
     fn write_index(self) -> u64 {
-        self.record.write_index.load(Acquire)
-    }
-
-    #[inline(always)]
-    fn raise_read_index(self, index: u64) -> u64 {
-        let shown = &self.record.read_index;
-        let raise = |old| (old < index).then_some(index);
-        let raised = shown.fetch_update(Release, Acquire, raise);
-        raised.map_or_else(|higher| higher, |_| index)
+        self.indices.record.write_index.load(Acquire)
     }
 
     #[inline(always)]
@@ -141,29 +199,18 @@ impl<'a> Rings for ProxyRings<'a> {
     }
 
     #[inline(always)]
-    fn gpu_read_index(self) -> u64 {
-        // SAFETY: the real queue exists.
-        unsafe {
-            match self.real.unhooked.as_ref() {
-                Some(record) => record.read_index.load(Acquire),
-                None => {
-                    std::hint::cold_path();
-                    call!(LOAD_READ_INDEX_SCACQUIRE(self.real.handle))
-                }
-            }
-        }
-    }
-
-    #[inline(always)]
     fn set_gpu_write_index(self, position: u64) {
         order_device_writes();
         // SAFETY: the real queue exists.
         unsafe {
-            match self.real.unhooked.as_ref() {
+            match self.indices.real.unhooked.as_ref() {
                 Some(record) => record.write_index.store(position, Release),
                 None => {
                     std::hint::cold_path();
-                    call!(STORE_WRITE_INDEX_SCRELEASE(self.real.handle, position))
+                    call!(STORE_WRITE_INDEX_SCRELEASE(
+                        self.indices.real.handle,
+                        position
+                    ))
                 }
             }
         }
@@ -175,14 +222,14 @@ impl<'a> Rings for ProxyRings<'a> {
         // SAFETY: the real queue exists, and so does its doorbell.
         unsafe {
             call!(SIGNAL_STORE_SCRELEASE(
-                self.real.doorbell,
+                self.indices.real.doorbell,
                 last_position as i64
             ))
         }
     }
 }
 
-pub struct ProxySlot<'a>(*mut Packet, PhantomData<&'a Packet>);
+struct ProxySlot<'a>(*mut Packet, PhantomData<&'a Packet>);
 
 impl Slot for ProxySlot<'_> {
     #[inline(always)]
@@ -207,7 +254,7 @@ impl Slot for ProxySlot<'_> {
 
 /// A slot of the real ring, which only we write. The GPU may read it at any time, but makes nothing
 /// of it without a header.
-pub struct RealSlot<'a>(*mut Packet, PhantomData<&'a Packet>);
+struct RealSlot<'a>(*mut Packet, PhantomData<&'a Packet>);
 
 impl GpuSlot for RealSlot<'_> {
     #[inline(always)]

@@ -41,7 +41,6 @@ pub struct Forwarder<Insertion> {
     read_injected: u64,
     /// Slots that stay free. Only the program itself may fill a ring to the brim.
     spare_slots: u64,
-    is_stopped: bool,
     /// The headers for the bodies that have been written since the GPU's last doorbell.
     headers: [u32; BATCH],
     unpublished: usize,
@@ -63,20 +62,19 @@ impl<Insertion> Forwarder<Insertion> {
             unread_injected: VecDeque::new(),
             read_injected: 0,
             spare_slots: 0,
-            is_stopped: false,
             headers: [0; BATCH],
             unpublished: 0,
         }
     }
 
-    /// Takes no further packet, ever. Returns the insertions that will not be made.
-    pub fn stop(&mut self) -> impl Iterator<Item = Insertion> {
-        (self.is_stopped, self.fast_until) = (true, 0);
+    /// The insertions that will never be made, once the queue has stopped.
+    pub fn take_insertions(&mut self) -> impl Iterator<Item = Insertion> {
         self.insertions.drain(..).map(|(_, insertion)| insertion)
     }
 
-    pub fn is_stopped(&self) -> bool {
-        self.is_stopped
+    /// The index after the packets that the program has rung for.
+    pub fn rung_until(&self) -> u64 {
+        self.rung
     }
 
     /// The index of the first packet that has not been taken.
@@ -129,10 +127,6 @@ impl<Insertion> Forwarder<Insertion> {
         status: &Status,
         rewrite: &mut impl Rewrite<Insertion = Insertion>,
     ) -> Stop {
-        if self.is_stopped {
-            status.set_backlog(false);
-            return Stop::CaughtUp;
-        }
         let stop = loop {
             let first = self.written;
             let stop = self.fill(rings, status, rewrite);

@@ -13,5 +13,5 @@ mod status;
 
 pub use forwarder::{Forwarder, Stop};
 pub use rewrite::{Rewrite, Run, Source, Staged};
-pub use rings::{GpuSlot, Rings, Slot};
+pub use rings::{GpuSlot, ReadIndices, Rings, Slot};
 pub use status::Status;

@@ -2,8 +2,16 @@
 
 use hsa_abi::{Packet, SignalHandle};
 
+/// The read indices of both rings, which any thread may use.
+pub trait ReadIndices: Copy {
+    /// Acquires the GPU's read index.
+    fn gpu_read_index(self) -> u64;
+    /// Raises the program's read index to `index`, with a release, and returns what it is then.
+    fn raise_read_index(self, index: u64) -> u64;
+}
+
 /// The program's ring and the GPU's.
-pub trait Rings: Copy {
+pub trait Rings: ReadIndices {
     type Slot: Slot;
     type GpuSlot: GpuSlot;
 
@@ -15,13 +23,9 @@ pub trait Rings: Copy {
     fn slots(self, index: u64) -> impl Iterator<Item = Self::Slot>;
     /// Acquires the program's write index.
     fn write_index(self) -> u64;
-    /// Raises the program's read index to `index`, with a release, and returns what it is then.
-    fn raise_read_index(self, index: u64) -> u64;
 
     fn gpu_slot(self, position: u64) -> Self::GpuSlot;
     fn gpu_slots(self, position: u64) -> impl Iterator<Item = Self::GpuSlot>;
-    /// Acquires the GPU's read index.
-    fn gpu_read_index(self) -> u64;
     /// Releases the bodies, and stores the GPU's write index.
     fn set_gpu_write_index(self, position: u64);
     /// Releases the headers, and rings the GPU's doorbell.

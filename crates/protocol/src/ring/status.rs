@@ -1,6 +1,6 @@
 //! The program's read index, as far as it can be had without a lock.
 
-use super::rings::Rings;
+use super::rings::ReadIndices;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -26,7 +26,7 @@ impl Status {
     /// Brings the program's read index up to date and returns it, unless that takes a call of
     /// `Forwarder::forward`.
     #[inline(always)]
-    pub fn read_index(&self, rings: impl Rings) -> Option<u64> {
+    pub fn read_index(&self, rings: impl ReadIndices) -> Option<u64> {
         // In this order the lead counts at least the injected packets before the position.
         let position = rings.gpu_read_index();
         let index = position.checked_sub(self.lead.load(Acquire))?;
@@ -43,7 +43,7 @@ impl Status {
         self.lead.store(lead.unwrap_or(UNSETTLED), Release);
     }
 
-    pub(super) fn set_backlog(&self, has_backlog: bool) {
+    pub fn set_backlog(&self, has_backlog: bool) {
         self.has_backlog.store(has_backlog, Relaxed);
     }
 }

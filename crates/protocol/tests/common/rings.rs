@@ -4,7 +4,7 @@
 
 use hsa_abi::packet::INVALID;
 use hsa_abi::{Packet, SignalHandle};
-use hsatap_protocol::ring::{GpuSlot, Rewrite, Rings, Run, Slot, Source, Staged};
+use hsatap_protocol::ring::{GpuSlot, ReadIndices, Rewrite, Rings, Run, Slot, Source, Staged};
 #[cfg(loom)]
 use loom::sync::atomic::AtomicU64;
 #[cfg(not(loom))]
@@ -161,6 +161,16 @@ impl GpuSlot for GpuCell {
     }
 }
 
+impl ReadIndices for &'static Memory {
+    fn gpu_read_index(self) -> u64 {
+        self.gpu_read_index.load(Acquire)
+    }
+
+    fn raise_read_index(self, index: u64) -> u64 {
+        self.read_index.fetch_max(index, AcqRel).max(index)
+    }
+}
+
 impl Rings for &'static Memory {
     type Slot = ProgramCell;
     type GpuSlot = GpuCell;
@@ -183,10 +193,6 @@ impl Rings for &'static Memory {
         self.write_index.load(Acquire)
     }
 
-    fn raise_read_index(self, index: u64) -> u64 {
-        self.read_index.fetch_max(index, AcqRel).max(index)
-    }
-
     fn gpu_slot(self, position: u64) -> GpuCell {
         GpuCell(&self.gpu[(position % self.size()) as usize])
     }
@@ -195,10 +201,6 @@ impl Rings for &'static Memory {
         self.gpu[(position % self.size()) as usize..]
             .iter()
             .map(GpuCell)
-    }
-
-    fn gpu_read_index(self) -> u64 {
-        self.gpu_read_index.load(Acquire)
     }
 
     fn set_gpu_write_index(self, position: u64) {
