@@ -11,7 +11,7 @@
 /// The size of HIP's queues.
 constexpr uint32_t SLOTS = 16384;
 
-/// ROCr 5's intercept queue aborts when its ring fills, and the pass-through must survive too.
+/// The intercept queues of ROCr 5 and 7.2 crash when their ring fills, and the pass-through must survive too.
 static void submit_in_bursts(Queue &queue, const Packet &kernel, uint64_t count) {
     for (uint64_t burst; (burst = std::min<uint64_t>(count, SLOTS / 4)); count -= burst) {
         queue.submit(kernel, burst);
