@@ -32,8 +32,8 @@ def show(bench: Bench, title_part: str) -> None:
     light = bench.shim_with("hsatap light", HSATAP_MODE="light")
     paused = bench.shim_with("hsatap paused", HSATAP_START="paused")
     for title, program, variants in [
-        ("Raw HSA", "hsa", [bench.pass_through, bench.shim, light, paused]),
-        ("HIP graph", "hip", [bench.pass_through, bench.shim]),
+        ("Raw HSA", "hsa", [bench.shim, light, paused]),
+        ("HIP graph", "hip", [bench.shim]),
     ]:
         if title_part.lower() not in title.lower():
             continue

@@ -26,6 +26,14 @@ class Variant:
         return os.environ | self.variables | {"LD_PRELOAD": ":".join(filter(None, preloads))}
 
 
+class Failed(SystemExit):
+    """A workload that did not end well. Unless it is caught, it ends the benchmark."""
+
+    def __init__(self, variant: Variant, message: str) -> None:
+        super().__init__(f"{variant.name}: {message}")
+        self.variant = variant
+
+
 @dataclass(frozen=True)
 class Run:
     """A finished workload, whose files exist until its `with` block ends."""
@@ -66,7 +74,7 @@ class Bench:
             wall_ns = time.perf_counter_ns() - start
             if result.returncode != 0:
                 errors = result.stderr.decode(errors="replace")
-                raise SystemExit(f"{variant.name}: {' '.join(command)} ended with {result.returncode}\n{errors}")
+                raise Failed(variant, f"{' '.join(command)} ended with {result.returncode}\n{errors}")
             measurements = folder / "measurements"
             lines = measurements.read_text().splitlines() if measurements.exists() else []
             yield Run(folder, wall_ns, {key: int(value) for key, value in map(str.split, lines)})

@@ -4,7 +4,7 @@ import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 
-from running import Bench, Variant
+from running import Bench, Failed, Variant
 
 # A slower software GPU would hide the tracer's cost.
 SLOWEST_VALID_NS = 200
@@ -58,7 +58,14 @@ class Timings:
             self.attempts += 1
             if self.workload != BACK_TO_BACK and not self.is_machine_quick():
                 continue
-            results = {v.name: self.run(self.workload, v) for v in self.variants[first:] + self.variants[:first]}
+            try:
+                results = {v.name: self.run(self.workload, v) for v in self.variants[first:] + self.variants[:first]}
+            except Failed as failure:
+                # ROCr 7.2's intercept queue corrupts the heap under some workloads.
+                if failure.variant != self.bench.pass_through:
+                    raise
+                self.variants.remove(failure.variant)
+                continue
             if self.workload != BACK_TO_BACK or results["untraced"][0] < SLOWEST_VALID_NS:
                 for name, (ns, timed) in results.items():
                     self.ns[name].append(ns)
@@ -86,11 +93,15 @@ class Timings:
             columns = [spread(self.ns[name], 0), self.ratio(name, "untraced"), self.ratio(name, "pass-through")]
             timed = f"{min(self.timed[name]):.1%}" if self.timed[name] else "-"
             print(f"  {name:14}", *(f"{column:>22}" for column in columns), f"{timed:>7}")
+        if self.bench.pass_through not in self.variants:
+            print("  the pass-through crashed, and is left out")
         if self.bench.peer:
             ours, theirs = (self.added(name) for name in ("hsatap", self.bench.peer.name))
             print(f"  added to untraced: hsatap {ours:.0f} ns, peer {theirs:.0f} ns")
 
     def ratio(self, name: str, base: str) -> str:
+        if all(variant.name != base for variant in self.variants):
+            return "-"
         return spread([ns / base_ns for ns, base_ns in zip(self.ns[name], self.ns[base], strict=True)], 2)
 
     def added(self, name: str) -> float:
