@@ -11,6 +11,8 @@ SHORT, LONG = 40_000, 200_000
 
 def count(bench: Bench, program: str, variant: Variant, kernels: int) -> Counter[str]:
     command = ["valgrind", "--tool=callgrind", "--separate-threads=yes", "--callgrind-out-file=counts"]
+    # Otherwise a thread that spins can keep the one that it waits for from running, for minutes.
+    command += ["--fair-sched=yes"]
     # The runtime spins for varying times while it starts and stops, so the submissions get a dump of their own.
     command += ["--zero-before=submit_paced", "--dump-after=submit_paced"]
     counts: Counter[str] = Counter()
