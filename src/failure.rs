@@ -14,6 +14,8 @@ static HAS_LOG: AtomicBool = AtomicBool::new(false);
 
 thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
 
+thread_local!(static IS_DISPENSABLE: Cell<bool> = const { Cell::new(false) });
+
 /// Proof that this thread has not entered the shim's work twice, and so may take its locks.
 ///
 /// A thread enters again when a signal handler calls `exit`, whose handlers call the runtime, or
@@ -63,6 +65,23 @@ pub fn contained<T>(work: impl FnOnce() -> T) -> Option<T> {
         .ok()
 }
 
+/// Runs work that the recording does not depend on. A panic in it is returned as its message.
+#[cfg_attr(feature = "planted-panics", track_caller)]
+pub fn dispensable(work: impl FnOnce()) -> Result<(), String> {
+    let site = planted::Site::here();
+    IS_DISPENSABLE.set(true);
+    let result = catch_unwind(AssertUnwindSafe(|| {
+        site.reach();
+        work();
+    }));
+    IS_DISPENSABLE.set(false);
+    result.map_err(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied());
+        text.unwrap_or_default().trim_end().replace('\n', " ")
+    })
+}
+
 /// Whether the shim has failed, and now only passes packets through and counts them.
 #[inline(always)]
 pub fn has_failed() -> bool {
@@ -80,7 +99,7 @@ pub fn start_log(filter: &str) {
 /// Replaces the report of a panic with a single line, for the first one only.
 pub fn report_panics_briefly() {
     std::panic::set_hook(Box::new(|panic| {
-        if FAILED.swap(true, Relaxed) {
+        if IS_DISPENSABLE.get() || FAILED.swap(true, Relaxed) {
             return;
         }
         let cause = panic.to_string().replace('\n', " ");

@@ -16,6 +16,9 @@ mod hooks;
 mod lifecycle;
 
 #[forbid(unsafe_code)]
+mod watchdog;
+
+#[forbid(unsafe_code)]
 mod collector;
 
 #[forbid(unsafe_code)]

@@ -8,9 +8,14 @@ use crate::record::{self, Recorder};
 use crate::session::{Session, control};
 use crate::sys::runtime::Runtime;
 use crate::sys::{Published, forks, libraries};
+use crate::watchdog;
+use hsa_abi::Status;
 use hsa_abi::table::Layout;
+use hsatap_settings::news;
 use hsatap_trace::NoteKind;
 use hsatap_trace::format::names::property;
+use hsatap_trace::text::printable_path;
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Once;
 
@@ -26,7 +31,21 @@ pub fn start_recording() -> Option<&'static Recorder> {
             log::warn!("{problem}");
         }
     });
-    config::is_wanted().then(Recorder::get_or_create).flatten()
+    let is_new = Recorder::current().is_none();
+    let recorder = config::is_wanted().then(Recorder::get_or_create)??;
+    if let Some(limit) = settings().watchdog.filter(|_| is_new) {
+        watchdog::start(recorder, limit);
+    }
+    Some(recorder)
+}
+
+/// Tells `hsatap run` why a runtime that the program tried to start leaves no trace.
+pub fn tell_of_failed_start(has_runtime: bool, status: Status) {
+    let cause = match has_runtime {
+        true => format!("the HSA runtime failed to start, with status {status:#x}"),
+        false => "the program called hsa_init, but no HSA runtime is loaded".into(),
+    };
+    news::tell(&format!("{cause}; `hsatap doctor` checks the set-up"));
 }
 
 /// Explains the empty trace of a runtime that has started without offering us its table.
@@ -46,6 +65,10 @@ pub fn begin_session(recorder: &'static Recorder, runtime: Runtime, layout: Layo
     let file = recorder.file;
     file.set_property(property::RUNTIME, path.as_os_str().as_bytes());
     file.set_property(property::API_TABLE, layout.to_string().as_bytes());
+    if runtime.clock_offset_ns != 0 {
+        let offset = runtime.clock_offset_ns.to_string();
+        file.set_property(property::CLOCK_OFFSET_NS, offset.as_bytes());
+    }
     let session = Session::new(recorder, runtime);
     match Collector::start(session) {
         Ok(collector) => COLLECTOR.set(Some(collector)),
@@ -67,6 +90,15 @@ pub fn flush() -> bool {
         let flushed = guarded(|inside| collector.flush(Some(inside)));
         flushed.unwrap_or_else(|| collector.flush(None))
     })
+}
+
+/// Waits until the file has all that is recorded, and says so if its disk is blocked.
+pub fn write_out() {
+    if let Some(recorder) = Recorder::current().filter(|recorder| !recorder.file.flush()) {
+        let path = printable_path(recorder.file.path());
+        let text = format!("hsatap: the disk is not taking writes, so {path} may lack its end\n");
+        contained(|| std::io::stderr().write_all(text.as_bytes()));
+    }
 }
 
 /// Lets go of a runtime that is shutting down. It may no longer answer, so it is not called.
@@ -97,6 +129,7 @@ pub fn exit() {
             contained(|| recorder.note_any_failure());
         }
         recorder.mark_exited();
+        write_out();
     }
 }
 

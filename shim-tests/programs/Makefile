@@ -5,7 +5,7 @@
 # in system/ run on every stack. Those in the folder of an unpacked stack, such as 7.2/, name its
 # loader, which spares them the restart that other programs go through there.
 
-PROGRAMS := hsa hip opencl dynamic demo hot_path early slow_loader
+PROGRAMS := hsa hip opencl dynamic demo hot_path early slow_loader odd_system
 ARCHS ?= gfx906
 UNPACKED ?= unpacked
 ROCM_PATH ?= /opt/rocm
@@ -30,6 +30,8 @@ early_NEEDS := $(MAIN) libearly.so
 early_LIBS := -Wl,--no-as-needed libearly.so '-Wl,-rpath,$$ORIGIN/..'
 slow_loader_NEEDS := $(MAIN)
 slow_loader_LIBS := -rdynamic -lhsa-runtime64
+odd_system_NEEDS := $(MAIN)
+odd_system_LIBS := -rdynamic -lhsa-runtime64
 demo_LIBS := -lamdhip64
 
 system: $(PROGRAMS:%=system/%) $(ARCHS:%=kernels-%.co)

@@ -93,3 +93,9 @@ pub fn rocrtst_folder() -> PathBuf {
     let mut script = Command::new(in_checkout("scripts/lib/prepare-rocrtst"));
     printed_path(&mut script).unwrap_or_else(|why| panic!("cannot fetch rocrtst:\n{why}"))
 }
+
+/// The folder of `promtool` and `prometheus-node-exporter`. Fetches what is missing.
+pub fn prometheus_folder() -> PathBuf {
+    let mut script = Command::new(in_checkout("scripts/lib/prepare-prometheus"));
+    printed_path(&mut script).unwrap_or_else(|why| panic!("cannot fetch Prometheus:\n{why}"))
+}

@@ -16,7 +16,9 @@ mod scenario;
 mod stack;
 pub mod tool;
 
-pub use built::{in_checkout, planted_shim_path, rocrtst_folder, shim_path, tool_path};
+pub use built::{
+    in_checkout, planted_shim_path, prometheus_folder, rocrtst_folder, shim_path, tool_path,
+};
 pub use compare::assert_close;
 pub use log::Log;
 pub use process::{Output, Process, wait_until};
@@ -24,6 +26,9 @@ pub use run::{Folder, Run, Running};
 pub use rustix::process::Signal;
 pub use scenario::{PROCESSORS, Scenario};
 pub use stack::Stack;
+
+/// The values of `HSATAP_WRITER` that leave it no choice.
+pub const WRITERS: [&str; 2] = ["mapped", "buffered"];
 
 /// Chooses a repeat count: `full` when `SCENARIOS_FULL=1`, else `quick`.
 pub fn scaled(quick: u64, full: u64) -> u64 {

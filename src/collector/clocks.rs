@@ -1,10 +1,9 @@
 //! Clock pairs, from which the reader turns host and GPU ticks into nanoseconds.
 
-use crate::failure::lock;
 use crate::objects::Gpu;
 use crate::session::Session;
 use crate::sys::clock;
-use hsatap_trace::format::record::Kind;
+use hsatap_trace::format::event::{GpuClock, HostClock};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Pairs begin close together, since a process may die early, and end this far apart.
@@ -58,12 +57,12 @@ impl Clocks {
 }
 
 fn record_host(session: &Session) {
-    let (tick, ns) = clock::pair();
-    lock(&session.recorder.clocks).append(Kind::HostClock, tick, [0, 0, ns], &[]);
+    let (host_tick, ns) = clock::pair();
+    session.recorder.lasting_event(&HostClock { host_tick, ns });
 }
 
 fn record_gpu(session: &Session, gpu: &Gpu, tick: u64) -> Option<()> {
-    let translate = |tick| gpu.agent.tick_to_ns(tick);
+    let translate = |tick| session.runtime.tick_to_ns(gpu.agent, tick);
     // The later tick goes first: it may make the runtime refit its line, and the earlier one cannot.
     let later_ns = (!gpu.knows_tick_rate)
         .then(|| translate(tick + PROBE_TICKS))
@@ -74,11 +73,11 @@ fn record_gpu(session: &Session, gpu: &Gpu, tick: u64) -> Option<()> {
     {
         gpu.ticks_per_second.store(rate, Relaxed);
     }
-    lock(&session.recorder.clocks).append(
-        Kind::GpuClock,
-        clock::tick(),
-        [gpu.number.into(), tick, ns],
-        &[],
-    );
+    session.recorder.lasting_event(&GpuClock {
+        host_tick: clock::tick(),
+        gpu: gpu.number,
+        tick,
+        ns,
+    });
     Some(())
 }

@@ -4,7 +4,6 @@
 mod clocks;
 mod round;
 mod thread;
-mod watchdog;
 mod window;
 
 pub use thread::Collector;

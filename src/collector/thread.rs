@@ -1,7 +1,6 @@
 //! The collector's loop. It is never woken from the ordinary submit path, so it wakes by itself.
 
 use super::round::Round;
-use super::watchdog::Watchdog;
 use super::window::Window;
 use crate::failure::{Inside, contained, guarded, has_failed, lock};
 use crate::queue::Activity;
@@ -83,13 +82,13 @@ impl Collector {
     fn run(&self) {
         process::sharpen_timers();
         self.session.collector.listen();
-        let (mut window, mut watchdog) = (Window::default(), Watchdog::default());
+        let mut window = Window::default();
         let (mut next_round_ns, mut last_movement_ns) = (0, 0);
         while !self.is_stopping.load(Acquire) {
             let now_ns = clock::boot_ns();
             if now_ns >= next_round_ns {
                 next_round_ns = now_ns + ROUND_NS;
-                self.do_chores(&mut window, &mut watchdog, now_ns);
+                self.do_chores(&mut window, now_ns);
             }
             self.answer_flushes();
             let activity = self.open_gates(now_ns).max(self.serve_queues());
@@ -105,7 +104,7 @@ impl Collector {
     }
 
     /// Each is guarded alone, so that one which keeps failing does not end the others.
-    fn do_chores(&self, window: &mut Window, watchdog: &mut Watchdog, now_ns: u64) {
+    fn do_chores(&self, window: &mut Window, now_ns: u64) {
         let (session, recorder) = (self.session, self.session.recorder);
         guarded(|_| {
             lock(&self.round)
@@ -115,7 +114,6 @@ impl Collector {
         guarded(|_| session.queues.all().for_each(|queue| queue.share_signals()));
         guarded(|_| recorder.file.serve_control(control::carry_out));
         guarded(|_| window.follow(now_ns));
-        guarded(|_| watchdog.check(session, now_ns));
         guarded(|_| recorder.maintain());
         contained(|| recorder.note_any_failure());
     }

@@ -1,13 +1,14 @@
 //! Asynchronous copies.
 
 use super::common::{items, signal_at, traced};
-use crate::objects::copies::Request;
+use crate::objects::copies::{End, Request};
 use crate::sys::runtime::call;
 use hsa_abi::functions::*;
 use hsa_abi::table::ApiTable;
 use hsa_abi::{Agent, COPY_BROADCAST, COPY_LINEAR, CopyOperation, SUCCESS, SignalHandle, Status};
 use hsatap_trace::NoteKind;
 use std::ffi::c_void;
+use std::ptr::null_mut;
 
 type Pointer = *mut c_void;
 
@@ -26,11 +27,16 @@ pub fn install(table: &mut ApiTable) {
 
 /// A copy as a call describes it.
 struct Call<'a> {
-    source: Agent,
-    destination: Agent,
+    source: End,
+    destination: End,
     bytes: u64,
     dependencies: &'a [SignalHandle],
     signal: SignalHandle,
+}
+
+fn end(address: Pointer, agent: Agent) -> End {
+    let address = address as u64;
+    End { address, agent }
 }
 
 /// # Safety
@@ -71,7 +77,8 @@ macro_rules! linear_copy {
             // SAFETY: the arguments are the program's.
             unsafe {
                 let dependencies = items(signals, count);
-                let request = Call { source, destination, bytes: bytes as u64, dependencies, signal };
+                let ends = (end(from, source), end(to, destination));
+                let request = Call { source: ends.0, destination: ends.1, bytes: bytes as u64, dependencies, signal };
                 record(&request, || {
                     call!($function(to, destination, from, source, bytes, count, signals, signal $(, $further)*))
                 })
@@ -102,12 +109,16 @@ unsafe extern "C" fn copy_rectangle(
             0
         }
     };
-    let (source, destination) = (
-        on_device([DEVICE_TO_HOST, DEVICE_TO_DEVICE]),
-        on_device([HOST_TO_DEVICE, DEVICE_TO_DEVICE]),
-    );
-    // SAFETY: the arguments are the program's.
+    // SAFETY: the arguments are the program's. A pitched pointer begins with its address.
     unsafe {
+        let base = |pitched: Pointer| {
+            pitched
+                .cast::<Pointer>()
+                .as_ref()
+                .map_or(null_mut(), |it| *it)
+        };
+        let source = end(base(from), on_device([DEVICE_TO_HOST, DEVICE_TO_DEVICE]));
+        let destination = end(base(to), on_device([HOST_TO_DEVICE, DEVICE_TO_DEVICE]));
         let bytes = extent.as_ref().map_or(0, |sides| {
             sides
                 .iter()
@@ -168,9 +179,17 @@ unsafe extern "C" fn copy_batch(
             return submit();
         };
         let destinations = items(first.destination as *const Agent, first.entries.into());
+        let plain = |address| {
+            if first.entries == 0 {
+                address
+            } else {
+                null_mut()
+            }
+        };
+        let destination = destinations.first().copied().unwrap_or(first.destination);
         let request = Call {
-            source: first.source,
-            destination: destinations.first().copied().unwrap_or(first.destination),
+            source: end(plain(first.from), first.source),
+            destination: end(plain(first.to), destination),
             bytes,
             dependencies: items(signals, count),
             signal: first.signal,

@@ -89,6 +89,8 @@ pub unsafe extern "C" fn hsa_init() -> Status {
     };
     if status == SUCCESS && !references::is_runtime_running() {
         guarded(|_| lifecycle::explain_absence());
+    } else if status != SUCCESS {
+        contained(|| lifecycle::tell_of_failed_start(target(0) != 0, status));
     }
     status
 }

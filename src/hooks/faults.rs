@@ -3,11 +3,11 @@
 use super::common::traced;
 use crate::failure::contained;
 use crate::lifecycle;
-use crate::objects::faults::Fault;
+use crate::objects::faults;
 use crate::session::Session;
 use crate::sys::runtime::call;
 use hsa_abi::{ERROR, Queue, QueueErrorCallback, Status, SystemEvent};
-use hsatap_trace::format::names::FaultKind;
+use hsatap_trace::{Fault, FaultKind};
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::io::Write;
@@ -27,18 +27,20 @@ pub unsafe fn install() {
 
 unsafe extern "C" fn on_system_event(event: *const SystemEvent, _: *mut c_void) -> Status {
     // SAFETY: the runtime passes a valid event.
-    record(|session| Fault::of_event(unsafe { &*event }, session.gpus));
+    let event = unsafe { &*event };
+    record(|session| faults::of_event(event, session.gpus, &session.allocations));
     // Success would tell the runtime not to abort, and the program would hang.
     ERROR
 }
 
 fn record(fault: impl FnOnce(&Session) -> Option<Fault>) {
     let write = |session: &Session| {
-        fault(session).map(|fault| fault.record(session.recorder.file, &session.allocations))
+        fault(session).map(|fault| _ = session.recorder.naming().define(&fault.entry()))
     };
     if traced(write) != Some(None) {
         // What has finished by now must not be taken for a suspect.
         lifecycle::flush();
+        lifecycle::write_out();
     }
 }
 
@@ -84,12 +86,11 @@ unsafe extern "C" fn on_queue_error(status: Status, real: *mut Queue, target: *m
     let queue = queue.filter(|handle| !handle.is_null()).unwrap_or(real);
     record(|_| {
         Some(Fault {
-            kind: FaultKind::QueueError,
             gpu: traced.map(|queue| queue.services.gpu.number),
-            queue: traced.map_or(0, |queue| queue.id()),
-            address: 0,
+            queue: traced.map_or(0, |queue| queue.number()),
             reason: status.into(),
-            description: description()?,
+            description: description()?.into(),
+            ..faults::bare(FaultKind::QueueError)
         })
     });
     // SAFETY: the data is a target that `recorded` keeps, and the callback is the program's.

@@ -14,6 +14,9 @@ pub fn install(table: &mut ApiTable) {
     table.replace(MEMORY_POOL_FREE, pool_free);
     table.replace(IPC_MEMORY_ATTACH, attach);
     table.replace(IPC_MEMORY_DETACH, detach);
+    table.replace(INTEROP_MAP_BUFFER, map_foreign);
+    table.replace(INTEROP_UNMAP_BUFFER, unmap_foreign);
+    table.replace(SVM_ATTRIBUTES_SET, set_attributes);
     table.replace(MEMORY_LOCK, lock);
     table.replace(MEMORY_LOCK_TO_POOL, lock_to_pool);
     table.replace(MEMORY_UNLOCK, unlock);
@@ -65,6 +68,47 @@ unsafe extern "C" fn attach(
         let status = call!(IPC_MEMORY_ATTACH(handle, bytes, count, agents, buffer));
         allocated(status, buffer, bytes)
     }
+}
+
+unsafe extern "C" fn map_foreign(
+    count: u32,
+    agents: *mut Agent,
+    handle: i32,
+    flags: u32,
+    bytes: *mut usize,
+    buffer: *mut *mut c_void,
+    metadata_bytes: *mut usize,
+    metadata: *mut *mut c_void,
+) -> Status {
+    // SAFETY: the arguments are the program's, and on success the runtime has written the size.
+    unsafe {
+        let status = call!(INTEROP_MAP_BUFFER(
+            count,
+            agents,
+            handle,
+            flags,
+            bytes,
+            buffer,
+            metadata_bytes,
+            metadata
+        ));
+        allocated(status, buffer, if status == SUCCESS { *bytes } else { 0 })
+    }
+}
+
+/// This is the only call that the runtime gets about managed memory.
+unsafe extern "C" fn set_attributes(
+    start: *mut c_void,
+    bytes: usize,
+    attributes: *mut c_void,
+    count: usize,
+) -> Status {
+    // SAFETY: the arguments are the program's.
+    let status = unsafe { call!(SVM_ATTRIBUTES_SET(start, bytes, attributes, count)) };
+    if status == SUCCESS {
+        traced(|session| session.allocations.managed(start as u64, bytes as u64));
+    }
+    status
 }
 
 /// # Safety
@@ -144,24 +188,33 @@ unsafe extern "C" fn unmap(start: *mut c_void, bytes: usize) -> Status {
     status
 }
 
-// These note the release first: afterwards another thread may already have the address.
+/// The release is noted first: afterwards another thread may already have the address.
+fn freed(buffer: *mut c_void) {
+    traced(|session| session.allocations.freed(buffer as u64));
+}
 
 unsafe extern "C" fn free(buffer: *mut c_void) -> Status {
-    traced(|session| session.allocations.freed(buffer as u64));
+    freed(buffer);
     // SAFETY: the argument is the program's.
     unsafe { call!(MEMORY_FREE(buffer)) }
 }
 
 unsafe extern "C" fn pool_free(buffer: *mut c_void) -> Status {
-    traced(|session| session.allocations.freed(buffer as u64));
+    freed(buffer);
     // SAFETY: the argument is the program's.
     unsafe { call!(MEMORY_POOL_FREE(buffer)) }
 }
 
 unsafe extern "C" fn detach(buffer: *mut c_void) -> Status {
-    traced(|session| session.allocations.freed(buffer as u64));
+    freed(buffer);
     // SAFETY: the argument is the program's.
     unsafe { call!(IPC_MEMORY_DETACH(buffer)) }
+}
+
+unsafe extern "C" fn unmap_foreign(buffer: *mut c_void) -> Status {
+    freed(buffer);
+    // SAFETY: the argument is the program's.
+    unsafe { call!(INTEROP_UNMAP_BUFFER(buffer)) }
 }
 
 unsafe extern "C" fn unlock(host: *mut c_void) -> Status {

@@ -62,7 +62,7 @@ unsafe fn created(status: Status, signal: *const SignalHandle) -> Status {
     // SAFETY: as the caller promises.
     if let Some(Some(signal)) = (status == SUCCESS).then(|| unsafe { signal_at(*signal) }) {
         traced(|session| {
-            let creator = with_local(|local| local.thread(session.recorder).id);
+            let creator = with_local(|local| local.thread(session.recorder).name);
             session.signals.created(signal, creator);
         });
     }

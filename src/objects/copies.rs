@@ -6,23 +6,31 @@ use crate::failure::lock;
 use crate::record::thread::with_local;
 use crate::record::{Recorder, context};
 use crate::sys::clock;
+use crate::sys::runtime::Runtime;
 use hsa_abi::{Agent, AmdSignal};
 use hsatap_protocol::Signal;
 use hsatap_protocol::watch::Progress;
-use hsatap_trace::format::record::{self, Kind, outcome};
+use hsatap_trace::format::event::{MAX_DEPENDENCIES, MemoryCopy};
+use hsatap_trace::format::record::outcome;
 use hsatap_trace::write::RecordRef;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Dependencies kept of one copy.
-pub const MOST_DEPENDENCIES: usize = 9;
+/// Where a copy reads or writes.
+#[derive(Clone, Copy)]
+pub struct End {
+    /// 0 if the call does not give it plainly.
+    pub address: u64,
+    /// The agent that the call names, which may only choose the engine: OpenMP names a GPU for both.
+    pub agent: Agent,
+}
 
 /// A copy as the program asks for it.
 pub struct Request {
-    pub source: Agent,
-    pub destination: Agent,
+    pub source: End,
+    pub destination: End,
     pub bytes: u64,
-    pub dependencies: [Option<&'static AmdSignal>; MOST_DEPENDENCIES],
+    pub dependencies: [Option<&'static AmdSignal>; MAX_DEPENDENCIES],
     pub signal: Option<&'static AmdSignal>,
 }
 
@@ -35,6 +43,7 @@ pub struct InFlight {
 
 pub struct Copies {
     recorder: &'static Recorder,
+    runtime: Runtime,
     gpus: Gpus,
     signals: &'static Signals,
     /// New copies, in lists that threads spread over so that they share no lock.
@@ -44,9 +53,15 @@ pub struct Copies {
 }
 
 impl Copies {
-    pub fn new(recorder: &'static Recorder, gpus: Gpus, signals: &'static Signals) -> Self {
+    pub fn new(
+        recorder: &'static Recorder,
+        runtime: Runtime,
+        gpus: Gpus,
+        signals: &'static Signals,
+    ) -> Self {
         Self {
             recorder,
+            runtime,
             gpus,
             signals,
             submitted: Default::default(),
@@ -58,11 +73,11 @@ impl Copies {
     pub fn submit(&self, copy: &Request) -> Option<InFlight> {
         // The runtime ignores an empty copy, and refuses one without a signal.
         let signal = self.signals.adopt(copy.signal.filter(|_| copy.bytes != 0)?);
-        let (thread, context) = with_local(|local| {
+        let (lane, context) = with_local(|local| {
             let thread = local.thread(self.recorder);
-            (thread.id, context::current(local, self.recorder))
+            (thread.lane, context::current(local, self.recorder))
         });
-        let record = self.write(copy, thread, context).unwrap_or(RecordRef::NONE);
+        let record = self.write(copy, lane, context).unwrap_or(RecordRef::NONE);
         // The runtime is about to clear this stamp, which must not look like the copy's end.
         let clear_stamp = |signal: &AmdSignal| signal.copy_end_tick.store(0, Relaxed);
         let turn = signal.watch.arm(
@@ -72,7 +87,7 @@ impl Copies {
         )?;
         let in_flight = InFlight { signal, turn };
         if record != RecordRef::NONE {
-            lock(&self.submitted[thread as usize % self.submitted.len()]).push(in_flight);
+            lock(&self.submitted[lane % self.submitted.len()]).push(in_flight);
         }
         Some(in_flight)
     }
@@ -92,13 +107,6 @@ impl Copies {
         complete
     }
 
-    /// Identifies the oldest copy in flight, to tell whether copies make progress.
-    pub fn oldest(&self) -> Option<u64> {
-        lock(&self.polled)
-            .first()
-            .map(|copy| (std::ptr::from_ref(copy.signal) as u64).wrapping_add(copy.turn))
-    }
-
     /// The copy will never run.
     pub fn abandon(&self, copy: InFlight) {
         copy.signal.watch.abandon(copy.turn, self.signals);
@@ -110,30 +118,33 @@ impl Copies {
         unfinished.into_iter().for_each(|copy| self.abandon(copy));
     }
 
-    fn write(&self, copy: &Request, thread: u32, context: u32) -> Option<RecordRef> {
-        let ends = [copy.source, copy.destination].map(|agent| self.gpus.of(agent));
-        let recorded = self.recorder.recorded_gpus();
-        let is_wanted = match ends {
-            [None, None] => recorded != 0,
-            _ => ends.iter().flatten().any(|gpu| gpu.is_in(recorded)),
-        };
+    fn write(&self, copy: &Request, lane: usize, context: u32) -> Option<RecordRef> {
+        let recorded = Some(self.recorder.recorded_gpus()).filter(|&mask| mask != 0)?;
+        let ends = [copy.source, copy.destination].map(|end| {
+            let owner = (end.address != 0).then(|| self.runtime.owner_of(end.address));
+            self.gpus.of(owner.flatten().unwrap_or(end.agent))
+        });
+        let mut gpus = ends.iter().flatten().peekable();
+        let is_wanted = gpus.peek().is_none() || gpus.any(|gpu| gpu.is_in(recorded));
         is_wanted.then(|| {
             let [source, destination] = ends.map(|gpu| gpu.map(|gpu| gpu.number));
-            let mut operands = [0; 3 + MOST_DEPENDENCIES];
-            operands[..3].copy_from_slice(&[
-                copy.signal.map_or(0, Signal::handle),
-                copy.bytes,
-                record::copy_ends(source, destination),
-            ]);
-            let dependencies = copy.dependencies.into_iter().flatten();
-            for (operand, dependency) in operands[3..].iter_mut().zip(dependencies) {
+            let awaited = |dependency: &'static AmdSignal| {
                 let known = self.signals.adopt(dependency);
                 self.signals.awaited(known, Interest::UntilZero);
-                *operand = dependency.handle();
-            }
-            let words = [record::subject(0, context, 0), outcome::PENDING, 0];
-            self.recorder
-                .event(thread, Kind::Copy, clock::tick(), words, &operands)
+                dependency.handle()
+            };
+            let event = MemoryCopy {
+                host_tick: clock::tick(),
+                context,
+                outcome: outcome::PENDING,
+                start_ns: 0,
+                signal: copy.signal.map_or(0, Signal::handle),
+                bytes: copy.bytes,
+                source,
+                destination,
+                dependencies: copy.dependencies.map(|it| it.map_or(0, awaited)),
+            };
+            self.recorder.copy(lane, &event)
         })
     }
 }

@@ -3,53 +3,41 @@
 use super::allocations::Allocations;
 use super::gpu::Gpus;
 use crate::sys::clock;
-use hsa_abi::{EVENT_HARDWARE_EXCEPTION, EVENT_MEMORY_FAULT, SystemEvent};
-use hsatap_trace::format::names::{FaultKind, Kind};
-use hsatap_trace::write::{Priority, TraceFile};
+use hsa_abi::{EVENT_HARDWARE_EXCEPTION, EVENT_MEMORY_ERROR, EVENT_MEMORY_FAULT, SystemEvent};
+use hsatap_trace::{Fault, FaultKind};
 
-pub struct Fault {
-    pub kind: FaultKind,
-    pub gpu: Option<u32>,
-    pub queue: u32,
-    pub address: u64,
-    pub reason: u64,
-    pub description: String,
+/// A fault of this kind, now, of which nothing else is known yet.
+pub fn bare(kind: FaultKind) -> Fault {
+    Fault {
+        kind,
+        ns: clock::boot_ns(),
+        gpu: None,
+        queue: 0,
+        address: 0,
+        reason: 0,
+        description: "".into(),
+        nearest: None,
+        forgotten_frees: 0,
+    }
 }
 
-impl Fault {
-    /// The fault that an event tells of, if any.
-    pub fn of_event(event: &SystemEvent, gpus: Gpus) -> Option<Self> {
-        let (kind, address, reason) = match event.kind {
-            EVENT_MEMORY_FAULT => (FaultKind::Memory, event.detail, event.reason.into()),
-            EVENT_HARDWARE_EXCEPTION => (FaultKind::HardwareException, 0, event.detail >> 32),
-            _ => return None,
-        };
-        Some(Self {
-            kind,
-            gpu: gpus.of(event.agent).map(|gpu| gpu.number),
-            queue: 0,
-            address,
-            reason,
-            description: String::new(),
-        })
+/// The fault that an event tells of, if any.
+pub fn of_event(event: &SystemEvent, gpus: Gpus, allocations: &Allocations) -> Option<Fault> {
+    let (kind, address, reason) = match event.kind {
+        EVENT_MEMORY_FAULT => (FaultKind::Memory, event.detail, event.reason.into()),
+        EVENT_MEMORY_ERROR => (FaultKind::MemoryError, event.detail, event.reason.into()),
+        EVENT_HARDWARE_EXCEPTION => (FaultKind::HardwareException, 0, event.detail >> 32),
+        _ => return None,
+    };
+    let mut fault = Fault {
+        gpu: gpus.of(event.agent).map(|gpu| gpu.number),
+        address,
+        reason,
+        ..bare(kind)
+    };
+    if kind != FaultKind::HardwareException {
+        fault.nearest = allocations.nearest(address);
+        fault.forgotten_frees = allocations.forgotten_at(address);
     }
-
-    pub fn record(&self, file: &TraceFile, allocations: &Allocations) {
-        let nearest = (self.kind == FaultKind::Memory).then(|| allocations.nearest(self.address));
-        let nearest = nearest.flatten().unwrap_or_default();
-        let description = file.define_text(self.description.as_bytes(), Priority::Vital);
-        let words = [
-            self.kind as u64,
-            clock::boot_ns(),
-            self.gpu.map_or(0, |gpu| u64::from(gpu) + 1),
-            self.queue.into(),
-            self.address,
-            self.reason,
-            description.into(),
-            nearest.address,
-            nearest.bytes,
-            nearest.freed_ns,
-        ];
-        file.define(Kind::Fault, &words, Priority::Vital);
-    }
+    Some(fault)
 }

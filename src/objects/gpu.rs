@@ -4,14 +4,15 @@ use crate::failure::lock;
 use crate::record::Recorder;
 use crate::sys::runtime::{GpuAgent, Runtime};
 use hsa_abi::Agent;
-use hsatap_trace::format::names::Kind;
-use hsatap_trace::write::Priority;
+use hsatap_trace::format::names::{self, gpu};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub struct Gpu {
     /// Its place in the runtime's list, CPUs left out.
     pub number: u32,
+    /// The id of its entry in the trace.
+    pub entry: u32,
     pub agent: GpuAgent,
     /// Whether the runtime states the rate of its clock. Otherwise the collector estimates it.
     pub knows_tick_rate: bool,
@@ -43,23 +44,23 @@ impl Gpus {
 
 impl Gpu {
     fn new(recorder: &Recorder, number: u32, agent: GpuAgent) -> Self {
-        let (file, facts) = (recorder.file, agent.facts());
-        let text = |text| file.define_text(text, Priority::Vital).into();
+        let facts = agent.facts();
         let define = || {
-            let words = [
-                number.into(),
-                text(&facts.architecture),
-                text(&facts.product),
-                facts.pci_domain,
-                facts.pci_address,
-                facts.compute_units,
-            ];
-            file.define_live(Kind::Gpu, &words, 1, Priority::Vital).1
+            recorder.naming().define(&names::Gpu {
+                number,
+                pci_domain: facts.pci_domain as u32,
+                pci_location: facts.pci_address as u32,
+                compute_units: facts.compute_units as u32,
+                architecture: facts.architecture,
+                product: facts.product,
+            })
         };
-        let ticks_per_second = &lock(&recorder.gpus).entry(number).or_insert_with(define)[0];
+        let entry = *lock(&recorder.gpus).entry(number).or_insert_with(define);
+        let ticks_per_second = &entry.live[gpu::TICKS_PER_SECOND];
         ticks_per_second.fetch_max(facts.ticks_per_second, Relaxed);
         Self {
             number,
+            entry: entry.id,
             agent,
             knows_tick_rate: facts.ticks_per_second != 0,
             ticks_per_second,

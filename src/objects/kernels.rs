@@ -1,20 +1,26 @@
 //! From a dispatch packet to the ids of its kernel and launch, and the user's choices about it.
 
 use crate::config::settings;
-use crate::record::Interner;
+use crate::record::{Interner, Recorder};
 use crate::sys::runtime::KernelSymbol;
 use dashmap::DashMap;
-use hsa_abi::packet::Launch;
 use hsa_abi::{Executable, Packet};
 use hsatap_settings::{Pattern, Serialize};
-use hsatap_trace::format::names::Kind;
+use hsatap_trace::format::entry::Weak;
+use hsatap_trace::format::names;
 use hsatap_trace::text::{demangle, printable};
-use hsatap_trace::write::{Priority, TraceFile};
+use hsatap_trace::write::Naming;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+/// Launch shapes that are remembered. Programs with dynamic sizes have a great many.
+const MOST_LAUNCHES: usize = 200_000;
 
 /// What the submit path needs to know about a launch.
 #[derive(Clone, Copy, Default)]
 pub struct LaunchInfo {
     pub launch: u32,
+    /// For [`Kernels::display_name`].
     pub kernel: u32,
     /// `HSATAP_INCLUDE` and `HSATAP_EXCLUDE` let it be recorded.
     pub selected: bool,
@@ -26,31 +32,35 @@ struct Loaded {
     object: u64,
     /// Nothing if we never saw it loaded.
     symbol: Option<KernelSymbol>,
-    /// Libraries load thousands of kernels and launch few, so this waits for the first launch.
-    defined: Option<Defined>,
+    /// Libraries load thousands of kernels and launch few, so these wait for the first launch.
+    launched: Option<Launched>,
+    name: Weak,
 }
 
 #[derive(Clone, Copy)]
-struct Defined {
-    id: u32,
+struct Launched {
+    /// Differs for each kernel that has been launched.
+    serial: u32,
     selected: bool,
 }
 
 pub struct Kernels {
-    file: &'static TraceFile,
-    /// By kernel object. An address gets a new id each time something is loaded there.
+    recorder: &'static Recorder,
+    /// By kernel object. An address gets a new name each time something is loaded there.
     loaded: DashMap<u64, Loaded>,
     objects: DashMap<Executable, Vec<u64>>,
-    launches: Interner<(u32, [u64; 5])>,
+    launches: Interner<MOST_LAUNCHES>,
+    serials: AtomicU32,
 }
 
 impl Kernels {
-    pub fn new(file: &'static TraceFile) -> Self {
+    pub fn new(recorder: &'static Recorder) -> Self {
         Self {
-            file,
+            recorder,
             loaded: DashMap::new(),
             objects: DashMap::new(),
             launches: Interner::default(),
+            serials: AtomicU32::new(0),
         }
     }
 
@@ -73,58 +83,62 @@ impl Kernels {
         }
     }
 
-    /// Looks a dispatch on the GPU number `gpu` up, and writes its names to the trace if they are new.
-    pub fn describe(&self, gpu: u32, packet: &Packet, serialize: &Serialize) -> LaunchInfo {
-        let shape = packet.launch();
-        let object = shape.kernel_object;
+    /// Looks a dispatch on the GPU number `gpu` up, and writes its names to the trace if they are
+    /// not there. The launch's id is put in `hold`, which keeps it there.
+    pub fn describe(
+        &self,
+        gpu: u32,
+        packet: &Packet,
+        serialize: &Serialize,
+        hold: &AtomicU32,
+    ) -> LaunchInfo {
+        let (naming, object) = (self.recorder.naming(), packet.launch().kernel_object);
         let unknown = || Loaded::new(object, None);
         let mut loaded = self.loaded.entry(object).or_insert_with(unknown);
-        let defined = loaded
-            .defined
-            .unwrap_or_else(|| loaded.define(self.file, gpu));
-        loaded.defined = Some(defined);
+        let launched = loaded.launched.unwrap_or_else(|| Launched {
+            serial: self.serials.fetch_add(1, Relaxed),
+            selected: loaded.is_selected(),
+        });
+        loaded.launched = Some(launched);
         let alone = match serialize {
             Serialize::None => false,
             Serialize::All => true,
             Serialize::Matching(pattern) => loaded.matches(pattern),
         };
+        let kernel = launched.selected.then(|| loaded.id(&naming, gpu));
         drop(loaded);
-        let launch = defined.selected.then(|| {
-            let key = (defined.id, packet.launch_key());
-            self.launches
-                .id(key, || self.define_launch(defined.id, &shape))
+        let launch = kernel.map_or(0, |kernel| {
+            let define = || naming.define(&launch_entry(kernel, packet)).weak;
+            let key = (kernel, packet.launch_key());
+            self.launches.name(&naming, &key, define).id()
         });
+        hold.store(launch, Release);
         LaunchInfo {
-            launch: launch.unwrap_or(0),
-            kernel: defined.id,
-            selected: defined.selected,
+            launch,
+            kernel: launched.serial,
+            selected: launched.selected,
             alone,
         }
     }
 
     /// A kernel's name for a message.
     pub fn display_name(&self, kernel: u32) -> String {
-        let is_it = |loaded: &Loaded| loaded.defined.is_some_and(|defined| defined.id == kernel);
+        let is_it = |loaded: &Loaded| loaded.launched.is_some_and(|it| it.serial == kernel);
         let found = self.loaded.iter().find(|entry| is_it(entry.value()));
         let raw = found.map_or_else(|| "an unloaded kernel".into(), |entry| entry.name());
         printable(&*demangle(&raw)).into_owned()
     }
+}
 
-    fn define_launch(&self, kernel: u32, shape: &Launch) -> u32 {
-        let ([x, y, z], [width, height, depth]) = (shape.grid, shape.workgroup);
-        let words = [
-            kernel.into(),
-            shape.dimensions,
-            x,
-            y,
-            z,
-            width,
-            height,
-            depth,
-            shape.private_bytes,
-            shape.group_bytes,
-        ];
-        self.file.define(Kind::Launch, &words, Priority::Normal)
+fn launch_entry(kernel: u32, packet: &Packet) -> names::Launch {
+    let shape = packet.launch();
+    names::Launch {
+        kernel,
+        dimensions: shape.dimensions as u32,
+        grid: shape.grid.map(|size| size as u32),
+        workgroup: shape.workgroup.map(|size| size as u32),
+        private_bytes: shape.private_bytes as u32,
+        group_bytes: shape.group_bytes as u32,
     }
 }
 
@@ -133,33 +147,39 @@ impl Loaded {
         Self {
             object,
             symbol,
-            defined: None,
+            launched: None,
+            name: Weak::default(),
         }
     }
 
-    fn define(&self, file: &TraceFile, gpu: u32) -> Defined {
+    fn is_selected(&self) -> bool {
+        let matches = |pattern| self.matches(pattern);
+        settings().include.as_ref().is_none_or(matches)
+            && !settings().exclude.as_ref().is_some_and(matches)
+    }
+
+    fn id(&mut self, naming: &Naming, gpu: u32) -> u32 {
+        if let Some(id) = naming.revive(self.name) {
+            return id;
+        }
         let symbol = self.symbol.as_ref();
         let descriptor = symbol.map(|symbol| symbol.descriptor).unwrap_or_default();
-        let text = symbol.map_or(0, |symbol| {
-            file.define_text(&symbol.name(), Priority::Normal)
-        });
-        let words = [
-            text.into(),
-            self.object,
-            gpu.into(),
-            descriptor.group_bytes.into(),
-            descriptor.private_bytes.into(),
-            descriptor.argument_bytes.into(),
-            descriptor.rsrc1.into(),
-            descriptor.rsrc3.into(),
-            descriptor.properties.into(),
-        ];
-        let matches = |pattern| self.matches(pattern);
-        Defined {
-            id: file.define(Kind::Kernel, &words, Priority::Normal),
-            selected: settings().include.as_ref().is_none_or(matches)
-                && !settings().exclude.as_ref().is_some_and(matches),
-        }
+        let entry = names::Kernel {
+            symbol: symbol.map_or(0, |symbol| naming.text(&symbol.name()).id()),
+            gpu,
+            address: self.object,
+            group_bytes: descriptor.group_bytes,
+            private_bytes: descriptor.private_bytes,
+            argument_bytes: descriptor.argument_bytes,
+            descriptor: [
+                descriptor.rsrc1,
+                descriptor.rsrc3,
+                descriptor.properties.into(),
+            ],
+            ..Default::default()
+        };
+        self.name = naming.define(&entry).weak;
+        self.name.id()
     }
 
     fn name(&self) -> String {

@@ -8,19 +8,21 @@ use crate::sys::runtime::Runtime;
 use hsa_abi::{AmdSignal, SignalHandle};
 use hsatap_protocol::Signal;
 use hsatap_protocol::watch::{Outcome, Reporter, Watch};
-use hsatap_trace::format::names::{Kind, signal};
+use hsatap_trace::format::entry::Weak;
+use hsatap_trace::format::names::{self, signal};
 use hsatap_trace::format::record::outcome;
-use hsatap_trace::write::{Live, Priority, RecordRef, TraceFile};
+use hsatap_trace::write::{Live, RecordRef, TraceFile};
 use once_cell::sync::OnceCell;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 /// What we know of one handle, through all the signals that have had it.
 pub struct ProgramSignal {
     pub watch: Watch<AmdSignal>,
     handle: SignalHandle,
-    creator: AtomicU32,
+    /// A [`Weak`] name of a thread.
+    creator: AtomicU64,
     /// How many signals have been created with this handle.
     lives: AtomicU32,
     interest: AtomicU8,
@@ -72,7 +74,7 @@ impl Signals {
         self.by_handle.get_or_insert(handle, || ProgramSignal {
             watch: Watch::new(signal),
             handle,
-            creator: AtomicU32::new(0),
+            creator: AtomicU64::new(0),
             lives: AtomicU32::new(0),
             interest: AtomicU8::new(0),
             listed: AtomicBool::new(false),
@@ -80,10 +82,10 @@ impl Signals {
         })
     }
 
-    /// `creator` is a thread's id in the trace.
-    pub fn created(&self, signal: &'static AmdSignal, creator: u32) {
+    /// `creator` is a thread's entry in the trace.
+    pub fn created(&self, signal: &'static AmdSignal, creator: Weak) {
         let signal = self.adopt(signal);
-        signal.creator.store(creator, Relaxed);
+        signal.creator.store(creator.0, Relaxed);
         signal.lives.fetch_add(1, Relaxed);
         signal.watch.after_create();
     }
@@ -125,20 +127,13 @@ impl ProgramSignal {
             Some(_) => interest,
         };
         self.interest.fetch_or(kept, Relaxed);
-        let define = || {
-            file.define_live(
-                Kind::Signal,
-                &[self.handle],
-                signal::LIVE_WORDS,
-                Priority::Normal,
-            )
-            .1
-        };
+        let handle = self.handle;
+        let define = || file.naming(0).define(&names::Signal { handle }).live;
         let live = self.entry.get_or_init(define);
         let old_value = live[signal::VALUE].load(Relaxed);
         let words = [
             (signal::VALUE, value.map_or(old_value, |value| value as u64)),
-            (signal::CREATOR, self.creator.load(Relaxed).into()),
+            (signal::CREATOR, self.creator.load(Relaxed)),
             (signal::DESTROYED, value.is_none().into()),
         ];
         if live[signal::SEEN_NS].load(Relaxed) == 0

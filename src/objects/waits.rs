@@ -116,8 +116,8 @@ impl Waits {
         for &(signal, _) in &unmet {
             self.signals.awaited(signal, Interest::Always);
         }
-        let (id, mut wait) = self.begin(purpose);
-        let list = *wait.list.insert(id as usize % self.lists.len());
+        let (lane, mut wait) = self.begin(purpose);
+        let list = *wait.list.insert(lane % self.lists.len());
         let several = Several {
             thread: wait.thread,
             unmet,
@@ -150,9 +150,9 @@ impl Waits {
         }
     }
 
-    /// Dates a wait of the calling thread, and returns that thread's id too.
+    /// Dates a wait of the calling thread, and returns that thread's lane too.
     #[inline]
-    fn begin(&self, purpose: Purpose) -> (u32, Wait) {
+    fn begin(&self, purpose: Purpose) -> (usize, Wait) {
         let (thread, now) = (
             with_local(|local| local.thread(self.recorder)),
             clock::tick(),
@@ -167,7 +167,7 @@ impl Waits {
             purpose,
             list: None,
         };
-        (thread.id, wait)
+        (thread.lane, wait)
     }
 }
 

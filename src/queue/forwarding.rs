@@ -172,5 +172,8 @@ impl Rewrite for Rewriter {
             self.state.count(queue::MARKERS_DROPPED);
             self.services.tag_lost(tag.id);
         }
+        if is_done {
+            self.attempt(|it| it.state.holds.release_tag(tag));
+        }
     }
 }

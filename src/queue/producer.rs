@@ -5,6 +5,8 @@ use crate::failure::Inside;
 use crate::record::thread::{self, Local, with_local};
 use crate::record::{Recorder, context};
 use crate::rewrite::{Origin, Tag};
+use hsatap_trace::format::entry::Weak;
+use hsatap_trace::write::Naming;
 use std::cell::Cell;
 
 /// A queue as it is now. Its [`TracedQueue`] goes on to serve others.
@@ -34,10 +36,14 @@ pub fn look_up(local: &Local, queue: &'static TracedQueue, inside: &Inside) -> O
     LAST_TARGET.set(Some(target));
     queue.note_producer();
     let context = queue.services.is_recorded().then(|| {
-        let context = context::current(local, queue.services.recorder);
-        // Working out the context may have added edges, of ranges that began unseen.
-        target.mark_waiting_edges(local, inside);
-        context
+        let current = || context::current(local, queue.services.recorder);
+        // Working out the context may have added edges, of ranges that began unseen. Their tags
+        // take contexts too, and the thread holds only its last.
+        let context = current();
+        match target.mark_waiting_edges(local, inside) {
+            0 => context,
+            _ => current(),
+        }
     });
     local.set_producer(queue.handle(), revision, context);
     context
@@ -45,13 +51,13 @@ pub fn look_up(local: &Local, queue: &'static TracedQueue, inside: &Inside) -> O
 
 /// Puts a tag on this thread's last queue. Before there is one, it waits for the first.
 pub fn mark_range_edge(recorder: &Recorder, label: &[u8], inside: &Inside) {
-    let label = recorder.label(label);
+    let name = |naming: &Naming| recorder.label(naming, label);
     with_local(|local| match last_target() {
         Some(target) if target.queue.serial() == target.serial => {
             target.mark_waiting_edges(local, inside);
-            target.mark_edge(local, label, inside);
+            target.mark_edge(local, |naming| Some(name(naming).id()), inside);
         }
-        _ => local.add_waiting_edge(label),
+        _ => local.add_waiting_edge(name(&recorder.naming())),
     });
 }
 
@@ -69,10 +75,8 @@ impl Target {
                 "that queue has a single producer, which is another thread; call from that thread",
             );
         }
-        let (id, label) = (
-            services.tag_times.add(services.gpu.number),
-            services.recorder.label(label),
-        );
+        let id = services.tag_times.add(services.gpu.number);
+        let label = |naming: &Naming| Some(services.recorder.label(naming, label).id());
         let try_tag = || with_local(|local| self.try_tag(local, id, label, inside));
         // Like any producer, wait for room.
         while !try_tag().ok_or("the queue has been destroyed")? {
@@ -81,23 +85,37 @@ impl Target {
         Ok(id)
     }
 
-    /// Submits the edges that came before this thread had a queue, ahead of its first packet.
-    fn mark_waiting_edges(self, local: &Local, inside: &Inside) {
-        for label in local.take_waiting_edges() {
-            self.mark_edge(local, label, inside);
-        }
+    /// Submits the edges that came before this thread had a queue, ahead of its first packet, and
+    /// returns their number. One that is older than all that the trace holds has lost its label.
+    fn mark_waiting_edges(self, local: &Local, inside: &Inside) -> usize {
+        let mark = |label: Weak| self.mark_edge(local, |naming| naming.revive(label), inside);
+        local.take_waiting_edges().map(mark).count()
     }
 
     /// The program did not ask for this tag, so it must not wait for room: that could be for ever.
-    fn mark_edge(self, local: &Local, label: u32, inside: &Inside) {
+    fn mark_edge(self, local: &Local, label: impl Label, inside: &Inside) {
         if self.queue.services.is_recorded() {
             self.try_tag(local, 0, label, inside);
         }
     }
 
-    fn try_tag(self, local: &Local, id: u64, label: u32, inside: &Inside) -> Option<bool> {
-        let origin = Origin::now(context::current(local, self.queue.services.recorder));
+    fn try_tag(self, local: &Local, id: u64, label: impl Label, inside: &Inside) -> Option<bool> {
+        let (recorder, holds) = (self.queue.services.recorder, self.queue.holds);
+        let origin = Origin::now(context::current(local, recorder));
+        let naming = recorder.naming();
+        let label = label(&naming)?;
         let tag = Tag { id, label, origin };
-        self.queue.try_tag(self.serial, tag, inside)
+        holds.hold_tag(tag);
+        drop(naming);
+        let is_accepted = self.queue.try_tag(self.serial, tag, inside);
+        if is_accepted != Some(true) {
+            holds.release_tag(tag);
+        }
+        is_accepted
     }
 }
+
+/// Gives the id of a tag's text.
+trait Label: Fn(&Naming) -> Option<u32> {}
+
+impl<F: Fn(&Naming) -> Option<u32>> Label for F {}

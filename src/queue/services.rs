@@ -18,8 +18,8 @@ use hsatap_settings::Serialize;
 use hsatap_trace::format::record::outcome;
 use hsatap_trace::write::{Outcomes, RecordRef};
 use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 pub struct GpuServices {
     pub gpu: &'static Gpu,
@@ -65,9 +65,10 @@ impl Services for GpuServices {
         clock::boot_ns()
     }
 
-    fn describe(&self, packet: &Packet, serialize: &Serialize) -> LaunchInfo {
+    fn describe(&self, packet: &Packet, serialize: &Serialize, hold: &AtomicU32) -> LaunchInfo {
         planted::Site::here().reach();
-        self.kernels.describe(self.gpu.number, packet, serialize)
+        self.kernels
+            .describe(self.gpu.number, packet, serialize, hold)
     }
 
     fn new_signals(&self) -> Option<[&'static AmdSignal; BATCH]> {

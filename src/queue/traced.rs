@@ -4,14 +4,13 @@ use super::forwarding::{Cause, Forwarding};
 use super::services::GpuServices;
 use crate::failure::{Inside, lock, wait_for};
 use crate::record::thread::revise_contexts;
-use crate::rewrite::{self, Counters, Reservations, Services, Tag};
+use crate::rewrite::{self, Holds, Reservations, Services, Tag};
 use crate::sys::proxy::RingWriter;
 use crate::sys::{self, OwnedLock, OwnedLockGuard, Published, clock, process};
 use hsa_abi::{AmdSignal, QUEUE_TYPE_SINGLE};
 use hsatap_protocol::ring::{Status, Stop};
 use hsatap_protocol::tracker::{Pool, Ticket};
-use hsatap_trace::format::names::{Kind, queue, queue_flags};
-use hsatap_trace::write::Priority;
+use hsatap_trace::format::names;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
@@ -24,6 +23,7 @@ pub struct TracedQueue {
     forwarding: OwnedLock<Forwarding>,
     status: Status,
     pub reservations: Reservations,
+    pub(super) holds: &'static Holds,
     pub services: &'static GpuServices,
     pub(super) size: u64,
     pool: &'static Pool<AmdSignal>,
@@ -35,8 +35,8 @@ pub struct TracedQueue {
     /// Creations that have returned this queue, less its destructions. Only a cooperative queue
     /// gets above 1.
     users: AtomicU32,
-    /// The queue's id in the trace, and a number that no other queue of this runtime has had.
-    id: AtomicU32,
+    /// The queue's number in the trace, and one that no other queue of this runtime has had.
+    number: AtomicU32,
     serial: AtomicU32,
     /// The thread that last submitted, if the queue has a single producer; otherwise 0.
     single_producer: AtomicU64,
@@ -59,11 +59,13 @@ impl TracedQueue {
     /// A taken one, without a queue.
     pub(super) fn new(services: &'static GpuServices, size: u64) -> Self {
         let (pool, reservations) = (Box::leak(Box::default()), Reservations::new(size));
-        let state = rewrite::State::new(services.recorder.file, pool, &services.spares, size);
+        let (file, holds) = (services.recorder.file, sys::leak(Holds::new(reservations)));
+        let state = rewrite::State::new(file, holds, pool, &services.spares, size);
         Self {
             forwarding: OwnedLock::new(Forwarding::new(state, services, reservations)),
             status: Status::default(),
             reservations,
+            holds,
             services,
             size,
             pool,
@@ -71,7 +73,7 @@ impl TracedQueue {
             handle: AtomicU64::new(0),
             real: AtomicU64::new(0),
             users: AtomicU32::new(0),
-            id: AtomicU32::new(0),
+            number: AtomicU32::new(0),
             serial: AtomicU32::new(0),
             single_producer: AtomicU64::new(0),
             is_rung_directly: AtomicBool::new(false),
@@ -80,8 +82,8 @@ impl TracedQueue {
         }
     }
 
-    pub fn id(&self) -> u32 {
-        self.id.load(Relaxed)
+    pub fn number(&self) -> u32 {
+        self.number.load(Relaxed)
     }
 
     /// 0 while there is no queue.
@@ -108,30 +110,34 @@ impl TracedQueue {
         inside: &Inside,
     ) -> Option<()> {
         let (services, created_ns) = (self.services, clock::boot_ns());
-        let flags = u64::from(proxy.is_shared_with_tool()) * queue_flags::SHARED_WITH_TOOL;
-        let words = [
-            services.gpu.number.into(),
-            self.size,
-            kind.into(),
-            flags,
+        let (naming, number) = (
+            services.recorder.naming(),
+            services.recorder.next_queue_number(),
+        );
+        let entry = naming.define(&names::Queue {
+            gpu_entry: services.gpu.entry,
+            number,
+            gpu: services.gpu.number,
+            slots: self.size as u32,
+            queue_type: kind,
+            shared_with_tool: proxy.is_shared_with_tool(),
             created_ns,
-        ];
-        let file = services.recorder.file;
-        let (id, live) = file.define_live(Kind::Queue, &words, queue::LIVE_WORDS, Priority::Vital);
-        let counters = Counters::try_from(live).ok()?;
+        });
+        self.holds.entry.store(entry.id, Release);
+        drop(naming);
 
         let mut place = wait_for(&self.proxy, Some(inside))?;
         let mut forwarding = wait_for(&self.forwarding, Some(inside))?;
         forwarding.rewriter.follow_plan(0);
         let state = &mut forwarding.rewriter.state;
-        state.begin_queue(id, serial, counters, self.size, created_ns);
+        state.begin_queue((number, entry), serial, self.size, created_ns);
         forwarding.start(writer, &self.status);
 
         // Nothing fails from here on, so the program gets either a whole proxy or none.
         let producer = u64::from(kind == QUEUE_TYPE_SINGLE) * process::this_thread();
         self.single_producer.store(producer, Relaxed);
         self.is_rung_directly.store(false, Relaxed);
-        self.id.store(id, Relaxed);
+        self.number.store(number, Relaxed);
         self.serial.store(serial, Relaxed);
         self.handle.store(proxy.handle() as u64, Release);
         self.users.store(1, Release);
@@ -173,13 +179,12 @@ impl TracedQueue {
 
     /// Records the end of a detached queue that the GPU has let go of, and frees it for another.
     pub fn close(&self, inside: &Inside) {
-        let Some(forwarding) = wait_for(&self.forwarding, Some(inside)) else {
+        let Some(mut forwarding) = wait_for(&self.forwarding, Some(inside)) else {
             return;
         };
-        let counters = forwarding.rewriter.state.counters();
         self.give_up_work();
         self.reservations.clear();
-        counters[queue::DESTROYED_NS].store(clock::boot_ns(), Release);
+        forwarding.rewriter.state.end_queue(clock::boot_ns());
         self.serial.store(0, Relaxed);
         drop(forwarding);
         self.is_taken.store(false, Release);

@@ -1,43 +1,53 @@
 //! Remembers which ids the trace has given to names.
 
 use dashmap::DashMap;
+use hsatap_trace::format::entry::Weak;
+use hsatap_trace::write::Naming;
 use once_cell::sync::Lazy;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Past this many keys all are forgotten, and get new ids when they come again. That bounds the
-/// memory of a program that invents labels or launch shapes without end.
-const MOST_KEYS: usize = 14_000;
-
-pub struct Interner<K> {
-    ids: DashMap<K, u32>,
+/// Past `MOST` keys all are forgotten, and get new ids when they come again. That bounds the
+/// memory of a program that invents names without end.
+pub struct Interner<const MOST: usize = 12_000> {
+    /// By the [`hash`] of their keys.
+    names: DashMap<u64, Weak>,
     keys: AtomicUsize,
 }
 
-impl<K: Eq + Hash> Default for Interner<K> {
+impl<const MOST: usize> Default for Interner<MOST> {
     fn default() -> Self {
         Self {
-            ids: DashMap::with_shard_amount(16),
+            names: DashMap::with_shard_amount(16),
             keys: AtomicUsize::new(0),
         }
     }
 }
 
-impl<K: Eq + Hash> Interner<K> {
-    /// The id of `key`, from `define` if it has none.
-    pub fn id(&self, key: K, define: impl FnOnce() -> u32) -> u32 {
-        if let Some(id) = self.ids.get(&key) {
-            return *id;
+impl<const MOST: usize> Interner<MOST> {
+    /// The name for `key`, from `define` if it has none or the trace has let it go.
+    pub fn name(
+        &self,
+        naming: &Naming,
+        key: &(impl Hash + ?Sized),
+        define: impl FnOnce() -> Weak,
+    ) -> Weak {
+        let key = hash(key);
+        let known = self.names.get(&key).map(|name| *name);
+        if let Some(name) = known.filter(|&name| naming.revive(name).is_some()) {
+            return name;
         }
-        if self.keys.fetch_add(1, Relaxed) % MOST_KEYS == MOST_KEYS - 1 {
-            self.ids.clear();
+        if known.is_none() && self.keys.fetch_add(1, Relaxed) % MOST == MOST - 1 {
+            self.names.clear();
         }
-        *self.ids.entry(key).or_insert_with(define)
+        let name = define();
+        self.names.insert(key, name);
+        name
     }
 }
 
-/// A keyed 64-bit hash. It stands in for texts and stacks as a key, which saves copying them.
+/// A keyed 64-bit hash. It stands in for a key, which saves copying texts and stacks.
 pub fn hash(value: &(impl Hash + ?Sized)) -> u64 {
     static KEYS: Lazy<RandomState> = Lazy::new(RandomState::new);
     KEYS.hash_one(value)

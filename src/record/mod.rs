@@ -7,6 +7,7 @@ pub mod ranges;
 mod recorder;
 mod sites;
 pub mod thread;
+mod threads;
 
 pub use interner::{Interner, hash};
 pub use recorder::Recorder;

@@ -9,9 +9,16 @@ use std::os::unix::ffi::OsStringExt;
 /// Enough of the command line to recognise a job by.
 const MOST_COMMAND_BYTES: usize = 4096;
 
-pub fn of_process(host: &str, pid: u32, launcher: &Launcher) -> Vec<(String, Vec<u8>)> {
+pub fn of_process(
+    host: &str,
+    pid: u32,
+    launcher: &Launcher,
+    is_mapped: bool,
+) -> Vec<(String, Vec<u8>)> {
     let boot_id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
+    let writer = if is_mapped { "mapped" } else { "buffered" };
     let facts = [
+        (property::WRITER, Some(writer.to_owned())),
         (property::RUN, Some(hsatap_settings::run_id())),
         (property::HOST, Some(host.to_owned())),
         (property::BOOT_ID, boot_id.map(|id| id.trim().to_owned())),

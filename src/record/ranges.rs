@@ -4,13 +4,14 @@
 //! only when something is submitted inside it.
 
 use super::recorder::Recorder;
-use super::thread::{revise_contexts, with_local};
+use super::thread::{Thread, revise_contexts, with_local};
 use crate::config::settings;
 use crate::failure::lock;
 use crate::sys::{Published, clock};
+use hsatap_trace::format::entry::Weak;
+use hsatap_trace::format::event::{Mark, RangeEdge};
 use hsatap_trace::format::names;
-use hsatap_trace::format::record::Kind;
-use hsatap_trace::write::Priority;
+use hsatap_trace::write::Naming;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -29,8 +30,10 @@ struct Open {
 #[derive(Clone, Copy)]
 struct Written {
     recorder: &'static Recorder,
-    range: u32,
-    thread: u32,
+    /// The record of its beginning keeps it in the trace, unless that found no room.
+    range: Weak,
+    parent: u32,
+    thread: Thread,
 }
 
 #[derive(Default)]
@@ -58,7 +61,7 @@ pub fn push(label: &[u8]) -> usize {
         stack.open.len() + stack.excess - 1
     });
     if let Some((recorder, thread)) = recording() {
-        innermost(recorder, thread);
+        innermost(recorder, &recorder.naming(), thread);
     }
     depth.unwrap_or(0)
 }
@@ -89,13 +92,14 @@ pub fn pop() -> Option<Popped> {
 pub fn start(id: u64, label: &[u8]) {
     let mut open = lock(PROCESS_WIDE.get_or_init(Mutex::default));
     if open.len() >= MOST_OPEN {
+        drop(open);
         return warn_too_many();
     }
     open.insert(id, Open::new(label));
     drop(open);
     revise_contexts();
     if let Some((recorder, thread)) = recording() {
-        innermost_process_wide(recorder, thread);
+        innermost_process_wide(recorder, &recorder.naming(), thread);
     }
 }
 
@@ -111,38 +115,40 @@ pub fn stop(id: u64) -> Option<Box<[u8]>> {
 /// Records an instant.
 pub fn mark(label: &[u8]) {
     if let Some((recorder, thread)) = recording() {
-        recorder.event(
-            thread,
-            Kind::Mark,
-            clock::tick(),
-            [recorder.label(label).into(), thread.into(), 0],
-            &[],
-        );
+        let naming = recorder.naming();
+        let mark = Mark {
+            host_tick: clock::tick(),
+            text: recorder.label(&naming, label).id(),
+            thread: thread.id(),
+        };
+        recorder.event(thread.lane, &mark);
     }
 }
 
 /// The id of this thread's innermost range, or 0.
-pub(super) fn innermost(recorder: &'static Recorder, thread: u32) -> u32 {
+pub(super) fn innermost(recorder: &'static Recorder, naming: &Naming, thread: Thread) -> u32 {
     let write = |stack: &RefCell<Stack>| {
         let open = &mut stack.borrow_mut().open;
-        let last_written = open
-            .iter()
-            .enumerate()
-            .rev()
-            .find_map(|(at, range)| Some((at + 1, range.written_to(recorder)?.range)));
+        let id_of = |range: &Open| naming.revive(range.written_to(recorder)?.range);
+        let mut inner_first = open.iter().enumerate().rev();
+        let last_written = inner_first.find_map(|(at, range)| Some((at + 1, id_of(range)?)));
         let (first, parent) = last_written.unwrap_or_default();
         open[first..].iter_mut().fold(parent, |parent, range| {
-            range.write(recorder, thread, parent, false)
+            range.write(recorder, naming, thread, parent, false)
         })
     };
     STACK.try_with(write).unwrap_or(0)
 }
 
 /// The id of the latest process-wide range, nested in the earlier ones that are still open.
-pub(super) fn innermost_process_wide(recorder: &'static Recorder, thread: u32) -> u32 {
+pub(super) fn innermost_process_wide(
+    recorder: &'static Recorder,
+    naming: &Naming,
+    thread: Thread,
+) -> u32 {
     PROCESS_WIDE.get().map_or(0, |ranges| {
         lock(ranges).values_mut().fold(0, |parent, range| {
-            range.write(recorder, thread, parent, true)
+            range.write(recorder, naming, thread, parent, true)
         })
     })
 }
@@ -159,10 +165,10 @@ fn with_stack<T>(action: impl FnOnce(&mut Stack) -> T) -> Option<T> {
     STACK.try_with(|stack| action(&mut stack.borrow_mut())).ok()
 }
 
-/// The trace and this thread's id in it, unless recording is paused on all GPUs.
-fn recording() -> Option<(&'static Recorder, u32)> {
+/// The trace and this thread's entry in it, unless recording is paused on all GPUs.
+fn recording() -> Option<(&'static Recorder, Thread)> {
     let recorder = Recorder::current().filter(|recorder| recorder.is_recording())?;
-    Some((recorder, with_local(|local| local.thread(recorder).id)))
+    Some((recorder, with_local(|local| local.thread(recorder))))
 }
 
 fn warn_too_many() {
@@ -193,51 +199,64 @@ impl Open {
     fn write(
         &mut self,
         recorder: &'static Recorder,
-        thread: u32,
+        naming: &Naming,
+        thread: Thread,
         parent: u32,
         process_wide: bool,
     ) -> u32 {
-        let key = [recorder.label(&self.label), parent, process_wide.into()];
-        let range = recorder.ranges.id(key, || {
-            recorder
-                .file
-                .define(names::Kind::Range, &key.map(u64::from), Priority::Detail)
-        });
-        if let Some(earlier) = self.written_to(recorder).filter(|old| old.range != range) {
+        if let Some(written) = self.written_to(recorder)
+            && let Some(range) = naming.revive(written.range)
+        {
+            if written.parent == parent {
+                return range;
+            }
             // An enclosing range has ended first, so this one goes on under another path.
             let now = clock::tick();
-            self.record(earlier, Kind::RangeEnd, now, process_wide);
-            (self.begin, self.written) = (now, None);
+            self.record(written, Some(now), process_wide);
+            self.begin = now;
         }
+        let label = recorder.label(naming, &self.label);
+        let entry = names::Range {
+            label: label.id(),
+            parent,
+            process_wide,
+        };
+        let key = (entry.label, parent, process_wide);
+        let define = || naming.define(&entry).weak;
+        let range = recorder.ranges.name(naming, &key, define);
         if std::mem::take(&mut self.began_unseen) && settings().markers.ranges {
-            with_local(|local| local.add_waiting_edge(key[0]));
+            with_local(|local| local.add_waiting_edge(label));
         }
-        if self.written_to(recorder).is_none() {
-            let written = *self.written.insert(Written {
-                recorder,
-                range,
-                thread,
-            });
-            self.record(written, Kind::RangeBegin, self.begin, process_wide);
-        }
-        range
+        let written = *self.written.insert(Written {
+            recorder,
+            range,
+            parent,
+            thread,
+        });
+        self.record(written, None, process_wide);
+        range.id()
     }
 
     fn close(self, process_wide: bool) -> Box<[u8]> {
         if let Some(written) = Recorder::current().and_then(|recorder| self.written_to(recorder)) {
-            self.record(written, Kind::RangeEnd, clock::tick(), process_wide);
+            let naming = written.recorder.naming();
+            if naming.revive(written.range).is_some() {
+                self.record(written, Some(clock::tick()), process_wide);
+            }
         }
         self.label
     }
 
-    fn record(&self, written: Written, kind: Kind, tick: u64, process_wide: bool) {
-        let stream = if process_wide { 0 } else { written.thread };
-        written.recorder.event(
-            stream,
-            kind,
-            tick,
-            [written.range.into(), written.thread.into(), self.begin],
-            &[],
-        );
+    fn record(&self, written: Written, end_tick: Option<u64>, process_wide: bool) {
+        let edge = RangeEdge {
+            range: written.range.id(),
+            thread: written.thread.id(),
+            begin_tick: self.begin,
+            end_tick,
+        };
+        let lane = if process_wide { 0 } else { written.thread.lane };
+        if edge.range != 0 {
+            written.recorder.event(lane, &edge);
+        }
     }
 }

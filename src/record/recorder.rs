@@ -1,21 +1,24 @@
 //! The process's trace file, and the names that are known to be in it.
 
 use super::interner::{self, Interner};
+use super::threads::Threads;
 use super::{properties, sites};
 use crate::config::environment::start_folder;
 use crate::config::settings;
 use crate::failure::{has_failed, lock};
 use crate::sys::{Published, clock, leak, process};
-use hsatap_settings::Launcher;
+use hsatap_settings::{Launcher, news};
 use hsatap_trace::format::EXTENSION;
-use hsatap_trace::format::names::{Kind, NoteKind};
-use hsatap_trace::format::record;
+use hsatap_trace::format::entry::Weak;
+use hsatap_trace::format::event::{Event, MemoryCopy};
+use hsatap_trace::format::names::{Note, NoteKind};
+use hsatap_trace::format::record::MAX_ID;
 use hsatap_trace::text::printable_path;
-use hsatap_trace::write::{EventStream, Live, Origin, Priority, RecordRef, TraceFile};
+use hsatap_trace::write::{Defined, EventStream, Naming, Origin, RecordRef, TraceFile, Writer};
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 /// Threads spread over this many event streams, so they rarely meet at a lock.
 const EVENT_STREAMS: usize = 8;
@@ -27,14 +30,18 @@ static CURRENT: Published<Recorder> = Published::none();
 /// One trace. It spans all starts of the runtime in this process.
 pub struct Recorder {
     pub file: &'static TraceFile,
-    /// Clock pairs, which all times depend on.
-    pub clocks: Mutex<EventStream>,
-    /// The live words of each GPU's entry, by GPU number.
-    pub gpus: Mutex<HashMap<u32, Live>>,
+    /// Clock pairs, which all times depend on, and what else is told of time.
+    clocks: Mutex<EventStream>,
+    /// Each GPU's entry, by GPU number.
+    pub gpus: Mutex<HashMap<u32, Defined>>,
     events: [Mutex<EventStream>; EVENT_STREAMS],
-    labels: Interner<u64>,
-    pub(super) ranges: Interner<[u32; 3]>,
-    pub(super) contexts: Interner<[u32; 4]>,
+    /// Apart from ranges, since a copy that never ends would keep old ones in the trace.
+    copies: [Mutex<EventStream>; EVENT_STREAMS / 2],
+    queues: AtomicU32,
+    pub(super) threads: &'static Threads,
+    labels: Interner,
+    pub(super) ranges: Interner,
+    pub(super) contexts: Interner,
     pub(super) sites: sites::Sites,
     notes: Mutex<HashSet<String>>,
     /// A mask of the GPUs that are being recorded.
@@ -90,31 +97,44 @@ impl Recorder {
             "{}-{pid}-{unique:012x}.{EXTENSION}",
             host.replace('/', "_")
         ));
-        let properties = properties::of_process(&host, pid, &launcher);
-        let created = std::fs::create_dir_all(&folder)
-            .and_then(|()| TraceFile::create(&path, settings().max_size, origin, &properties));
-        let shown = printable_path(&folder);
-        let file = created
-            .inspect_err(|error| {
-                log::warn!("cannot write a trace in {shown}: {error}. The program runs untraced; set HSATAP_OUTPUT to a writable folder with free space");
-            })
-            .ok()?;
-        let recorder = leak(Self::new(file));
-        if let Some(kind) = hsatap_settings::network_file_system(&folder) {
-            recorder.warn(
-                NoteKind::Warning,
-                &hsatap_settings::network_warning(&folder, kind),
-            );
+        let is_mapped = settings().writer.maps_in(&folder);
+        let writer = match is_mapped {
+            true => Writer::Mapped,
+            false => Writer::Buffered(|copy| process::spawn(c"hsatap-writer", copy)),
+        };
+        let properties = properties::of_process(&host, pid, &launcher, is_mapped);
+        let create =
+            || TraceFile::create(&path, (settings().max_size, writer), origin, &properties);
+        match std::fs::create_dir_all(&folder).and_then(|()| create()) {
+            Ok(file) => {
+                let path = printable_path(&path);
+                news::tell(&format!("{path} was removed, or its disk did not take it"));
+                Some(leak(Self::new(file)))
+            }
+            Err(error) => {
+                let cause = format!(
+                    "cannot write a trace in {}: {error}",
+                    printable_path(&folder)
+                );
+                let fix = "set HSATAP_OUTPUT to a writable folder with free space";
+                log::warn!("{cause}. The program runs untraced; {fix}");
+                news::tell(&format!("{cause}; {fix}"));
+                None
+            }
         }
-        Some(recorder)
     }
 
     fn new(file: &'static TraceFile) -> Self {
+        let threads: &Threads = leak(Threads::default());
+        file.add_holder(threads);
         Self {
             file,
             clocks: Mutex::new(EventStream::lasting(file)),
             gpus: Mutex::default(),
             events: std::array::from_fn(|_| Mutex::new(EventStream::new(file))),
+            copies: std::array::from_fn(|_| Mutex::new(EventStream::new(file))),
+            queues: AtomicU32::new(0),
+            threads,
             labels: Interner::default(),
             ranges: Interner::default(),
             contexts: Interner::default(),
@@ -124,6 +144,17 @@ impl Recorder {
             has_noted_failure: AtomicBool::new(false),
             closed: AtomicBool::new(false),
         }
+    }
+
+    /// Begins to define or use names. See [`Naming`] for what may not be done meanwhile.
+    pub fn naming(&self) -> Naming<'static> {
+        let lane = process::this_thread().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56;
+        self.file.naming(lane as usize)
+    }
+
+    /// The number by which users will know a new queue.
+    pub fn next_queue_number(&self) -> u32 {
+        self.queues.fetch_add(1, Relaxed) % MAX_ID + 1
     }
 
     pub fn recorded_gpus(&self) -> u64 {
@@ -139,23 +170,23 @@ impl Recorder {
         self.recorded_gpus() != 0
     }
 
-    /// Appends an event. Those of one `thread` entry stay in order; 0 stands for the process.
-    pub fn event(
-        &self,
-        thread: u32,
-        kind: record::Kind,
-        tick: u64,
-        words: [u64; 3],
-        operands: &[u64],
-    ) -> RecordRef {
-        lock(&self.events[thread as usize % EVENT_STREAMS]).append(kind, tick, words, operands)
+    /// Appends a range's edge or a mark. Those of one lane stay in order.
+    pub fn event(&self, lane: usize, event: &impl Event) {
+        lock(&self.events[lane % self.events.len()]).append(event);
     }
 
-    /// The text id of a label of the program's.
-    pub fn label(&self, label: &[u8]) -> u32 {
-        self.labels.id(interner::hash(label), || {
-            self.file.define_text(label, Priority::Detail)
-        })
+    pub fn copy(&self, lane: usize, copy: &MemoryCopy) -> RecordRef {
+        lock(&self.copies[lane % self.copies.len()]).append(copy)
+    }
+
+    /// Appends an event that the reading of older records depends on.
+    pub fn lasting_event(&self, event: &impl Event) {
+        lock(&self.clocks).append(event);
+    }
+
+    /// The text of a label of the program's.
+    pub fn label(&self, naming: &Naming, label: &[u8]) -> Weak {
+        self.labels.name(naming, label, || naming.text(label))
     }
 
     /// Puts a sentence for the user into the trace. Returns false if it is there already.
@@ -177,9 +208,11 @@ impl Recorder {
     }
 
     fn write_note(&self, kind: NoteKind, text: &str) {
-        let text = self.file.define_text(text.as_bytes(), Priority::Vital);
-        let words = [kind as u64, clock::boot_ns(), text.into()];
-        self.file.define(Kind::Note, &words, Priority::Vital);
+        self.naming().define(&Note {
+            kind: kind as u32,
+            ns: clock::boot_ns(),
+            text: text.into(),
+        });
     }
 
     /// Notes a sentence and says it on stderr, once.

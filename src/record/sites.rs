@@ -1,56 +1,54 @@
 //! Launch sites: return addresses, and the modules that the reader needs to name them.
 
-use super::interner::{self, Interner};
-use crate::failure::lock;
-use crate::sys::{libraries, stack};
-use hsatap_trace::format::names::Kind;
-use hsatap_trace::write::{Priority, TraceFile};
-use std::collections::HashSet;
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
-use std::sync::Mutex;
+use super::interner::Interner;
+use crate::sys::libraries;
+use hsatap_trace::format::names::{Module, Site};
+use hsatap_trace::write::Naming;
+use std::os::unix::ffi::OsStringExt;
 
 /// Frames kept of a stack, from the innermost.
-const DEPTH: usize = 64;
+pub const DEPTH: usize = 64;
 
 #[derive(Default)]
 pub struct Sites {
-    stacks: Interner<u64>,
-    modules: Mutex<HashSet<(u64, PathBuf)>>,
+    stacks: Interner,
+    modules: Interner,
 }
 
 impl Sites {
-    /// The id of the calling thread's stack.
-    pub fn current(&self, file: &TraceFile) -> u32 {
-        let mut buffer = [0; DEPTH];
-        let frames = stack::capture(&mut buffer);
-        self.stacks.id(interner::hash(frames), || {
-            self.define_modules(file, frames);
-            file.define(Kind::Site, frames, Priority::Detail)
-        })
+    /// The id of a stack of the calling thread's.
+    pub fn id(&self, naming: &Naming, frames: &[u64]) -> u32 {
+        // A library that was loaded since may lie where another did.
+        let key = (frames, libraries::load_count());
+        let define = || {
+            let is_used =
+                |it: &libraries::Module| frames.iter().any(|at| it.addresses.contains(at));
+            let used = libraries::modules().into_iter().filter(is_used);
+            let site = Site {
+                modules: used.map(|module| self.module(naming, module)).collect(),
+                return_addresses: frames.into(),
+            };
+            naming.define(&site).weak
+        };
+        self.stacks.name(naming, &key, define).id()
     }
 
-    fn define_modules(&self, file: &TraceFile, frames: &[u64]) {
-        for module in libraries::modules() {
-            let is_used = frames.iter().any(|frame| module.addresses.contains(frame));
-            if is_used && lock(&self.modules).insert((module.bias, module.path.clone())) {
-                let is_program = module.path.as_os_str().is_empty();
-                let path = if is_program {
-                    std::env::current_exe()
-                } else {
-                    module.path.canonicalize()
-                };
-                let text = |bytes: &[u8]| u64::from(file.define_text(bytes, Priority::Normal));
-                let path = text(path.unwrap_or(module.path).as_os_str().as_bytes());
-                let words = [
-                    path,
-                    module.bias,
-                    module.addresses.start,
-                    module.addresses.end,
-                    text(&module.build_id),
-                ];
-                file.define(Kind::Module, &words, Priority::Normal);
-            }
-        }
+    fn module(&self, naming: &Naming, module: libraries::Module) -> u32 {
+        let define = || {
+            let path = match module.path.as_os_str().is_empty() {
+                true => std::env::current_exe(),
+                false => module.path.canonicalize(),
+            };
+            let path = path.unwrap_or_else(|_| module.path.clone());
+            let entry = Module {
+                load_bias: module.bias,
+                addresses: [module.addresses.start, module.addresses.end],
+                build_id: module.build_id.clone(),
+                path: path.into_os_string().into_vec(),
+            };
+            naming.define(&entry).weak
+        };
+        let key = (module.bias, &module.path, &module.build_id);
+        self.modules.name(naming, &key, define).id()
     }
 }

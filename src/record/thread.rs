@@ -3,11 +3,12 @@
 use super::recorder::Recorder;
 use crate::config::settings;
 use crate::sys::{libraries, process, stack};
-use hsatap_trace::format::names::{Kind, thread};
-use hsatap_trace::write::{Live, Priority};
+use hsatap_trace::format::entry::Weak;
+use hsatap_trace::format::names::{self, thread};
+use hsatap_trace::write::Live;
 use std::cell::Cell;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 /// Rises whenever something changes that threads have cached. [`revise_contexts`] releases the
 /// change, and [`revision`] acquires it.
@@ -20,10 +21,24 @@ const MOST_WAITING_EDGES: usize = 16;
 #[derive(Clone, Copy)]
 pub struct Thread {
     recorder: &'static Recorder,
-    pub id: u32,
+    pub name: Weak,
+    /// Spreads threads evenly over locks.
+    pub lane: usize,
     /// A runtime's thread that submits on behalf of others: its ranges and stack say nothing.
     pub is_worker: bool,
     pub live: Live,
+}
+
+impl Thread {
+    pub fn id(self) -> u32 {
+        self.name.id()
+    }
+
+    /// Keeps a context in the trace, in place of the last one. Whatever that one was put in is seen
+    /// by whoever sees this.
+    pub(super) fn hold_context(self, context: u32) {
+        self.live[thread::CONTEXT].store(context.into(), Release);
+    }
 }
 
 /// A thread's own state. It has no destructor: hooks run after those, and registering one takes
@@ -36,8 +51,8 @@ pub struct Local {
     producer_context: Cell<Option<u32>>,
     /// A context, with the revision for which it holds or 0.
     context: Cell<(u32, u64)>,
-    /// Labels of range edges that are to get a tag once there is a queue; 0 in unused places.
-    waiting_edges: Cell<[u32; MOST_WAITING_EDGES]>,
+    /// Labels of range edges that are to get a tag once there is a queue.
+    waiting_edges: Cell<[Weak; MOST_WAITING_EDGES]>,
     /// Whether it has ever pushed a range.
     pub(super) has_ranges: Cell<bool>,
 }
@@ -49,7 +64,7 @@ thread_local! {
             producer_of: Cell::new((0, 0)),
             producer_context: Cell::new(None),
             context: Cell::new((0, 0)),
-            waiting_edges: Cell::new([0; MOST_WAITING_EDGES]),
+            waiting_edges: Cell::new([Weak(0); MOST_WAITING_EDGES]),
             has_ranges: Cell::new(false),
         }
     };
@@ -102,18 +117,18 @@ impl Local {
         self.context.set((context, kept_for(revision)));
     }
 
-    pub fn add_waiting_edge(&self, label: u32) {
+    pub fn add_waiting_edge(&self, label: Weak) {
         let mut edges = self.waiting_edges.get();
         edges.rotate_left(1);
         edges[MOST_WAITING_EDGES - 1] = label;
         self.waiting_edges.set(edges);
     }
 
-    pub fn take_waiting_edges(&self) -> impl Iterator<Item = u32> + use<> {
+    pub fn take_waiting_edges(&self) -> impl Iterator<Item = Weak> + use<> {
         self.waiting_edges
             .take()
             .into_iter()
-            .filter(|&label| label != 0)
+            .filter(|&label| label.id() != 0)
     }
 
     /// This thread's ranges have changed.
@@ -122,6 +137,7 @@ impl Local {
         self.producer_of.set((0, 0));
     }
 
+    /// The first call begins a [`Recorder::naming`], and so must not be made within one.
     #[inline]
     pub fn thread(&self, recorder: &'static Recorder) -> Thread {
         // After `fork` the child may have a trace of its own.
@@ -134,18 +150,21 @@ impl Local {
 
     #[cold]
     fn define_thread(&self, recorder: &'static Recorder) -> Thread {
-        let name = recorder.label(&process::thread_name());
-        let is_worker = was_started_by_a_runtime();
-        let words = [process::thread_id(), name.into(), is_worker.into()];
-        let (id, live) =
-            recorder
-                .file
-                .define_live(Kind::Thread, &words, thread::LIVE_WORDS, Priority::Normal);
+        static LANES: AtomicUsize = AtomicUsize::new(1);
+        let entry = names::Thread {
+            tid: process::thread_id(),
+            is_runtime_worker: was_started_by_a_runtime(),
+            name: process::thread_name(),
+        };
+        let naming = recorder.naming();
+        let defined = naming.define(&entry);
+        recorder.threads.add(entry.tid, defined);
         let thread = Thread {
             recorder,
-            id,
-            is_worker,
-            live,
+            name: defined.weak,
+            lane: LANES.fetch_add(1, Relaxed),
+            is_worker: entry.is_runtime_worker,
+            live: defined.live,
         };
         self.thread.set(Some(thread));
 

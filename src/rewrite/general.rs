@@ -13,6 +13,7 @@ use hsatap_protocol::{Signal, shuffle};
 use hsatap_trace::format::names::queue;
 use hsatap_trace::format::record::{self, Kind, outcome};
 use hsatap_trace::write::RecordRef;
+use std::sync::atomic::Ordering::Release;
 
 /// The most packets that one kernel can become: a drain, two gates of two, itself and a marker.
 const MOST_PACKETS: usize = 7;
@@ -36,6 +37,7 @@ pub fn rewrite(
         PacketKind::BarrierValue => step.barrier(packet, Kind::BarrierValue),
         PacketKind::Opaque | PacketKind::Unknown => step.opaque(packet),
     };
+    state.holds.recorded_until.store(index, Release);
     let (is_backlog, plan) = (state.was_recording_at(index).is_some(), &state.plan);
     state.fast = match plan.recording {
         _ if is_backlog => FastAction::Decline,
@@ -169,8 +171,10 @@ impl<'a, S: Services> Step<'a, S> {
 
     fn describe(&mut self, packet: &Packet) -> LaunchInfo {
         self.state.launches.get(packet).unwrap_or_else(|| {
-            let info = self.services.describe(packet, &self.state.plan.serialize);
-            self.state.launches.insert(packet, info);
+            let (place, state) = (self.state.launches.place_for(packet), &mut *self.state);
+            let hold = &state.holds.launches[place];
+            let info = self.services.describe(packet, &state.plan.serialize, hold);
+            state.launches.insert(place, packet, info);
             info
         })
     }

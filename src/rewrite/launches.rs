@@ -4,7 +4,7 @@ use crate::objects::kernels::LaunchInfo;
 use hsa_abi::Packet;
 
 /// A few times the distinct launches in a large model's step.
-const ENTRIES: usize = 4096;
+pub const ENTRIES: usize = 4096;
 /// How many places a launch may be in.
 const PROBES: usize = 4;
 
@@ -53,10 +53,15 @@ impl LaunchCache {
             .map(|entry| entry.info)
     }
 
-    pub fn insert(&mut self, packet: &Packet, info: LaunchInfo) {
+    /// The place for a launch that is not in the cache.
+    pub fn place_for(&self, packet: &Packet) -> usize {
+        let unused = places(key(packet)).find(|&place| self.0[place].key == Key::default());
+        unused.unwrap_or(home(key(packet)))
+    }
+
+    pub fn insert(&mut self, place: usize, packet: &Packet, info: LaunchInfo) {
         let (key, is_plain) = (*key(packet), packet.is_dispatch() && info.selected);
-        let unused = places(&key).find(|&place| self.0[place].key == Key::default());
-        self.0[unused.unwrap_or(home(&key))] = Entry {
+        self.0[place] = Entry {
             key,
             info,
             is_plain,

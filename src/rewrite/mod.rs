@@ -8,6 +8,7 @@
 
 pub mod fast;
 pub mod general;
+mod holds;
 mod launches;
 mod reservations;
 mod services;
@@ -15,6 +16,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
+pub use holds::Holds;
 pub use reservations::Reservations;
 pub use services::{Origin, Services, Tag};
-pub use state::{Counters, State};
+pub use state::State;

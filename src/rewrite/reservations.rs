@@ -6,7 +6,7 @@
 use super::services::Origin;
 use hsatap_trace::format::record::MAX_ID;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 const UNUSED: u64 = u64::MAX;
 /// The bits below a tick, which count the slots from this one on that were reserved with it.
@@ -66,6 +66,14 @@ impl Reservations {
             host_tick: tick >> COUNT_BITS,
         };
         (context <= MAX_ID.into()).then_some((origin, tick as usize & MOST_COUNTED))
+    }
+
+    /// The contexts that are noted for the slots from the index `first` on.
+    pub(super) fn contexts_from(self, first: u64) -> impl Iterator<Item = u32> {
+        let owners = self.0.iter().map(|[owner, _]| owner.load(Acquire));
+        let is_ahead = move |owner: u64| owner.wrapping_sub(stamp(first)) as i64 >= 0;
+        let ahead = owners.filter(move |&owner| owner != UNUSED && is_ahead(owner));
+        ahead.map(|owner| owner as u32 & MAX_ID)
     }
 
     /// A program may move the write index without a call; such a packet's context is unknown.

@@ -8,6 +8,7 @@ use hsa_abi::{AmdSignal, Packet, SignalHandle};
 use hsatap_protocol::tracker::{BATCH, Harvester, Ticket};
 use hsatap_settings::Serialize;
 use hsatap_trace::write::RecordRef;
+use std::sync::atomic::AtomicU32;
 
 /// Who submitted a packet, and when.
 #[derive(Clone, Copy, Debug)]
@@ -36,8 +37,9 @@ pub struct Tag {
 pub trait Services {
     fn now_ns(&self) -> u64;
 
-    /// Looks a dispatch up, and writes its names to the trace if they are new.
-    fn describe(&self, packet: &Packet, serialize: &Serialize) -> LaunchInfo;
+    /// Looks a dispatch up, and writes its names to the trace if they are not there. The launch's id
+    /// is put in `hold`.
+    fn describe(&self, packet: &Packet, serialize: &Serialize, hold: &AtomicU32) -> LaunchInfo;
 
     /// Signals of value 1, unless the runtime has no more.
     fn new_signals(&self) -> Option<[&'static AmdSignal; BATCH]>;

@@ -1,5 +1,6 @@
 //! What the rewrite keeps of one queue.
 
+use super::holds::Holds;
 use super::launches::LaunchCache;
 use super::services::Origin;
 use crate::steering::Plan;
@@ -8,17 +9,20 @@ use hsatap_protocol::markers::Schedule;
 use hsatap_protocol::tracker::{Pool, Spares, Tracker};
 use hsatap_trace::format::names::queue;
 use hsatap_trace::format::record::{self, Kind};
-use hsatap_trace::write::{PacketRecord, PacketStream, TraceFile};
+use hsatap_trace::write::{Defined, PacketStream, TraceFile};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 /// Light mode times at most one kernel of a queue in this many ns.
 const LIGHT_PERIOD_NS: u64 = 1_000_000;
 
 /// The live words of a queue's entry in the trace.
 pub type Counters = &'static [AtomicU64; queue::LIVE_WORDS];
+
+/// The counters while there is no queue.
+static NO_QUEUE: [AtomicU64; queue::LIVE_WORDS] = [const { AtomicU64::new(0) }; _];
 
 /// What the fast path does with a dispatch that has no signal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +42,7 @@ pub struct State {
     /// recording was on, or off.
     earlier_recording: VecDeque<(u64, bool)>,
     pub(super) launches: LaunchCache,
+    pub holds: &'static Holds,
     pub(super) stream: PacketStream,
     pub tracker: Tracker<AmdSignal>,
     counters: Counters,
@@ -57,12 +62,14 @@ impl State {
     /// The state for queues of `size` slots, of which it has none yet.
     pub fn new(
         file: &'static TraceFile,
+        holds: &'static Holds,
         pool: &'static Pool<AmdSignal>,
         spares: &'static Spares<AmdSignal>,
         size: u64,
     ) -> Self {
-        static NO_QUEUE: [AtomicU64; queue::LIVE_WORDS] = [const { AtomicU64::new(0) }; _];
+        file.add_holder(holds);
         Self {
+            holds,
             fast: FastAction::Decline,
             plan: Arc::default(),
             earlier_recording: VecDeque::new(),
@@ -80,11 +87,20 @@ impl State {
         }
     }
 
-    /// Goes on to a new queue, which has the id `id` in the trace.
-    pub fn begin_queue(&mut self, id: u32, serial: u32, counters: Counters, size: u64, ns: u64) {
+    /// Goes on to a new queue, whose entry in the trace is held already.
+    pub fn begin_queue(
+        &mut self,
+        (number, entry): (u32, Defined),
+        serial: u32,
+        size: u64,
+        ns: u64,
+    ) {
+        let counters = entry.live.try_into().unwrap_or(&NO_QUEUE);
+        self.holds.recorded_until.store(0, Release);
         // In light mode most packets in the ring are untracked, and must not be overwritten either.
         let kept_records = if self.plan.light { 2 * size } else { 0 };
-        self.stream.begin_queue(id, kept_records as usize);
+        self.stream
+            .begin_queue(number, entry.id, kept_records as usize);
         (self.serial, self.counters, self.kernels) = (serial, counters, 0);
         let markers = self.plan.markers;
         let every_ns = markers.every.map(|period| period.as_nanos() as u64);
@@ -92,6 +108,21 @@ impl State {
         self.samples = Schedule::new(None, Some(LIGHT_PERIOD_NS), 0);
         self.earlier_recording.clear();
         (self.fast, self.untimed_until) = (FastAction::Decline, 0);
+    }
+
+    /// Writes the last of the queue's entry, and lets go of its names.
+    pub fn end_queue(&mut self, ns: u64) {
+        let counters = std::mem::replace(&mut self.counters, &NO_QUEUE);
+        counters[queue::RECORDED].store(self.stream.kernels(), Relaxed);
+        counters[queue::DESTROYED_NS].store(ns, Release);
+        self.holds.entry.store(0, Release);
+        self.holds.release_tags();
+        self.forget_launches();
+    }
+
+    fn forget_launches(&mut self) {
+        self.launches.clear();
+        self.holds.release_launches();
     }
 
     /// Whether the packets before the index `submitted_until` are recorded stays as it was.
@@ -104,7 +135,7 @@ impl State {
         if plan.code_generation != self.plan.code_generation
             || plan.serialize != self.plan.serialize
         {
-            self.launches.clear();
+            self.forget_launches();
         }
         (self.plan, self.fast, self.may_drain) = (plan, FastAction::Decline, true);
     }
@@ -125,6 +156,7 @@ impl State {
         self.fast = FastAction::Decline;
     }
 
+    #[cfg(test)]
     pub fn counters(&self) -> Counters {
         self.counters
     }
@@ -160,8 +192,14 @@ impl Entry {
     }
 
     #[inline(always)]
-    pub fn record(self, packet: &Packet, index: u64, origin: Origin, outcome: u64) -> PacketRecord {
-        PacketRecord {
+    pub fn record(
+        self,
+        packet: &Packet,
+        index: u64,
+        origin: Origin,
+        outcome: u64,
+    ) -> record::Packet {
+        record::Packet {
             kind: self.kind,
             flags: self.flags | (u8::from(packet.is_ordered()) * record::BARRIER_BIT),
             host_tick: origin.host_tick,

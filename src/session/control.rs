@@ -7,7 +7,7 @@ use crate::failure::lock;
 use crate::record::thread::revise_contexts;
 use crate::sys::{Published, clock};
 use hsatap_settings::{Serialize, Start};
-use hsatap_trace::format::record::Kind;
+use hsatap_trace::format::event::Recording;
 use std::sync::{Mutex, MutexGuard};
 
 /// A mask that stands for all GPUs, however many there are.
@@ -169,13 +169,11 @@ fn apply(session: &Session, choices: &Choices) {
     }
     revise_contexts();
     let is_serializing = recorded != 0 && wants_serializing;
-    session.recorder.event(
-        0,
-        Kind::Recording,
-        clock::tick(),
-        [recorded, is_serializing.into(), 0],
-        &[],
-    );
+    session.recorder.lasting_event(&Recording {
+        host_tick: clock::tick(),
+        gpu_mask: recorded,
+        serializing: is_serializing.into(),
+    });
 }
 
 /// The GPUs that `mask` means, if it names some and all of them exist.

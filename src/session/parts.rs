@@ -49,7 +49,7 @@ impl Session {
     pub fn new(recorder: &'static Recorder, runtime: Runtime) -> &'static Self {
         let gpus = Gpus::find(recorder, runtime);
         let signals = leak(Signals::new(recorder.file, runtime, gpus));
-        let kernels = leak(Kernels::new(recorder.file));
+        let kernels = leak(Kernels::new(recorder));
         let (tag_times, collector) = (leak(TagTimes::default()), leak(Waker::default()));
         let services = |gpu: &'static Gpu| GpuServices {
             gpu,
@@ -77,7 +77,7 @@ impl Session {
             tag_times,
             collector,
             waits: Waits::new(recorder, signals),
-            copies: Copies::new(recorder, gpus, signals),
+            copies: Copies::new(recorder, runtime, gpus, signals),
             allocations: Allocations::default(),
         })
     }

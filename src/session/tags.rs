@@ -53,7 +53,7 @@ pub fn time(session: &Session, id: u64) -> Result<Option<u64>, &'static str> {
             Err("the tag got no time: its queue was destroyed first, or no signal could be had")
         }
         TagTime::Tick(tick) => {
-            let ns = gpu.agent.tick_to_ns(tick);
+            let ns = session.runtime.tick_to_ns(gpu.agent, tick);
             ns.map(Some)
                 .ok_or("the runtime could not translate the time")
         }

@@ -38,7 +38,7 @@ pub fn pair() -> (u64, u64) {
     (tick, ns)
 }
 
-/// `CLOCK_BOOTTIME`, which is also the runtime's system clock.
+/// `CLOCK_BOOTTIME`, as this process sees it.
 pub fn boot_ns() -> u64 {
     read(libc::CLOCK_BOOTTIME)
 }

@@ -1,6 +1,7 @@
 //! Safe types over the operating system, the dynamic loader and the HSA runtime.
 
 pub mod clock;
+pub mod driver;
 pub mod forks;
 pub mod libraries;
 mod lock;

@@ -12,6 +12,21 @@ pub fn thread_id() -> u64 {
     unsafe { libc::syscall(libc::SYS_gettid) as u64 }
 }
 
+/// Whether this process still has a thread with this id. In doubt it has.
+pub fn has_thread(id: u64) -> bool {
+    // SAFETY: plain integers are passed, and signal 0 is not sent.
+    let result = unsafe { libc::syscall(libc::SYS_tgkill, std::process::id(), id, 0) };
+    result == 0 || io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
+}
+
+/// Whether anything is mapped at the page that begins at this address. In doubt it is.
+pub fn is_mapped(page: u64) -> bool {
+    let mut is_resident = 0u8;
+    // SAFETY: the call only looks at the address, and writes one byte for one page.
+    let result = unsafe { libc::mincore(page as *mut c_void, 1, &mut is_resident) };
+    result == 0 || io::Error::last_os_error().raw_os_error() != Some(libc::ENOMEM)
+}
+
 pub fn thread_name() -> Vec<u8> {
     let mut name = [0u8; 16];
     // SAFETY: a thread's name takes at most 16 bytes.

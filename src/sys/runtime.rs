@@ -3,8 +3,8 @@
 //! The runtime follows any handle that it is given, so each is wrapped in a type that only the
 //! runtime's own answers, or an `unsafe` function, can make.
 
-use super::libraries;
 use super::sanitizers::LEAK_CHECKS;
+use super::{clock, driver, libraries};
 use hsa_abi::table::{ApiTable, SavedFunctions};
 use hsa_abi::*;
 use std::ffi::{CStr, c_void};
@@ -27,6 +27,8 @@ pub struct Runtime {
     address: usize,
     /// Whether a tool below us has hooked the calls that we would make for a real queue's indices.
     pub(super) are_indices_hooked: bool,
+    /// See [`driver::clock_offset_ns`].
+    pub clock_offset_ns: i64,
 }
 
 /// One of that runtime's GPUs.
@@ -64,6 +66,7 @@ impl Runtime {
         let is_own = |function| runtime.as_ref().is_some_and(|it| it.contains(function));
         Self {
             address: table.address(),
+            clock_offset_ns: driver::clock_offset_ns().unwrap_or(0),
             are_indices_hooked: !is_own(NEXT.address(functions::LOAD_READ_INDEX_SCACQUIRE))
                 || !is_own(NEXT.address(functions::STORE_WRITE_INDEX_SCRELEASE)),
         }
@@ -129,7 +132,34 @@ impl Runtime {
                 &mut times
             ))
         };
-        times.into()
+        let now_ns = (self.clock_offset_ns != 0).then(clock::boot_ns);
+        let [start, end] = times.map(|ns| ns.wrapping_add_signed(self.clock_offset_ns));
+        // A copy by the host is timed on the process's clock already.
+        let is_drivers = |now: u64| times[1] != 0 && now.abs_diff(end) < now.abs_diff(times[1]);
+        match now_ns.is_some_and(is_drivers) {
+            true => (start, end),
+            false => times.into(),
+        }
+    }
+
+    /// One of a GPU's ticks in `CLOCK_BOOTTIME` ns. It takes a lock, and may ask the driver.
+    pub fn tick_to_ns(self, gpu: GpuAgent, tick: u64) -> Option<u64> {
+        let mut ns = 0u64;
+        // SAFETY: the agent is the runtime's, and `ns` is a valid place for the result.
+        let status = unsafe { call!(CONVERT_TICK(gpu.0, tick, &mut ns)) };
+        (status == SUCCESS).then(|| ns.wrapping_add_signed(self.clock_offset_ns))
+    }
+
+    /// The agent whose memory an address lies in, if the runtime knows it.
+    pub fn owner_of(self, address: u64) -> Option<Agent> {
+        let mut info = PointerInfo {
+            size: size_of::<PointerInfo>() as u32,
+            ..PointerInfo::default()
+        };
+        let (address, none) = (address as *mut c_void, ptr::null_mut());
+        // SAFETY: the address is only looked up, and no more than `info.size` bytes are written.
+        let status = unsafe { call!(POINTER_INFO(address, &mut info, none, none, none)) };
+        (status == SUCCESS && info.kind != 0 && info.owner != 0).then_some(info.owner)
     }
 
     /// The kernels of an executable.
@@ -216,13 +246,6 @@ impl GpuAgent {
             compute_units: self.number(agent_info::COMPUTE_UNITS),
             ticks_per_second: self.number(agent_info::TICKS_PER_SECOND),
         }
-    }
-
-    /// One of its ticks in `CLOCK_BOOTTIME` ns. It takes a lock, and may ask the driver.
-    pub fn tick_to_ns(self, tick: u64) -> Option<u64> {
-        let mut ns = 0;
-        // SAFETY: the agent is the runtime's, and `ns` is a valid place for the result.
-        (unsafe { call!(CONVERT_TICK(self.0, tick, &mut ns)) } == SUCCESS).then_some(ns)
     }
 
     /// Whole pages of the host's memory for kernel arguments, which the runtime maps to all GPUs.

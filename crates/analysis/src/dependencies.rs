@@ -3,6 +3,7 @@
 use hsatap_trace::Waits;
 use rustc_hash::FxHashMap;
 
+use crate::Scope;
 use crate::timeline::{Lane, Work};
 
 /// Signals are forgotten once between this many and twice as many others have been set since.
@@ -37,16 +38,18 @@ struct QueueState<T> {
 
 /// Follows a timeline.
 pub(crate) struct Dependencies<T> {
-    processes: Vec<usize>,
+    /// For each lane, its process and the first instant of the chosen time.
+    processes: Vec<(usize, u64)>,
     queues: Vec<QueueState<T>>,
     signals: FxHashMap<(usize, u64), Earlier<T>>,
     older_signals: FxHashMap<(usize, u64), Earlier<T>>,
 }
 
 impl<T: Copy> Dependencies<T> {
-    pub fn new(lanes: &[Lane]) -> Self {
+    pub fn new(scope: &Scope, lanes: &[Lane]) -> Self {
+        let process = |lane: &Lane| (lane.process, scope.processes[lane.process].first_ns());
         Self {
-            processes: lanes.iter().map(|lane| lane.process).collect(),
+            processes: lanes.iter().map(process).collect(),
             queues: vec![
                 QueueState {
                     kernel: None,
@@ -69,9 +72,10 @@ impl<T: Copy> Dependencies<T> {
         ]
     }
 
-    /// For each signal that it waits for, the work that set it, if any did.
+    /// For each signal that it waits for, the work that set it, if any did in the chosen time.
+    /// Earlier work may have been overwritten, and the answer must not depend on that.
     pub fn producers(&self, work: &Work) -> impl Iterator<Item = Option<Earlier<T>>> {
-        let process = self.processes[work.lane];
+        let (process, first_ns) = self.processes[work.lane];
         let deadline = if work.is_timed() {
             work.at.saturating_add(CLOCK_SLACK_NS)
         } else {
@@ -85,7 +89,7 @@ impl<T: Copy> Dependencies<T> {
                 .or_else(|| self.older_signals.get(&key));
             producer
                 .copied()
-                .filter(|producer| producer.end <= deadline)
+                .filter(|producer| (first_ns..=deadline).contains(&producer.end))
         })
     }
 
@@ -106,7 +110,8 @@ impl<T: Copy> Dependencies<T> {
             .into_iter()
             .flatten()
             .map(|earlier| earlier.end);
-        let ready = in_queue.fold(work.packet.submit_ns, u64::max);
+        let (_, first_ns) = self.processes[work.lane];
+        let ready = in_queue.fold(work.packet.submit_ns.max(first_ns), u64::max);
         let known = self.producers(work).flatten();
         let (producer, unexplained) = if matches!(work.packet.waits, Waits::Any(_)) {
             let first = known.min_by_key(|producer| (producer.end < ready, producer.end));
@@ -118,10 +123,16 @@ impl<T: Copy> Dependencies<T> {
         // Signals are reused, so a producer that ended long ago may be that of an earlier use.
         let stale = producer.is_some_and(|producer| producer.end < ready);
         let waited = work.at.saturating_sub(ready) > BARRIER_NS;
-        Release {
-            producer,
-            by_host: unexplained || (stale && waited),
-        }
+        // An unknown one may have ended before the chosen time, and is then no different.
+        let by_host = match first_ns {
+            0 => unexplained || stale && waited,
+            _ => {
+                (unexplained || stale)
+                    && waited
+                    && producer.is_none_or(|it| work.at.saturating_sub(it.end) > BARRIER_NS)
+            }
+        };
+        Release { producer, by_host }
     }
 
     #[inline]
@@ -144,7 +155,7 @@ impl<T: Copy> Dependencies<T> {
                 self.older_signals = std::mem::take(&mut self.signals);
             }
             self.signals
-                .insert((self.processes[work.lane], work.packet.signal), done);
+                .insert((self.processes[work.lane].0, work.packet.signal), done);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod activity;
 mod busy;
 mod dependencies;
 pub mod diff;

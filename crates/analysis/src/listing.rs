@@ -55,7 +55,7 @@ pub fn steps(scope: &Scope, process: usize, options: &Options) -> Vec<Steps> {
 pub fn links(scope: &Scope, process: usize) -> Vec<(WorkId, WorkId)> {
     let timeline = Timeline::new(scope, [process]);
     let lanes = timeline.lanes.clone();
-    let mut dependencies = Dependencies::<Option<WorkId>>::new(&lanes);
+    let mut dependencies = Dependencies::<Option<WorkId>>::new(scope, &lanes);
     // For each lane, its last kernel or copy and what its barriers have waited for since.
     let mut queues = vec![(None, Vec::new()); lanes.len()];
     let mut links = Vec::new();

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use hsatap_trace::Waits;
+use hsatap_trace::{Text, Waits};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -12,7 +12,7 @@ use crate::dependencies::Dependencies;
 use crate::timeline::{Timeline, Work};
 
 /// A completed kernel. Its serialised form is a line of `hsatap order --json`.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Completion<'a> {
     pub name: &'a str,
     pub short_name: &'a str,
@@ -26,7 +26,7 @@ pub struct Completion<'a> {
     pub start_ns: u64,
     pub end_ns: u64,
     /// The innermost label.
-    pub range: Option<&'a str>,
+    pub range: Option<Text>,
     /// Whether another listed kernel ended on the same tick of the same GPU.
     pub tie: bool,
     /// A kernel of the same process and GPU that was submitted later and yet completed earlier.
@@ -104,7 +104,7 @@ impl<'a> Completions<'a> {
         let timeline = Timeline::new(scope, processes);
         Self {
             scope,
-            dependencies: Dependencies::new(&timeline.lanes),
+            dependencies: Dependencies::new(scope, &timeline.lanes),
             timeline,
             started: 0,
             running: Vec::new(),

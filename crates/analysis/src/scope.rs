@@ -1,14 +1,20 @@
-//! A run seen through a filter, with kernels, shapes and ranges numbered across its processes.
+//! A run seen through a filter, with kernels and shapes numbered across its processes.
 
 use std::hash::Hash;
 use std::ops::Range;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use hsatap_trace::{MemoryCopy, Packet, Process, Run, Text, Trace};
+use hsatap_trace::units::duration;
+use hsatap_trace::{MemoryCopy, Packet, Process, Run, State, Text, Trace};
 use rustc_hash::FxHashMap;
 
 use crate::Filter;
 use crate::names::short_names;
+
+/// How many contexts are remembered as chosen or not.
+const JUDGED_CONTEXTS: usize = 1 << 14;
 
 /// The chosen part of a run.
 pub struct Scope<'a> {
@@ -18,9 +24,11 @@ pub struct Scope<'a> {
     pub processes: Vec<ProcessView<'a>>,
     /// When the run's first process started, on the run's common clock.
     pub start_ns: u64,
+    /// If a chosen trace has wrapped, from when on they all lack nothing, on that clock. Nothing
+    /// that ended earlier is chosen.
+    pub complete_from_ns: Option<u64>,
     pub(crate) names: Numbering<Text>,
     pub(crate) shapes: Numbering<Shape>,
-    pub(crate) ranges: Numbering<RangeNode>,
     short_names: Vec<String>,
 }
 
@@ -32,11 +40,13 @@ pub struct ProcessView<'a> {
     /// Whether it came from another profiler's file, which tells only what ran when.
     pub imported: bool,
     filter: &'a Filter,
+    /// The time that the user chose, and the part of it in which nothing is overwritten.
+    chosen: Range<u64>,
     window: Range<u64>,
     launches: Vec<LaunchView>,
     unknown_launch: LaunchView,
-    contexts: Vec<ContextView>,
-    range_numbers: Vec<u32>,
+    /// Ids of contexts, each above a bit that says whether it is in a chosen range.
+    judged: Box<[AtomicU32]>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -47,27 +57,11 @@ pub(crate) struct LaunchView {
     pub collective: bool,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(crate) struct ContextView {
-    /// The innermost range of the thread, and the innermost process-wide one.
-    pub ranges: [Option<u32>; 2],
-    pub thread: u32,
-    pub site: u32,
-    in_chosen_range: bool,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Shape {
     pub name: u32,
     pub grid: [u32; 3],
     pub workgroup: [u32; 3],
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct RangeNode {
-    pub label: Text,
-    pub parent: Option<u32>,
-    pub process_wide: bool,
 }
 
 /// Numbers distinct values from 0.
@@ -77,14 +71,18 @@ pub(crate) struct Numbering<T> {
 }
 
 impl<T: Clone + Eq + Hash> Numbering<T> {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self {
             values: Vec::new(),
             numbers: FxHashMap::default(),
         }
     }
 
-    fn number(&mut self, value: T) -> u32 {
+    pub fn get(&self, value: &T) -> Option<u32> {
+        self.numbers.get(value).copied()
+    }
+
+    pub fn number(&mut self, value: T) -> u32 {
         *self.numbers.entry(value).or_insert_with_key(|value| {
             self.values.push(value.clone());
             self.values.len() as u32 - 1
@@ -99,39 +97,36 @@ impl<'a> Scope<'a> {
             filter,
             processes: Vec::new(),
             start_ns: 0,
+            complete_from_ns: None,
             names: Numbering::new(),
             shapes: Numbering::new(),
-            ranges: Numbering::new(),
             short_names: Vec::new(),
         };
         let offsets = clock_offsets(run);
         let starts = run.traces.iter().zip(&offsets);
         let run_start = starts.map(|(trace, &by)| trace.process.start_ns.saturating_add_signed(by));
         scope.start_ns = run_start.min().unwrap_or(0);
-        for (trace, offset) in run.traces.iter().zip(offsets) {
-            if filter.keeps_process(&trace.process) {
-                let view = scope.view(trace, offset, scope.start_ns.saturating_sub_signed(offset));
-                scope.processes.push(view);
-            }
+        let traces = run.traces.iter().zip(offsets);
+        let chosen = traces.filter(|(trace, _)| filter.keeps_process(&trace.process));
+        let wrapped = chosen.clone().filter(|(it, _)| it.complete_from_ns != 0);
+        let complete = wrapped.map(|(it, by)| it.complete_from_ns.saturating_add_signed(by));
+        scope.complete_from_ns = complete.max();
+        for (trace, offset) in chosen {
+            let view = scope.view(trace, offset);
+            scope.processes.push(view);
         }
         scope.short_names = short_names(&scope.names.values);
         scope
     }
 
-    fn view(&mut self, trace: &'a Trace, clock_offset: i64, run_start: u64) -> ProcessView<'a> {
+    fn view(&mut self, trace: &'a Trace, clock_offset: i64) -> ProcessView<'a> {
+        let own = |ns: u64| ns.saturating_sub_signed(clock_offset);
         let at = |time: Duration| {
-            run_start.saturating_add(time.as_nanos().try_into().unwrap_or(u64::MAX))
+            own(self.start_ns).saturating_add(time.as_nanos().try_into().unwrap_or(u64::MAX))
         };
-        let (range_numbers, chosen_ranges) = self.number_ranges(trace);
-        let context = |context: &hsatap_trace::Context| {
-            let places = [context.range, context.process_range].map(|id| trace.ranges.position(id));
-            ContextView {
-                ranges: places.map(|place| place.map(|place| range_numbers[place])),
-                thread: context.thread,
-                site: context.site,
-                in_chosen_range: places.iter().flatten().any(|&place| chosen_ranges[place]),
-            }
-        };
+        let chosen = self.filter.from.map_or(0, at)..self.filter.to.map_or(u64::MAX, at);
+        let window = chosen.start.max(self.complete_from_ns.map_or(0, own))..chosen.end;
+        let judged = self.filter.range.iter().flat_map(|_| 0..JUDGED_CONTEXTS);
         let mut kernels = FxHashMap::default();
         let ids = trace.launches.ids().iter();
         ProcessView {
@@ -139,13 +134,13 @@ impl<'a> Scope<'a> {
             clock_offset,
             imported: trace.process.is_imported(),
             filter: self.filter,
-            window: self.filter.from.map_or(0, at)..self.filter.to.map_or(u64::MAX, at),
+            chosen,
+            window,
+            judged: judged.map(|_| AtomicU32::new(0)).collect(),
             launches: ids
                 .map(|&id| self.launch(trace, id, &mut kernels))
                 .collect(),
             unknown_launch: self.launch(trace, 0, &mut kernels),
-            contexts: trace.contexts.values().iter().map(context).collect(),
-            range_numbers,
         }
     }
 
@@ -177,29 +172,6 @@ impl<'a> Scope<'a> {
         LaunchView { shape, ..common }
     }
 
-    /// For each of the trace's ranges, its number and whether the filter matches it or a parent.
-    fn number_ranges(&mut self, trace: &Trace) -> (Vec<u32>, Vec<bool>) {
-        let (mut numbers, mut chosen) = (Vec::new(), Vec::new());
-        for range in trace.ranges.values() {
-            let parent = trace
-                .ranges
-                .position(range.parent)
-                .filter(|&at| at < numbers.len());
-            numbers.push(self.ranges.number(RangeNode {
-                label: range.label.clone(),
-                parent: parent.map(|at| numbers[at]),
-                process_wide: range.process_wide,
-            }));
-            let matches = self
-                .filter
-                .range
-                .as_ref()
-                .is_some_and(|p| p.is_match(&range.label));
-            chosen.push(matches || parent.is_some_and(|at| chosen[at]));
-        }
-        (numbers, chosen)
-    }
-
     pub(crate) fn name(&self, name: u32) -> &str {
         &self.names.values[name as usize]
     }
@@ -208,9 +180,34 @@ impl<'a> Scope<'a> {
         &self.short_names[name as usize]
     }
 
-    /// The range and those around it, innermost first.
-    pub(crate) fn enclosing(&self, range: Option<u32>) -> impl Iterator<Item = u32> {
-        std::iter::successors(range, |&range| self.ranges.values[range as usize].parent)
+    /// The span that is covered, as times since the run's start, if a wrapped trace limits it.
+    pub fn complete_span(&self) -> Option<Range<u64>> {
+        let ends = self.processes.iter();
+        let ends = ends.map(|it| it.trace.end_ns().saturating_add_signed(it.clock_offset));
+        let [from, to] =
+            [self.complete_from_ns?, ends.max()?].map(|it| it.saturating_sub(self.start_ns));
+        Some(from..to.max(from))
+    }
+
+    /// A sentence that says which span is covered, if a wrapped trace limits it.
+    pub fn span_note(&self) -> Option<String> {
+        let span = self.complete_span()?;
+        Some(format!(
+            "The trace has wrapped, so this covers only the span in which every queue is complete: the last {}, from {} after the start.",
+            duration(span.end - span.start),
+            duration(span.start)
+        ))
+    }
+
+    /// Sentences on all that is missing from what has been read. Ask after reading.
+    pub fn losses(&self) -> Vec<String> {
+        let mut losses = Vec::from_iter(self.run.overtaken());
+        for loss in self.processes.iter().flat_map(|view| view.trace.losses()) {
+            if !losses.contains(&loss) {
+                losses.push(loss);
+            }
+        }
+        losses
     }
 
     /// Why the scope holds no timed kernel, for a caller that has found none.
@@ -228,6 +225,8 @@ impl<'a> Scope<'a> {
                 kernels.filtered,
                 kernels.overwritten
             )
+        } else if *self.filter == Filter::default() && self.complete_from_ns.is_some() {
+            "no kernel was timed since the last that was overwritten; raise HSATAP_MAX_SIZE".into()
         } else {
             format!(
                 "the filters match none of the {} timed kernels; loosen them",
@@ -256,12 +255,21 @@ fn clock_offsets(run: &Run) -> Vec<i64> {
 }
 
 /// Equal for processes whose times are on one clock.
-pub(crate) fn clock_of(process: &Process) -> &str {
-    if process.boot_id.is_empty() {
-        &process.host
-    } else {
-        &process.boot_id
-    }
+pub(crate) type ClockId<'a> = (&'a str, i64);
+
+/// The measured offsets of one time namespace differ by far less than a millisecond.
+pub(crate) fn clock_of(process: &Process) -> ClockId<'_> {
+    let boot = match process.boot_id.is_empty() {
+        true => &process.host,
+        false => &process.boot_id,
+    };
+    (
+        boot,
+        process
+            .clock_offset_ns
+            .saturating_add(500_000)
+            .div_euclid(1_000_000),
+    )
 }
 
 impl ProcessView<'_> {
@@ -277,6 +285,11 @@ impl ProcessView<'_> {
         self.window.contains(&ns)
     }
 
+    /// The first instant of the chosen time; 0 if that begins with the trace.
+    pub fn first_ns(&self) -> u64 {
+        self.window.start
+    }
+
     /// Whether any of the time from `begin` to `end` is in the chosen time.
     pub fn overlaps(&self, begin: u64, end: u64) -> bool {
         begin < self.window.end && end >= self.window.start
@@ -285,36 +298,47 @@ impl ProcessView<'_> {
     /// Whether a packet of one of [`Self::queues`] is chosen. Names choose among kernels only.
     #[inline]
     pub fn keeps(&self, packet: &Packet) -> bool {
-        self.keeps_work(packet.context, packet.start_ns, packet.submit_ns)
-            && (!packet.is_kernel() || self.launch(packet.argument).chosen)
+        self.keeps_work(
+            packet.context,
+            packet.state,
+            packet.start_ns,
+            packet.submit_ns,
+        ) && (!packet.is_kernel() || self.launch(packet.argument).chosen)
     }
 
     /// Whether a copy is chosen.
     pub fn keeps_copy(&self, copy: &MemoryCopy) -> bool {
         let mut gpus = [copy.source, copy.destination].into_iter().flatten();
-        self.keeps_work(copy.context, copy.start_ns, copy.submit_ns)
+        self.keeps_work(copy.context, copy.state, copy.start_ns, copy.submit_ns)
             && (self.filter.gpus.is_all() || gpus.any(|gpu| self.filter.gpus.contains(gpu)))
     }
 
+    /// Unfinished work is never overwritten, and reaches into the span that is complete.
     #[inline]
-    fn keeps_work(&self, context: u32, start_ns: u64, submit_ns: u64) -> bool {
-        self.covers(if start_ns == 0 { submit_ns } else { start_ns })
-            && (self.filter.range.is_none() || self.context(context).in_chosen_range)
+    fn keeps_work(&self, context: u32, state: State, start_ns: u64, submit_ns: u64) -> bool {
+        let ns = if start_ns == 0 { submit_ns } else { start_ns };
+        (self.covers(ns) || !state.is_finished() && self.chosen.contains(&ns))
+            && (self.judged.is_empty() || self.is_in_chosen_range(context))
+    }
+
+    fn is_in_chosen_range(&self, id: u32) -> bool {
+        let place = &self.judged[(id.wrapping_mul(0x9E37_79B9) >> 16) as usize % JUDGED_CONTEXTS];
+        let known = place.load(Relaxed);
+        if known >> 1 == id {
+            return known & 1 == 1;
+        }
+        let context = self.trace.context(id).unwrap_or_default();
+        let innermost = [context.range, context.process_range].into_iter();
+        let mut ranges = innermost.flat_map(|it| self.trace.enclosing_ranges(it));
+        let pattern = self.filter.range.as_ref();
+        let is_chosen = ranges.any(|(_, it)| pattern.is_some_and(|p| p.is_match(&it.label)));
+        place.store(id << 1 | u32::from(is_chosen), Relaxed);
+        is_chosen
     }
 
     #[inline]
     pub(crate) fn launch(&self, id: u32) -> LaunchView {
         let place = self.trace.launches.position(id);
         place.map_or(self.unknown_launch, |place| self.launches[place])
-    }
-
-    #[inline]
-    pub(crate) fn context(&self, id: u32) -> ContextView {
-        let place = self.trace.contexts.position(id);
-        place.map_or_else(ContextView::default, |place| self.contexts[place])
-    }
-
-    pub(crate) fn range_number(&self, id: u32) -> Option<u32> {
-        Some(self.range_numbers[self.trace.ranges.position(id)?])
     }
 }

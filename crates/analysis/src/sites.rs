@@ -58,12 +58,10 @@ pub struct Symbolizer {
 impl Symbolizer {
     /// The innermost frame of the site that belongs neither to the runtime nor to hsatap.
     pub fn locate(&mut self, trace: &Trace, site: u32) -> Option<Location> {
-        let addresses = &trace.sites.get(site)?.return_addresses;
-        addresses.iter().find_map(|address| {
-            let module = trace
-                .modules
-                .iter()
-                .rfind(|module| module.addresses.contains(address))?;
+        let site = trace.site(site)?;
+        site.return_addresses.iter().find_map(|address| {
+            let mut modules = site.modules.iter();
+            let module = modules.rfind(|module| module.addresses.contains(address))?;
             // A return address belongs to the instruction after the call.
             let call = address.wrapping_sub(module.load_bias).wrapping_sub(1);
             let mut frames = if is_runtime(module) {

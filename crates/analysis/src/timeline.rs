@@ -299,6 +299,7 @@ fn as_packet(copy: MemoryCopy) -> Packet {
         barrier_bit: false,
         serialized: false,
         tracked: true,
+        why_untimed: None,
         state: copy.state,
         signal: copy.signal,
         waits,

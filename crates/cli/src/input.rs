@@ -26,7 +26,11 @@ pub struct TraceArg {
 
 impl TraceArg {
     pub fn open(&self, context: &mut Context) -> Result<Run> {
-        open(&or_default(self.trace.as_deref())?, context)
+        open(&self.path()?, context)
+    }
+
+    pub fn path(&self) -> Result<PathBuf> {
+        or_default(self.trace.as_deref())
     }
 }
 

@@ -5,6 +5,7 @@ mod commands;
 mod context;
 mod filter;
 mod folder;
+mod follow;
 mod history;
 mod input;
 mod library;

@@ -51,3 +51,18 @@ fn version_1_keeps_its_markers_copies_and_state() {
     let explanation: Value = serde_json::from_str(&ask("explain", 1)).unwrap();
     assert_eq!(explanation["verdict"], "finished");
 }
+
+/// The HIP scenario `late_ranges` with `HSATAP_MARKERS=4`, on ROCm 5.2 and the software GPU.
+#[test]
+fn version_2_keeps_its_ranges() {
+    let report: Value = serde_json::from_str(&ask("report", 2)).unwrap();
+    let rows = report["ranges"].as_array().unwrap().iter();
+    let rows = rows.map(|row| json!([row["path"], row["instance_count"], row["calls"]]));
+    let expected = json!([
+        [["job"], 1, 5],
+        [["job", "step"], 2, 4],
+        [["job", "step", "inner"], 2, 2]
+    ]);
+    assert_eq!(Value::from_iter(rows), expected);
+    assert_eq!(report["injected"]["markers"], 1);
+}

@@ -1,11 +1,8 @@
 //! What can be told without a runtime: settings, the output folder and other tools' variables.
 
 use std::env;
-use std::path::Path;
 
-use hsatap_settings::{
-    Launcher, Mode, Settings, expand_output, network_file_system, network_warning,
-};
+use hsatap_settings::{Launcher, Mode, Settings, expand_output};
 use rustix::fs::{Access, access};
 use rustix::system::uname;
 
@@ -44,12 +41,13 @@ pub(crate) fn check() -> Vec<Finding> {
             "unset it",
         ));
     }
-    findings.push(check_output(&settings.output));
+    findings.push(check_output(&settings));
     findings.extend(check_runtime_variables());
     findings
 }
 
-fn check_output(template: &Path) -> Finding {
+fn check_output(settings: &Settings) -> Finding {
+    let template = &settings.output;
     let host = uname().nodename().to_string_lossy().into_owned();
     let folder = expand_output(template, &host, std::process::id(), &Launcher::from_env());
     let folder = std::path::absolute(&folder).unwrap_or(folder);
@@ -64,15 +62,12 @@ fn check_output(template: &Path) -> Finding {
         );
         return Finding::problem("output", text, "set HSATAP_OUTPUT to one");
     }
-    match network_file_system(&folder) {
-        Some(kind) => {
-            Finding::from_message(Level::Warning, "output", &network_warning(&folder, kind))
-        }
-        None => Finding::good(
-            "output",
-            format!("{} is on a local file system", folder.display()),
-        ),
-    }
+    let how = match settings.writer.maps_in(&folder) {
+        true => "mapped",
+        false => "kept in memory and written by a thread",
+    };
+    let text = format!("a trace in {} is {how}", folder.display());
+    Finding::good("output", text)
 }
 
 /// The variable's value, unless it is unset or empty.

@@ -23,6 +23,17 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    pub const ALL: [Self; 8] = [
+        Self::Finished,
+        Self::CutShort,
+        Self::Idle,
+        Self::Progressing,
+        Self::WaitsForHost,
+        Self::StuckKernel,
+        Self::Deadlock,
+        Self::Fault,
+    ];
+
     /// Its name in JSON.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -69,6 +80,8 @@ impl Explanation {
 /// A root cause.
 #[derive(Clone, Debug)]
 pub struct Finding {
+    /// The same from one look at a live job to the next, for as long as this stall lasts.
+    pub identity: u64,
     pub verdict: Verdict,
     /// One sentence.
     pub summary: String,

@@ -8,6 +8,7 @@
 mod display;
 mod explanation;
 mod findings;
+mod history;
 mod overview;
 mod waits;
 
@@ -15,8 +16,10 @@ pub use explanation::{
     Edge, Explanation, Finding, Graph, Node, NodeKind, ProcessStatus, QueueStatus, Verdict,
 };
 
-use hsatap_trace::{Error, Trace};
-use std::path::Path;
+use history::History;
+use hsatap_trace::Trace;
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// Describes a trace's launch site, given its id.
@@ -62,22 +65,27 @@ impl Options<'_> {
     }
 }
 
-/// Explains the processes of one run.
+/// What earlier looks at a live run have learnt, by trace.
+#[derive(Default)]
+pub struct Memory(HashMap<PathBuf, History>);
+
+/// Explains the processes of one run. Their finished kernels are read only if something looks stuck.
 pub fn explain(traces: &[Trace], options: &Options) -> Explanation {
-    let processes: Vec<_> = traces
-        .iter()
-        .map(|trace| waits::Process::new(trace, traces.len() > 1))
-        .collect();
-    overview::assemble(&processes, findings::find(&processes, options), options)
+    explain_with(traces, options, &Memory::default())
 }
 
-/// Explains one process.
-pub fn explain_file(path: &Path, stuck_after: Duration) -> Result<Explanation, Error> {
-    Ok(explain(
-        &[Trace::open(path)?],
-        &Options {
-            stuck_after,
-            ..Options::default()
-        },
-    ))
+/// The same, for one of many looks. It reads the kernels that have finished since the last.
+pub fn explain_again(traces: &[Trace], options: &Options, memory: &mut Memory) -> Explanation {
+    for trace in traces {
+        let history = memory.0.entry(trace.path.clone()).or_default();
+        history.catch_up(trace);
+    }
+    explain_with(traces, options, memory)
+}
+
+fn explain_with(traces: &[Trace], options: &Options, memory: &Memory) -> Explanation {
+    let new = |trace| waits::Process::new(trace, traces.len() > 1);
+    let processes = Vec::from_iter(traces.iter().map(new));
+    let causes = findings::find(&processes, options, |trace| memory.0.get(&trace.path));
+    overview::assemble(&processes, causes, options)
 }

@@ -85,7 +85,7 @@ fn healthy_verdict(process: &Process, options: &Options) -> Verdict {
     let active_ns = queues
         .map(|queue| queue.active_ns)
         .fold(process.signals.last_copy_end_ns, u64::max);
-    let lull_ns = process.trace.end_ns().saturating_sub(active_ns);
+    let lull_ns = process.trace.running_ns(active_ns, process.trace.end_ns());
     let lately = active_ns > 0 && lull_ns < LULL_NS.min(options.stuck_after_ns());
     match process.trace.process.state {
         ProcessState::Exited => Verdict::Finished,
@@ -102,7 +102,14 @@ fn healthy_headline(verdict: Verdict, processes: &[Process], options: &Options) 
     let any_pending = processes
         .iter()
         .any(|process| pending(process, options).next().is_some());
+    let any_overdue = processes.iter().any(|process| {
+        pending(process, options).any(|node| process.age_ns(node) >= options.stuck_after_ns())
+    });
     match verdict {
+        Verdict::Progressing if any_overdue => {
+            "The job is progressing: nothing on the GPU has run for longer than it usually does."
+                .into()
+        }
         Verdict::Progressing => {
             format!("The job is progressing: nothing on the GPU has stood still for {limit}.")
         }
@@ -125,7 +132,9 @@ fn healthy_headline(verdict: Verdict, processes: &[Process], options: &Options) 
             } else {
                 "were"
             };
-            let state = if any_pending {
+            let state = if any_overdue {
+                "nothing on the GPU had run for longer than it usually does".into()
+            } else if any_pending {
                 format!("nothing on the GPU had stood still for {limit}")
             } else {
                 "nothing was pending on the GPU; the host may have been holding work back".into()
@@ -157,7 +166,11 @@ fn notes(process: &Process, verdict: Verdict, options: &Options) -> Vec<String> 
         let fronts = pending(process, options)
             .filter(|&node| !matches!(process.nodes[node].subject, Subject::Backlog(_)));
         notes.extend(fronts.max_by_key(|&node| process.age_ns(node)).map(|node| {
-            let hint = shorter_limit(process.age_ns(node), options).unwrap_or_default();
+            let age_ns = process.age_ns(node);
+            let hint = match process.running(node) {
+                Some(_) if age_ns >= options.stuck_after_ns() => "; that is usual for it".into(),
+                _ => shorter_limit(age_ns, options).unwrap_or_default(),
+            };
             format!("The longest unfinished: {}{hint}", with_age(node))
         }));
         notes.extend(process.cycles().first().map(|cycle| {
@@ -215,6 +228,7 @@ fn notes(process: &Process, verdict: Verdict, options: &Options) -> Vec<String> 
             .take(MAX_NOTES)
             .map(|note| format!("The shim noted: {}", name(&note.text))),
     );
+    notes.extend(trace.losses());
     notes.extend(silence(process).map(|age| format!("The process lives but has given no sign of life for {}, so it may be stopped; ages end there", duration(age))));
     let prefix = if process.one_of_many {
         format!("{}: ", capitalized(&process.label()))

@@ -187,7 +187,7 @@ impl<W: Write> Process<'_, W> {
         let (source, trace) = (self.source, self.source.trace);
         self.events
             .label(self.thread(0), "process_name", &source.title())?;
-        for (id, thread) in trace.threads.iter() {
+        for (id, thread) in trace.threads() {
             self.events
                 .label(self.thread(id), "thread_name", &thread.name)?;
         }
@@ -196,11 +196,7 @@ impl<W: Write> Process<'_, W> {
             let end = range.end_ns.unwrap_or_else(|| trace.end_ns());
             let times = source.aligned_span(range.begin_ns, end);
             let mut at = self.thread(range.thread);
-            if trace
-                .ranges
-                .get(range.range)
-                .is_some_and(|it| it.process_wide)
-            {
+            if trace.range(range.range).is_some_and(|it| it.process_wide) {
                 at.1 = crossing.place(times.0, times.1, |lane| {
                     let tid = SHARED_GPU_PIDS + lane as u64;
                     let named =
@@ -209,7 +205,7 @@ impl<W: Write> Process<'_, W> {
                     named.map(|()| tid)
                 })?;
             }
-            let kind = ("user_annotation", source.label(&range));
+            let kind = ("user_annotation", &*source.label(&range));
             self.events.slice(at, times, kind, format_args!(""))?;
         }
         for mark in source.marks() {

@@ -187,7 +187,7 @@ fn marker_api_trace(source: &Source, out: &mut dyn Write) -> Result<()> {
     let trace = source.trace;
     let ranges = source.ranges().map(|it| {
         let end = it.end_ns.unwrap_or_else(|| trace.end_ns());
-        (text(source.label(&it)), it.thread, it.begin_ns, end)
+        (text(&source.label(&it)), it.thread, it.begin_ns, end)
     });
     let marks = source.marks();
     let marks = marks.map(|it| (text(&trace.text(it.text)), it.thread, it.ns, it.ns));

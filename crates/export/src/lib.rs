@@ -11,6 +11,7 @@ mod output;
 pub mod page;
 mod parquet;
 mod perfetto;
+pub mod prometheus;
 mod rpd;
 mod source;
 

@@ -79,7 +79,7 @@ impl Database<'_> {
             let end = range.end_ns.unwrap_or_else(|| source.trace.end_ns());
             self.add_marker(
                 source,
-                source.label(&range),
+                &source.label(&range),
                 range.thread,
                 (range.begin_ns, end),
             )?;

@@ -2,10 +2,10 @@
 
 use crate::Progress;
 use hsatap_analysis::{ProcessView, Scope};
-use hsatap_trace::{Launch, Mark, MemoryCopy, Packet, RangeInstance, State, Trace};
+use hsatap_trace::{Launch, Mark, MemoryCopy, Packet, RangeInstance, State, Text, Trace};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rustc_hash::FxHashMap;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 
 /// Linux gives out ids below this.
@@ -32,6 +32,8 @@ pub struct Source<'a> {
     pub file_stem: String,
     progress: &'a dyn Progress,
     timed_kernels_read: Cell<u64>,
+    /// The last kernel's context, with its thread's id in the system and its label.
+    last_context: RefCell<(u32, Option<u64>, Option<Text>)>,
 }
 
 /// What a kernel packet refers to.
@@ -39,7 +41,7 @@ pub struct KernelDetails<'a> {
     pub name: &'a str,
     pub launch: &'a Launch,
     pub tid: Option<u64>,
-    pub range: Option<&'a str>,
+    pub range: Option<Text>,
     pub submit_ns: Option<u64>,
 }
 
@@ -72,6 +74,7 @@ impl<'a> Source<'a> {
                 file_stem,
                 progress,
                 timed_kernels_read: Cell::new(0),
+                last_context: RefCell::default(),
             }
         };
         scope.processes.iter().zip(0..).map(source).collect()
@@ -187,6 +190,11 @@ impl<'a> Source<'a> {
     }
 
     pub fn kernel(&self, packet: &Packet) -> KernelDetails<'a> {
+        let (context, tid, range) = &mut *self.last_context.borrow_mut();
+        if std::mem::replace(context, packet.context) != packet.context {
+            *tid = self.tid(self.thread_of(packet.context));
+            *range = self.trace.range_label(packet.context);
+        }
         KernelDetails {
             name: self.trace.kernel_name(packet.argument),
             launch: self
@@ -194,23 +202,23 @@ impl<'a> Source<'a> {
                 .launches
                 .get(packet.argument)
                 .unwrap_or(&UNKNOWN_LAUNCH),
-            tid: self.tid(self.thread_of(packet.context)),
-            range: self.trace.range_label(packet.context),
+            tid: *tid,
+            range: range.clone(),
             submit_ns: (!self.view.imported).then_some(packet.submit_ns),
         }
     }
 
     pub fn thread_of(&self, context: u32) -> u32 {
-        self.trace.contexts.get(context).map_or(0, |it| it.thread)
+        self.trace.context(context).map_or(0, |it| it.thread)
     }
 
     pub fn tid(&self, thread: u32) -> Option<u64> {
-        self.trace.threads.get(thread).map(|it| it.tid)
+        self.trace.thread(thread).map(|it| it.tid)
     }
 
-    pub fn label(&self, instance: &RangeInstance) -> &'a str {
-        let range = self.trace.ranges.get(instance.range);
-        range.map_or("(unknown range)", |range| &range.label)
+    pub fn label(&self, instance: &RangeInstance) -> Text {
+        let range = self.trace.range(instance.range);
+        range.map_or_else(|| "(unknown range)".into(), |range| range.label)
     }
 }
 

@@ -70,6 +70,9 @@ functions! {
     Amd 16 ASYNC_COPY_ON_ENGINE(Pointer, Agent, Pointer, Agent, usize, u32, *const SignalHandle, SignalHandle, u32, bool) -> Status;
     Amd 22 MEMORY_LOCK(Pointer, usize, *mut Agent, i32, *mut Pointer) -> Status;
     Amd 23 MEMORY_UNLOCK(Pointer) -> Status;
+    Amd 25 INTEROP_MAP_BUFFER(u32, *mut Agent, i32, u32, *mut usize, *mut Pointer, *mut usize, *mut Pointer) -> Status;
+    Amd 26 INTEROP_UNMAP_BUFFER(Pointer) -> Status;
+    Amd 28 POINTER_INFO(Pointer, *mut PointerInfo, Pointer, Pointer, Pointer) -> Status;
     Amd 31 IPC_MEMORY_ATTACH(Pointer, usize, u32, *const Agent, *mut Pointer) -> Status;
     Amd 32 IPC_MEMORY_DETACH(Pointer) -> Status;
     Amd 33 AMD_SIGNAL_CREATE(i64, u32, *const Agent, u64, *mut SignalHandle) -> Status;
@@ -80,6 +83,7 @@ functions! {
     Amd 39 QUEUE_SET_PRIORITY(*mut Queue, u32) -> Status;
     Amd 40 ASYNC_COPY_RECT(Pointer, Pointer, Pointer, Pointer, *const [u32; 3], Agent, u32, u32, *const SignalHandle, SignalHandle) -> Status;
     Amd 42 MEMORY_LOCK_TO_POOL(Pointer, usize, *mut Agent, i32, u64, u32, *mut Pointer) -> Status;
+    Amd 46 SVM_ATTRIBUTES_SET(Pointer, usize, Pointer, usize) -> Status;
     Amd 52 QUEUE_CU_GET_MASK(*const Queue, u32, *mut u32) -> Status;
     Amd 59 VMEM_MAP(Pointer, usize, usize, u64, u64) -> Status;
     Amd 60 VMEM_UNMAP(Pointer, usize) -> Status;

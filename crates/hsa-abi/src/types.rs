@@ -136,6 +136,20 @@ pub struct SystemEvent {
 
 pub const EVENT_MEMORY_FAULT: u32 = 0;
 pub const EVENT_HARDWARE_EXCEPTION: u32 = 1;
+pub const EVENT_MEMORY_ERROR: u32 = 2;
+
+/// The part of `hsa_amd_pointer_info_t` that every runtime fills in.
+#[derive(Default)]
+#[repr(C)]
+pub struct PointerInfo {
+    /// This structure's size, which the caller sets.
+    pub size: u32,
+    /// 0 for memory that the runtime does not know.
+    pub kind: u32,
+    pub unused: [u64; 4],
+    /// A CPU for the host's memory, locked or not; 0 if the process does not have that agent.
+    pub owner: Agent,
+}
 
 /// One queue in a call of `hsa_amd_queue_create`.
 #[repr(C)]
@@ -183,14 +197,15 @@ pub struct CopyOperation {
     /// The other fields hold for version 1.
     pub version: u16,
     pub kind: u16,
-    /// If not 0, `destination` points to this many agents, and `bytes` of a linear copy to as many sizes.
+    /// If not 0, `destination` points to this many agents, and `bytes` of a linear copy to as many
+    /// sizes. The addresses are then lists too.
     pub entries: u16,
     traffic_class: u16,
     pub signal: SignalHandle,
-    from: *mut c_void,
+    pub from: *mut c_void,
     pub source: Agent,
     pub destination: u64,
-    to: *mut c_void,
+    pub to: *mut c_void,
     pub bytes: u64,
     unused: [u64; 9],
 }

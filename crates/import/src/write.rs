@@ -2,10 +2,11 @@
 
 use crate::process::{Kernel, Process};
 use anyhow::{Context, Result, ensure};
-use hsatap_trace::format::names::{Kind as Name, property, queue};
+use hsatap_trace::format::event::{GpuClock, HostClock};
+use hsatap_trace::format::names::{self, property};
 use hsatap_trace::format::record::{self, Kind, outcome};
 use hsatap_trace::format::{CHUNK_BYTES, HEADER_BYTES};
-use hsatap_trace::write::{EventStream, Origin, PacketRecord, PacketStream, Priority, TraceFile};
+use hsatap_trace::write::{self, EventStream, Naming, Origin, PacketStream, TraceFile};
 use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -23,18 +24,23 @@ pub fn trace(process: &Process, source: &Path, path: &Path) -> Result<()> {
     };
     let source = source.file_name().unwrap_or_default().as_bytes();
     let properties = [(property::IMPORTED, source), (property::RUN, source)];
-    let file = TraceFile::create(path, room_for(process), origin, &properties)?;
+    let writing = (room_for(process), write::Writer::Mapped);
+    let file = TraceFile::create(path, writing, origin, &properties)?;
+    // It lasts to the end, so no name is collected before its records are written.
+    let naming = file.naming(0);
     let mut writer = Writer {
         file,
         first,
-        launches: define_launches(file, process),
-        contexts: define_contexts(file, process),
+        launches: define_launches(&naming, process),
+        contexts: define_contexts(&naming, process),
+        naming,
         packets: PacketStream::new(file),
     };
     writer.define_gpus(process, last);
     for (&(id, gpu), kernels) in &process.queues {
         writer.write_queue(id as u32, gpu, kernels)?;
     }
+    drop(writer);
     file.maintain().map_or(Ok(()), Err)?;
     file.heartbeat(last);
     file.swept(last);
@@ -53,30 +59,49 @@ fn room_for(process: &Process) -> u64 {
     (HEADER_BYTES + (bytes / CHUNK_BYTES + 1024) * CHUNK_BYTES) as u64
 }
 
-fn define_launches(file: &TraceFile, process: &Process) -> Vec<u32> {
-    let define = |kind, words: &[u64]| file.define(kind, words, Priority::Normal);
-    let text = |name: &Vec<u8>| file.define_text(name, Priority::Normal).into();
-    let texts: Vec<u64> = process.names.iter().map(text).collect();
-    let mut kernels = Vec::new();
-    for symbol in &process.symbols {
-        let words = [texts[symbol.name], 0, symbol.gpu, 0, 0, 0, 0, 0, 0];
-        let id = u64::from(define(Name::Kernel, &words));
-        define(Name::Registers, &[&[id], &symbol.registers[..]].concat());
-        kernels.push(id);
-    }
+fn narrow(value: u64) -> u32 {
+    value.try_into().unwrap_or(u32::MAX)
+}
+
+fn define_launches(naming: &Naming, process: &Process) -> Vec<u32> {
+    let texts = Vec::from_iter(process.names.iter().map(|name| naming.text(name).id()));
+    let kernels = process.symbols.iter().map(|symbol| {
+        let kernel = names::Kernel {
+            symbol: texts[symbol.name],
+            gpu: narrow(symbol.gpu),
+            has_registers: true,
+            registers: symbol.registers.map(narrow),
+            ..Default::default()
+        };
+        naming.define(&kernel).id
+    });
+    let kernels = Vec::from_iter(kernels);
     let launches = process.launches.iter().map(|launch| {
-        let last_axis = launch.sizes[..3].iter().rposition(|&size| size > 1);
-        let head = [kernels[launch.symbol], last_axis.unwrap_or(0) as u64 + 1];
-        define(Name::Launch, &[&head[..], &launch.sizes].concat())
+        let [x, y, z, width, height, depth, private_bytes, group_bytes] = launch.sizes.map(narrow);
+        let launch = names::Launch {
+            kernel: kernels[launch.symbol],
+            dimensions: [x, y, z].iter().rposition(|&size| size > 1).unwrap_or(0) as u32 + 1,
+            grid: [x, y, z],
+            workgroup: [width, height, depth],
+            private_bytes,
+            group_bytes,
+        };
+        naming.define(&launch).id
     });
     launches.collect()
 }
 
-fn define_contexts(file: &TraceFile, process: &Process) -> Vec<u32> {
+fn define_contexts(naming: &Naming, process: &Process) -> Vec<u32> {
     let context = |tid| {
-        let live = hsatap_trace::format::names::thread::LIVE_WORDS;
-        let (thread, _) = file.define_live(Name::Thread, &[tid, 0, 0], live, Priority::Normal);
-        file.define(Name::Context, &[thread.into(), 0, 0, 0], Priority::Normal)
+        let thread = naming.define(&names::Thread {
+            tid,
+            ..Default::default()
+        });
+        let context = names::Context {
+            thread: thread.id,
+            ..Default::default()
+        };
+        naming.define(&context).id
     };
     let threads = process.threads.iter();
     threads.map(|tid| tid.map_or(0, context)).collect()
@@ -84,6 +109,7 @@ fn define_contexts(file: &TraceFile, process: &Process) -> Vec<u32> {
 
 struct Writer {
     file: &'static TraceFile,
+    naming: Naming<'static>,
     first: u64,
     launches: Vec<u32>,
     contexts: Vec<u32>,
@@ -97,30 +123,41 @@ impl Writer {
 
     fn define_gpus(&self, process: &Process, last: u64) {
         let mut clocks = EventStream::lasting(self.file);
-        let gpus: BTreeSet<u64> = process.queues.keys().map(|&(_, gpu)| gpu).collect();
-        for &gpu in &gpus {
-            let words = [gpu, 0, 0, 0, 0, 0];
-            let (_, rate) = self.file.define_live(Name::Gpu, &words, 1, Priority::Vital);
-            rate[0].store(TICKS_PER_SECOND, std::sync::atomic::Ordering::Relaxed);
+        let gpus = BTreeSet::from_iter(process.queues.keys().map(|&(_, gpu)| narrow(gpu)));
+        for &number in &gpus {
+            let gpu = self.naming.define(&names::Gpu {
+                number,
+                ..Default::default()
+            });
+            let rate = &gpu.live[names::gpu::TICKS_PER_SECOND];
+            rate.store(TICKS_PER_SECOND, std::sync::atomic::Ordering::Relaxed);
         }
         for ns in [self.first, last.max(self.first + 1)] {
-            let tick = self.tick(ns);
-            clocks.append(Kind::HostClock, tick, [0, 0, ns], &[]);
+            let (host_tick, tick) = (self.tick(ns), self.tick(ns));
+            clocks.append(&HostClock { host_tick, ns });
             for &gpu in &gpus {
-                clocks.append(Kind::GpuClock, tick, [gpu, tick, ns], &[]);
+                clocks.append(&GpuClock {
+                    host_tick,
+                    gpu,
+                    tick,
+                    ns,
+                });
             }
         }
     }
 
-    fn write_queue(&mut self, id: u32, gpu: u64, kernels: &[Kernel]) -> Result<()> {
-        let (file, words) = (self.file, [gpu, 0, 0, 0, self.first]);
-        file.skip_ids(Name::Queue, id);
-        let (defined, _) =
-            file.define_live(Name::Queue, &words, queue::LIVE_WORDS, Priority::Vital);
-        ensure!(defined == id, "no room for queue {id}");
-        self.packets.begin_queue(id, 0);
+    fn write_queue(&mut self, number: u32, gpu: u64, kernels: &[Kernel]) -> Result<()> {
+        let file = self.file;
+        let queue = self.naming.define(&names::Queue {
+            number,
+            gpu: narrow(gpu),
+            created_ns: self.first,
+            ..Default::default()
+        });
+        ensure!(queue.id != 0, "no room for queue {number}");
+        self.packets.begin_queue(number, queue.id, 0);
         for kernel in kernels {
-            let packet = PacketRecord {
+            let packet = record::Packet {
                 kind: Kind::Kernel,
                 flags: 0,
                 // Only the order of submissions is known, and readers show no such time.

@@ -75,8 +75,8 @@ fn ids_times_and_shapes_are_kept_exactly() {
         (registers.vector, registers.accumulator, registers.scalar),
         (24, 4, 32)
     );
-    let thread = trace.contexts.get(add.context).unwrap().thread;
-    assert_eq!(trace.threads.get(thread).unwrap().tid, 55);
+    let thread = trace.context(add.context).unwrap().thread;
+    assert_eq!(trace.thread(thread).unwrap().tid, 55);
 }
 
 #[test]

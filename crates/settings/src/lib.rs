@@ -5,6 +5,7 @@
 #![deny(missing_docs, unsafe_code)]
 
 mod launcher;
+pub mod news;
 mod output;
 mod pattern;
 mod problem;
@@ -20,12 +21,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use launcher::{Launcher, run_id};
-pub use output::{expand_output, network_file_system, network_warning};
+pub use output::expand_output;
 pub use pattern::Pattern;
 pub use problem::{Invalid, Problem};
 pub use selection::Selection;
 pub use text::{parse_duration, parse_size};
-pub use values::{Markers, Mode, Serialize, Start};
+pub use values::{Markers, Mode, Serialize, Start, Writer};
 pub use variables::{RUN_VARIABLE, RUNTIME_VARIABLES, VARIABLES, Variable};
 
 /// What the user asked the shim to do. [`VARIABLES`] describes each field.
@@ -55,6 +56,8 @@ pub struct Settings {
     pub start: Start,
     /// The size limit of one process's trace, in bytes.
     pub max_size: u64,
+    /// How the trace reaches its file.
+    pub writer: Writer,
     /// The time without progress after which a hang is explained.
     pub watchdog: Option<Duration>,
     /// Whether launch sites are recorded.
@@ -80,6 +83,7 @@ impl Default for Settings {
             exclude: None,
             start: Start::On,
             max_size: 1 << 30,
+            writer: Writer::Auto,
             watchdog: None,
             stacks: false,
             log: "warn".into(),

@@ -48,6 +48,31 @@ impl fmt::Display for Mode {
     }
 }
 
+/// How a trace reaches its file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Writer {
+    /// Mapped where that is known to be safe, and otherwise buffered.
+    #[default]
+    Auto,
+    /// The job writes to a mapping of the file.
+    Mapped,
+    /// The job writes to memory, which a thread copies to the file.
+    Buffered,
+}
+
+impl FromStr for Writer {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match normalized(text).as_str() {
+            "auto" => Ok(Self::Auto),
+            "mapped" => Ok(Self::Mapped),
+            "buffered" => Ok(Self::Buffered),
+            word => Err(Invalid::unknown_word(word, &["auto", "mapped", "buffered"])),
+        }
+    }
+}
+
 /// Where timestamp markers are injected. The default is nowhere.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Markers {

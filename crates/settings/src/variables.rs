@@ -182,6 +182,15 @@ pub static VARIABLES: &[Variable] = &[
         set: set!(max_size, parse_max_size),
     },
     Variable {
+        name: "HSATAP_WRITER",
+        flag: "writer",
+        placeholder: "WRITER",
+        default: "auto",
+        accepted: "auto, mapped or buffered",
+        help: "Whether the trace is mapped or copied by a thread; auto maps it on ext4, XFS and tmpfs",
+        set: set!(writer, str::parse::<crate::Writer>),
+    },
+    Variable {
         name: "HSATAP_WATCHDOG",
         flag: "watchdog",
         placeholder: "DURATION",

@@ -4,7 +4,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-use hsatap_settings::{Launcher, expand_output, network_file_system, network_warning, run_id};
+use hsatap_settings::{Launcher, Writer, expand_output, run_id};
 
 const SRUN: &str = "SLURM_JOB_ID=77 SLURM_STEP_ID=2 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=4";
 const TORCHRUN: &str =
@@ -136,13 +136,8 @@ fn placeholders_are_replaced_once() {
 }
 
 #[test]
-fn the_network_warning_names_a_local_folder() {
-    assert_eq!(network_file_system(Path::new("/proc/not/yet/made")), None);
-    let warning = network_warning(Path::new("/home/traces"), "NFS");
-    let (_, advice) = warning.split_once("HSATAP_OUTPUT=").unwrap();
-    assert_eq!(
-        network_file_system(advice.split(' ').next().unwrap().as_ref()),
-        None
-    );
-    assert!(warning.contains("\"/home/traces\" is on NFS"));
+fn only_a_file_system_that_is_known_to_be_safe_is_mapped() {
+    let [unknown, tmpfs] = ["/proc/not/yet/made", "/dev/shm/not/yet/made"].map(Path::new);
+    assert!(Writer::Auto.maps_in(tmpfs) && !Writer::Auto.maps_in(unknown));
+    assert!(Writer::Mapped.maps_in(unknown) && !Writer::Buffered.maps_in(tmpfs));
 }

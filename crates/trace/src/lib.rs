@@ -17,5 +17,5 @@ pub mod write;
 pub use format::names::{FaultKind, NoteKind};
 pub use format::record::Kind;
 pub use model::*;
-pub use read::{Cause, Error, Identity, Packets, Trace};
+pub use read::{Bookmarks, Cause, Error, Identity, Packets, Trace};
 pub use run::Run;

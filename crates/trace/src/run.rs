@@ -2,7 +2,7 @@
 
 use crate::format::EXTENSION;
 use crate::text::{count, printable, printable_path};
-use crate::{Accounting, Cause, Error, Identity, Text, Trace};
+use crate::{Accounting, Cause, Error, Identity, ProcessState, Text, Trace};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io, thread};
@@ -135,6 +135,37 @@ impl Run {
         Listing::choose(path.as_ref(), Some(id))?.open()
     }
 
+    /// Catches up with a live run in `path`: with what its processes have added, and with the
+    /// processes that have joined it. A file that can no longer be read moves to `skipped`.
+    pub fn refresh(&mut self, path: &Path) -> Result<(), Error> {
+        self.skipped.clear();
+        self.traces.retain_mut(|trace| {
+            let is_live = trace.process.state == ProcessState::Running;
+            let refreshed = if is_live { trace.refresh() } else { Ok(()) };
+            refreshed.map_err(|it| self.skipped.push(it)).is_ok()
+        });
+        let known = BTreeSet::from_iter(self.traces.iter().map(|trace| trace.path.clone()));
+        let files = files_in(path, &mut self.skipped).into_iter();
+        let new = files.filter(|file| !known.contains(file));
+        let is_member = |file: &PathBuf| Identity::of(file).is_ok_and(|it| it.run == self.id);
+        let members = new.filter(|file| !self.id.is_empty() && is_member(file));
+        self.traces.extend(members.flat_map(Trace::open));
+        self.traces.sort_by_cached_key(|trace| {
+            let it = &trace.process;
+            (
+                it.rank.is_none(),
+                it.rank,
+                it.host.clone(),
+                it.start_unix_ns,
+                it.pid,
+            )
+        });
+        match self.skipped.pop_if(|_| self.traces.is_empty()) {
+            Some(error) => Err(error),
+            None => Ok(()),
+        }
+    }
+
     /// The sum over all processes.
     pub fn accounting(&self) -> Accounting {
         self.traces.iter().map(|trace| trace.accounting).sum()
@@ -199,15 +230,23 @@ fn survey(path: &Path) -> Result<(Vec<Identity>, Vec<Error>), Error> {
     if !path.is_dir() {
         return Ok((vec![Identity::of(path)?], Vec::new()));
     }
-    let (mut folders, mut files, mut skipped) = (vec![path.to_owned()], Vec::new(), Vec::new());
+    let mut skipped = Vec::new();
+    let files = files_in(path, &mut skipped);
+    let identify = |file: &PathBuf| Identity::of(file).map_err(|error| skipped.push(error)).ok();
+    Ok((files.iter().filter_map(identify).collect(), skipped))
+}
+
+/// The traces in a folder and its subfolders, sorted.
+fn files_in(path: &Path, skipped: &mut Vec<Error>) -> Vec<PathBuf> {
+    let mut folders = Vec::from_iter(path.is_dir().then(|| path.to_owned()));
+    let mut files = Vec::new();
     while let Some(folder) = folders.pop() {
         if let Err(error) = list(&folder, &mut folders, &mut files) {
             skipped.push(Error::new(&folder, error));
         }
     }
     files.sort();
-    let identify = |file: &PathBuf| Identity::of(file).map_err(|error| skipped.push(error)).ok();
-    Ok((files.iter().filter_map(identify).collect(), skipped))
+    files
 }
 
 /// Links to folders are not followed, since they can form a loop.

@@ -246,11 +246,13 @@ public:
         OK(API(hsa_code_object_reader_destroy)(reader));
     }
 
+    uint64_t kernel_object(const std::string &name) const { return info<uint64_t>(find(name), HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT); }
+
     /// A packet that runs one work-item of the kernel. Each argument must have its parameter's exact type.
     template <class... Arguments> Packet call(const std::string &name, Arguments... arguments) {
         hsa_executable_symbol_t symbol = find(name);
         Packet packet(HSA_PACKET_TYPE_KERNEL_DISPATCH);
-        packet.dispatch.kernel_object = info<uint64_t>(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT);
+        packet.dispatch.kernel_object = kernel_object(name);
         char *block = gpu.shared<char>(1 + info<uint32_t>(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE));
         packet.dispatch.kernarg_address = block;
         (append(block, arguments), ...);

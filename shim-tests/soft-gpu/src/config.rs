@@ -45,6 +45,8 @@ pub struct Config {
     pub gpus: usize,
     /// How much faster than the host's clock the GPU clocks run, in parts per million.
     pub drift_ppm: i64,
+    /// How far the process's clock is ahead of the driver's, as in a time namespace.
+    pub clock_offset_s: i64,
     /// Complete vendor packets of unknown format instead of reporting a queue error.
     pub accept_unknown: bool,
     pub processor: ProcessorModel,
@@ -68,6 +70,7 @@ impl Config {
         Ok(Self {
             gpus: number("SOFTGPU_GPUS", 1..=MAX_GPUS as i64, 1)? as usize,
             drift_ppm: number("SOFTGPU_DRIFT_PPM", -100_000..=100_000, 0)?,
+            clock_offset_s: number("SOFTGPU_CLOCK_OFFSET_S", -1_000_000..=1_000_000, 0)?,
             accept_unknown: number("SOFTGPU_ACCEPT_UNKNOWN", 0..=1, 0)? == 1,
             processor: match text("SOFTGPU_PROCESSOR") {
                 Some(value) => ProcessorModel::parse(&value)?,

@@ -152,3 +152,13 @@ pub fn refuse(message: &str) -> ! {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(2) }
 }
+
+/// The device and inode of an open file.
+pub fn identity(descriptor: std::os::fd::RawFd) -> Option<(u64, u64)> {
+    let mut status = std::mem::MaybeUninit::<libc::stat>::uninit();
+    // SAFETY: the buffer is read only after the call has filled it.
+    let status = unsafe {
+        (libc::fstat(descriptor, status.as_mut_ptr()) == 0).then(|| status.assume_init())
+    }?;
+    Some((status.st_dev, status.st_ino))
+}

@@ -342,11 +342,10 @@ fn the_direct_doorbell_only_gets_a_note() {
 }
 
 #[test]
-fn an_output_folder_on_a_network_gets_a_warning() {
+fn an_output_folder_on_a_network_is_written_by_a_thread() {
     let run = on_stand_in("7.0", &[])
         .env("LD_PRELOAD", built("libnetwork-folder.so"))
         .env("HSATAP_OUTPUT", "nfs/traces")
         .run();
-    assert_line(&run, &["warning", "output", "NFS"]);
-    assert_line(&run, &["fix: set HSATAP_OUTPUT=/"]);
+    assert_line(&run, &["output", "nfs/traces", "written by a thread"]);
 }

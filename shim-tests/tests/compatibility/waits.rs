@@ -6,8 +6,7 @@ use shim_tests::{Scenario, Stack, on_stacks};
 on_stacks!([rocm_7_2], all adds [rocm_6_4]: a_wait_for_all_shows_a_signal_that_is_still_unmet);
 
 fn awaited(trace: &Trace) -> Vec<u64> {
-    let threads = trace.threads.values().iter();
-    Vec::from_iter(threads.filter_map(|thread| Some(thread.wait?.signal)))
+    Vec::from_iter(trace.waits.iter().map(|(_, wait)| wait.signal))
 }
 
 fn a_wait_for_all_shows_a_signal_that_is_still_unmet(stack: Stack) {

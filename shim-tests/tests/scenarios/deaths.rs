@@ -6,8 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use hsatap_trace::format::EXTENSION;
+use hsatap_trace::format::names::property;
 use hsatap_trace::{Accounting, ProcessState, State, Trace};
-use shim_tests::{Run, Scenario, Signal, Stack, all_packets, on_each_stack, scaled, wait_until};
+use shim_tests::{
+    Run, Scenario, Signal, Stack, WRITERS, all_packets, on_each_stack, scaled, wait_until,
+};
 
 on_each_stack!(
     every_death_leaves_what_was_submitted,
@@ -87,10 +90,16 @@ fn sleep_up_to(microseconds: u64) {
     std::thread::sleep(Duration::from_micros(random % microseconds));
 }
 
-/// The stacks of a run together make at least 50 kills, or 1,000.
 fn a_kill_at_any_moment_loses_nothing_that_was_swept(stack: Stack) {
     let scenario = Scenario::new(stack, "hsa", "endless_load").software_gpu();
-    let (kills, mut checked) = (scaled(25, 200), 0);
+    for writer in WRITERS {
+        kill_at_any_moment(&scenario.clone().env("HSATAP_WRITER", writer));
+    }
+}
+
+/// The stacks of a run together make at least 30 kills, or 1,000.
+fn kill_at_any_moment(scenario: &Scenario) {
+    let (kills, mut checked) = (scaled(15, 200), 0);
     for kill in 0..kills {
         let running = scenario.spawn();
         running.process.wait_for_text("planted");
@@ -142,7 +151,11 @@ fn assert_swept_kernels_are_timed(run: &Run) -> usize {
 
     let ticks = |kernel: &shim_tests::log::Packet| (kernel.start_tick, kernel.end_tick);
     let ran: HashSet<_> = log.kernels().into_iter().map(ticks).collect();
-    assert!(ran.len() <= kernels.len(), "a kernel ran unrecorded");
+    let is_mapped = &*trace.process.properties[property::WRITER] == "mapped";
+    assert!(
+        !is_mapped || ran.len() <= kernels.len(),
+        "a kernel ran unrecorded"
+    );
     assert!(timed.is_subset(&ran), "the trace has invented times");
 
     // The GPU logs a kernel before it completes it, and takes the next end stamp afterwards.
@@ -159,8 +172,9 @@ fn a_kill_while_old_work_is_overwritten_leaves_a_sound_trace(stack: Stack) {
     let scenario = Scenario::new(stack, "hsa", "endless_load")
         .without_log()
         .env("HSATAP_MAX_SIZE", "4MiB");
-    for _ in 0..scaled(2, 30) {
-        let running = scenario.spawn();
+    for kill in 0..scaled(4, 60) {
+        let writer = WRITERS[kill as usize % 2];
+        let running = scenario.clone().env("HSATAP_WRITER", writer).spawn();
         running.wait_for_trace("the file is full", |trace| trace.accounting.overwritten > 0);
         sleep_up_to(20_000);
         let trace = running.kill().read_trace();

@@ -2,6 +2,7 @@
 
 mod concurrency;
 mod deaths;
+mod disks;
 mod forks;
 mod forwarding;
 mod harmless;
@@ -12,8 +13,10 @@ mod lifecycle;
 mod light_mode;
 mod limits;
 mod loading;
+mod long_jobs;
 mod markers;
 mod memcheck;
+mod metrics;
 mod opencl;
 mod own_times;
 mod packets;

@@ -9,7 +9,9 @@ on_each_stack!(
     raw_ticks_are_the_gpus,
     barriers_name_the_signals_they_wait_for,
     copies_have_direction_size_and_times,
+    a_copys_direction_is_that_of_its_memory,
     hips_copies_are_recorded,
+    times_are_the_processs_own_in_a_time_namespace,
 );
 
 fn kernels(trace: &Trace) -> Vec<Packet> {
@@ -20,8 +22,8 @@ fn kernels(trace: &Trace) -> Vec<Packet> {
 }
 
 fn thread_of(trace: &Trace, packet: &Packet) -> Option<u64> {
-    let context = trace.contexts.get(packet.context)?;
-    Some(trace.threads.get(context.thread)?.tid)
+    let context = trace.context(packet.context)?;
+    Some(trace.thread(context.thread)?.tid)
 }
 
 fn launches_keep_their_shape_and_registers(stack: Stack) {
@@ -159,6 +161,55 @@ fn copies_have_direction_size_and_times(stack: Stack) {
             .all(|pair| pair[0].end_ns <= pair[1].start_ns),
         "{copies:?}"
     );
+}
+
+fn a_copys_direction_is_that_of_its_memory(stack: Stack) {
+    let run = Scenario::new(stack, "hsa", "copies_by_the_gpu")
+        .software_gpu()
+        .run();
+    let trace = run.read_trace();
+    let ends = trace.copies().map(|copy| (copy.source, copy.destination));
+    assert_eq!(
+        Vec::from_iter(ends),
+        [(None, Some(0)), (Some(0), None), (None, Some(0))]
+    );
+}
+
+fn times_are_the_processs_own_in_a_time_namespace(stack: Stack) {
+    for (scenario, offset_s) in [("stages", 1000), ("stages", -3), ("copies", 1000)] {
+        let run = Scenario::new(stack, "hsa", scenario)
+            .software_gpu()
+            .env("SOFTGPU_CLOCK_OFFSET_S", offset_s.to_string())
+            .run();
+        let trace = run.read_trace();
+        let measured_ns = trace.process.clock_offset_ns;
+        assert!(
+            measured_ns.abs_diff(offset_s * 1_000_000_000) < 100_000,
+            "{measured_ns}"
+        );
+        let copies = trace
+            .copies()
+            .map(|it| [it.submit_ns, it.start_ns, it.end_ns]);
+        let kernels = kernels(&trace)
+            .into_iter()
+            .map(|it| [it.submit_ns, it.start_ns, it.end_ns]);
+        let all = Vec::from_iter(kernels.chain(copies));
+        assert!(!all.is_empty());
+        for [submit_ns, start_ns, end_ns] in all {
+            assert_close(
+                submit_ns.min(start_ns),
+                submit_ns,
+                200_000,
+                "an early start",
+            );
+            assert_close(
+                end_ns.max(trace.end_ns()),
+                trace.end_ns(),
+                200_000,
+                "a late end",
+            );
+        }
+    }
 }
 
 fn hips_copies_are_recorded(stack: Stack) {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use shim_tests::{
     Folder, Run, Running, Scenario, Signal, Stack, core_on_each_stack, on_each_stack,
-    on_opencl_stacks, tool,
+    on_opencl_stacks, on_stacks, tool,
 };
 
 on_each_stack!(
@@ -17,6 +17,8 @@ on_each_stack!(
     a_hip_fault_names_its_kernel_and_buffer,
     a_use_after_free_names_the_freed_buffer,
     a_fault_names_locked_host_memory,
+    a_long_freed_buffer_is_not_mistaken_for_its_neighbour,
+    a_fault_leads_the_summary_and_the_findings,
     a_malformed_packet_is_a_queue_error,
     an_idle_job_is_not_stuck,
     a_long_backlog_is_not_stuck,
@@ -24,6 +26,8 @@ on_each_stack!(
 );
 
 core_on_each_stack!(a_stuck_hip_kernel_is_named);
+
+on_stacks!([rocm_7_2], all adds [rocm_6_4]: a_fault_names_managed_memory, a_fatal_memory_error_is_a_fault);
 
 on_opencl_stacks!(
     a_stuck_opencl_kernel_is_named,
@@ -256,7 +260,11 @@ fn explain_fault_that_ends(scenario: Scenario, assert_end: fn(&Run), check: impl
 fn assert_overran(told: &Told, run: &Run) {
     let address = run.log().events("fault")[0]["address"].as_u64().unwrap();
     let page = format!("{:#x}", address & !0xfff);
-    told.says(&[&page, "page not present", "past the end of a 4 MiB buffer"]);
+    told.says(&[
+        &page,
+        "page not present",
+        "0 to 4,095 bytes past the end of a 4 MiB buffer",
+    ]);
 }
 
 fn assert_third_of_five_overran(told: &Told, run: &Run) {
@@ -287,7 +295,7 @@ fn a_hip_fault_names_its_kernel_and_buffer(stack: Stack) {
 fn a_use_after_free_names_the_freed_buffer(stack: Stack) {
     let scenario = Scenario::new(stack, "hsa", "third_faults").arg("freed");
     explain_fault(scenario, |told, _| {
-        told.says(&["8,192 bytes into a 4 MiB buffer", "was freed"]);
+        told.says(&["8,192 to 12,287 bytes into a 4 MiB buffer", "was freed"]);
     });
 }
 
@@ -295,7 +303,7 @@ fn a_fault_names_locked_host_memory(stack: Stack) {
     for (how, place) in [
         ("plain", "past the end of"),
         ("pool", "past the end of"),
-        ("unlocked", "8,192 bytes into"),
+        ("unlocked", "8,192 to 12,287 bytes into"),
     ] {
         let scenario = Scenario::new(stack, "hsa", "locked_faults").arg(how);
         explain_fault(scenario, |told, run| {
@@ -303,6 +311,54 @@ fn a_fault_names_locked_host_memory(stack: Stack) {
             told.says(&[&format!("{place} a 3 MiB buffer at {buffer:#x}")]);
             assert_eq!(told.text.contains("was freed"), how == "unlocked");
         });
+    }
+}
+
+fn a_long_freed_buffer_is_not_mistaken_for_its_neighbour(stack: Stack) {
+    let scenario = Scenario::new(stack, "hsa", "uses_a_long_freed_buffer");
+    explain_fault(scenario, |told, _| {
+        told.says(&["has forgotten", "older frees"]);
+        assert!(!told.text.contains("buffer at"));
+    });
+}
+
+fn a_fault_names_managed_memory(stack: Stack) {
+    let scenario = Scenario::new(stack, "odd_system", "overruns_managed_memory");
+    explain_fault(scenario, |told, _| {
+        told.says(&["past the end of a 3 MiB managed buffer"]);
+    });
+}
+
+fn a_fatal_memory_error_is_a_fault(stack: Stack) {
+    let scenario = Scenario::new(stack, "odd_system", "frees_memory_in_use").software_gpu();
+    // Otherwise the runtime keeps the memory for later.
+    let scenario = scenario.env("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1");
+    let [untraced, run] = [scenario.clone().untraced(), scenario].map(|it| it.run_to_any_end());
+    assert_eq!(run.output.status, untraced.output.status);
+    assert_eq!(steady_words(&run), steady_words(&untraced));
+    let told = Told::of(&run, "full", 10_000);
+    told.has_one_cause("fault");
+    told.says(&["fatal memory error", "freeing a 4 MiB buffer"]);
+}
+
+fn a_fault_leads_the_summary_and_the_findings(stack: Stack) {
+    for writer in shim_tests::WRITERS {
+        let scenario = Scenario::new(stack, "hip", "third_faults").software_gpu();
+        let run = scenario
+            .through_tool(&["--writer", writer])
+            .run_to_any_end();
+        let mut ours = run
+            .output
+            .stderr
+            .lines()
+            .filter(|it| it.starts_with("hsatap:"));
+        let finding = run.full_report()["findings"][0].to_string();
+        for first in [ours.next().unwrap(), &finding] {
+            assert!(
+                first.contains("memory fault") && first.contains("store"),
+                "{first}"
+            );
+        }
     }
 }
 

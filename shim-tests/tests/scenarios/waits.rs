@@ -12,7 +12,7 @@ fn a_wait_for_any_is_shown_behind_the_work_that_would_end_it(stack: Stack) {
     job.process.wait_for_text("planted");
     let expected = [(job.process.pid().into(), job.measurements("signal")[0])];
     job.wait_for_trace("the main thread alone is blocked", |trace| {
-        let threads = trace.threads.values().iter();
+        let threads = trace.threads().map(|(_, thread)| thread);
         let blocked = threads.filter_map(|thread| Some((thread.tid, thread.wait?.signal)));
         blocked.eq(expected)
     });

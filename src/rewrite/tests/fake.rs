@@ -2,7 +2,7 @@
 
 use crate::objects::kernels::LaunchInfo;
 use crate::objects::signals::Interest;
-use crate::rewrite::{Counters, Origin, Reservations, Services, State, Tag, fast, general};
+use crate::rewrite::{Holds, Origin, Reservations, Services, State, Tag, fast, general};
 use crate::steering::{Gate, Plan, Until};
 use hsa_abi::{AmdSignal, Packet, SignalHandle};
 use hsatap_protocol::Signal;
@@ -11,12 +11,13 @@ use hsatap_protocol::tracker::{BATCH, Harvester, Pool, Ticket};
 use hsatap_protocol::watch::Progress;
 use hsatap_settings::Serialize;
 use hsatap_trace::Trace;
-use hsatap_trace::format::names::{Kind, queue};
+use hsatap_trace::format::names::{self, queue};
 use hsatap_trace::format::record::outcome;
-use hsatap_trace::write::{self, Priority, RecordRef, TraceFile};
+use hsatap_trace::write::{self, RecordRef, TraceFile};
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use tempfile::TempDir;
 
@@ -84,7 +85,7 @@ impl Services for Fake {
         self.now_ns.get()
     }
 
-    fn describe(&self, packet: &Packet, serialize: &Serialize) -> LaunchInfo {
+    fn describe(&self, packet: &Packet, serialize: &Serialize, _: &AtomicU32) -> LaunchInfo {
         let shape = packet.launch();
         LaunchInfo {
             launch: (shape.kernel_object * 10_000 + shape.grid[0]) as u32,
@@ -178,14 +179,17 @@ impl Queue {
     pub fn new(plan: Plan, paths: Paths) -> Self {
         let folder = TempDir::new().unwrap();
         let (path, properties) = (folder.path().join("test.hsatap"), [("pid", "1")]);
-        let file =
-            TraceFile::create(&path, 8 << 20, write::Origin::default(), &properties).unwrap();
-        let words = [0, SLOTS, 0, 0, 0];
-        let (id, live) = file.define_live(Kind::Queue, &words, queue::LIVE_WORDS, Priority::Vital);
-        let pool = Box::leak(Box::default());
-        let mut state = State::new(file, pool, Box::leak(Box::default()), SLOTS);
+        let (writing, origin) = ((8 << 20, write::Writer::Mapped), write::Origin::default());
+        let file = TraceFile::create(&path, writing, origin, &properties).unwrap();
+        let entry = file.naming(0).define(&names::Queue {
+            number: 1,
+            ..Default::default()
+        });
+        let (pool, reservations) = (Box::leak(Box::default()), Reservations::new(SLOTS));
+        let holds = Box::leak(Box::new(Holds::new(reservations)));
+        let mut state = State::new(file, holds, pool, Box::leak(Box::default()), SLOTS);
         state.follow(Arc::new(plan), 0);
-        state.begin_queue(id, 1, Counters::try_from(live).unwrap(), SLOTS, 0);
+        state.begin_queue((1, entry), 1, SLOTS, 0);
         let fake = Fake {
             file,
             now_ns: Cell::new(0),
@@ -199,7 +203,7 @@ impl Queue {
             state,
             paths,
             pool,
-            reservations: Reservations::new(SLOTS),
+            reservations,
             next_index: 0,
             out: Staged::default(),
             ran: 0,

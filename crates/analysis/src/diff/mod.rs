@@ -176,6 +176,11 @@ pub fn compare(runs: [&Run; 2], filter: &Filter, options: &Options) -> Diff {
         .collect();
     kernels.sort_by_key(|row| row.change.importance());
     let steps = a.steps.as_ref().zip(b.steps.as_ref());
+    let scopes = runs.map(|run| Scope::new(run, filter));
+    let limits = ["A", "B"].iter().zip(&scopes).flat_map(|(run, scope)| {
+        let notes = scope.span_note().into_iter().chain(scope.losses());
+        notes.map(move |note| format!("{run}: {note}"))
+    });
     Diff {
         kernels,
         shapes: parts::changed_shapes(&reports, &names),
@@ -186,12 +191,9 @@ pub fn compare(runs: [&Run; 2], filter: &Filter, options: &Options) -> Diff {
         kernels_per_step: steps.map(|(a, b)| [a.kernels_per_step, b.kernels_per_step]),
         added: only_in(b, &in_a),
         lost: only_in(a, &in_b),
-        first_order_difference: order_difference(&runs.map(|run| Scope::new(run, filter)), &names),
+        first_order_difference: order_difference(&scopes, &names),
         empty_reasons: [a.empty_reason.clone(), b.empty_reason.clone()],
-        notes: notes(a, b)
-            .into_iter()
-            .chain(runs.iter().find_map(|run| run.overtaken()))
-            .collect(),
+        notes: notes(a, b).into_iter().chain(limits).collect(),
     }
 }
 
@@ -219,8 +221,8 @@ fn order_difference([a, b]: &[Scope; 2], names: &Names) -> Option<OrderDifferenc
             let mut rest_b = Completions::of_processes(b, [process_b]);
             let pairs = std::iter::repeat_with(|| (rest_a.next(), rest_b.next()));
             let mut pairs = (1..).zip(pairs.take_while(|(a, b)| a.is_some() || b.is_some()));
-            let (position, (in_a, in_b)) =
-                pairs.find(|(_, (a, b))| a.map(|a| a.name) != b.map(|b| b.name))?;
+            let (position, (in_a, in_b)) = pairs
+                .find(|(_, (a, b))| a.as_ref().map(|a| a.name) != b.as_ref().map(|b| b.name))?;
             Some(OrderDifference {
                 rank: a.processes[process_a].trace.process.rank,
                 position,

@@ -1,20 +1,28 @@
 //! The few sentences with which a report opens.
 
+use hsatap_trace::Trace;
 use hsatap_trace::text::count;
 
 use super::{Cause, PartKind, Report};
-use hsatap_trace::units::{duration, percent};
+use crate::Scope;
+use hsatap_explain::{Options, Verdict, explain};
+use hsatap_trace::units::{self, duration, percent};
 
 /// A step this many times as long as the median is worth a mention.
 const SLOW_STEP: f64 = 1.5;
 
-pub(super) fn write(report: &Report) -> Vec<String> {
+/// The most faults that are told of.
+const MAX_FAULTS: usize = 3;
+
+pub(super) fn write(scope: &Scope, report: &Report) -> Vec<String> {
+    let traces = scope.processes.iter().map(|view| view.trace);
+    let mut sentences = faults(traces, scope.run.traces.len() > 1);
     if let Some(reason) = &report.empty_reason {
-        return vec![format!(
-            "Nothing to report: {}.",
-            reason.trim_end_matches('.')
-        )];
+        let reason = reason.trim_end_matches('.');
+        sentences.push(format!("Nothing to report: {reason}."));
+        return sentences;
     }
+    sentences.extend(scope.span_note());
     let findings = [
         incomplete,
         sampling,
@@ -26,15 +34,40 @@ pub(super) fn write(report: &Report) -> Vec<String> {
         unnatural_order,
         not_alone,
     ];
-    findings
-        .iter()
-        .filter_map(|finding| finding(report))
-        .collect()
+    sentences.extend(findings.iter().filter_map(|finding| finding(report)));
+    sentences
+}
+
+/// A sentence for each of the first faults in these traces, safe for a terminal.
+pub fn faults<'a>(traces: impl Iterator<Item = &'a Trace>, names_process: bool) -> Vec<String> {
+    let sentences = traces.filter(|it| !it.faults.is_empty()).flat_map(|trace| {
+        let explanation = explain(std::slice::from_ref(trace), &Options::default());
+        let place = match names_process {
+            true => format!(" in {}", explanation.processes[0].label),
+            false => String::new(),
+        };
+        let faults = explanation.findings.into_iter();
+        faults
+            .filter(|it| it.verdict == Verdict::Fault)
+            .map(move |fault| {
+                let summary = fault.summary.strip_suffix('.').unwrap_or(&fault.summary);
+                format!("{summary}{place}; `hsatap explain` tells more.")
+            })
+    });
+    sentences.take(MAX_FAULTS).collect()
 }
 
 fn incomplete(report: &Report) -> Option<String> {
     let (kernels, seen) = (&report.kernels, &report.disturbance);
     let untimed = if seen.sampled { 0 } else { kernels.untimed };
+    let reasons = report.untimed.iter().map(|row| match report.untimed.len() {
+        1 => row.reason.describe().into(),
+        _ => format!("{} {}", units::count(row.kernels), row.reason.describe()),
+    });
+    let why_untimed = match Vec::from_iter(reasons).join("; ") {
+        reasons if reasons.is_empty() => reasons,
+        reasons => format!(" ({reasons})"),
+    };
     let parts = [
         (
             kernels.unfinished,
@@ -43,7 +76,7 @@ fn incomplete(report: &Report) -> Option<String> {
         ),
         (kernels.overwritten, "overwritten kernel", ""),
         (kernels.filtered, "unrecorded kernel", ""),
-        (untimed, "untimed kernel", ""),
+        (untimed, "untimed kernel", &why_untimed),
         (seen.unknown_packets, "unknown packet", ""),
         (seen.missed_packets, "missed packet", ""),
         (seen.untraced_queues, "untraced queue", ""),
@@ -181,7 +214,7 @@ fn unnatural_order(report: &Report) -> Option<String> {
     if reasons == &["marked"] {
         return Some(format!(
             "The kernels of a queue could not overlap across its markers and tags ({} in all).",
-            hsatap_trace::units::count(report.injected.markers)
+            units::count(report.injected.markers)
         ));
     }
     (!reasons.is_empty()).then(|| {

@@ -38,7 +38,9 @@ struct Queue {
     is_copies: bool,
     /// Whether its process's trace can explain gaps at all.
     explains: bool,
-    /// Whether the shim left some of its kernels out, which shows as a jump in the index.
+    /// The first instant of the chosen time.
+    first_ns: u64,
+    /// Whether some of its packets have no record, which shows as a jump in the index.
     has_unrecorded: bool,
     next_index: u64,
     /// Since when kernels without times may have been running.
@@ -97,10 +99,10 @@ impl<'a> Gaps<'a> {
                 gpu,
                 is_copies: lane.queue == 0,
                 explains: !view.imported && trace.process.mode == Mode::Full,
-                has_unrecorded: trace
-                    .queues
-                    .get(lane.queue)
-                    .is_some_and(|q| q.accounting.filtered > 0),
+                first_ns: view.first_ns(),
+                has_unrecorded: trace.queues.get(lane.queue).is_some_and(|q| {
+                    q.accounting.filtered > 0 || q.accounting.overwritten > 0 || q.missed > 0
+                }),
                 next_index: 0,
                 unseen_since: None,
                 holds: VecDeque::new(),
@@ -192,6 +194,11 @@ impl<'a> Gaps<'a> {
             }
         }
         let queue = &mut self.queues[work.lane];
+        let reaches_in = (packet.start_ns + 1..packet.end_ns).contains(&queue.first_ns);
+        if let Some(place) = queue.gpu.filter(|_| reaches_in) {
+            // It is not chosen, but the GPU is not idle while it runs.
+            self.gpus[place].all.add(queue.first_ns, packet.end_ns);
+        }
         queue.holds.clear();
         queue.unseen_since = None;
     }

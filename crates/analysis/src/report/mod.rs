@@ -15,6 +15,7 @@ use hsatap_settings::Pattern;
 use hsatap_trace::Run;
 
 use crate::{Filter, Scope};
+pub use findings::faults;
 pub use model::*;
 pub use sweep::focus;
 
@@ -67,7 +68,6 @@ pub fn build_watching(scope: &Scope, options: &Options, watcher: IdleWatcher) ->
             "No timed kernel that matches --step ran more than once, so no step is shown.".into(),
         );
     }
-    report.notes.extend(scope.run.overtaken());
     let disturbance = &mut report.disturbance;
     let ours = report.gaps.iter().find(|row| row.cause == Cause::Hsatap);
     disturbance.idle_ns = ours.map_or(0, |row| row.total_ns);
@@ -77,6 +77,7 @@ pub fn build_watching(scope: &Scope, options: &Options, watcher: IdleWatcher) ->
     if report.injected.markers > 0 {
         disturbance.note_order("marked");
     }
-    report.findings = findings::write(&report);
+    report.findings = findings::write(scope, &report);
+    report.notes.extend(scope.losses());
     report
 }

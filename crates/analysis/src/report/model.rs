@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 pub use hsatap_trace::Accounting;
+use hsatap_trace::{Text, WhyUntimed};
 use serde::Serialize;
 
 pub use crate::distribution::Times;
@@ -19,6 +20,10 @@ pub struct Report {
     pub empty_reason: Option<String>,
     /// Every kernel of the chosen processes and GPUs, whatever the other filters say.
     pub kernels: Accounting,
+    /// Why the chosen kernels that count as untimed do.
+    pub untimed: Vec<UntimedRow>,
+    /// If a trace has wrapped, the span in which every queue is complete. All times are of that span.
+    pub complete_span: Option<Span>,
     pub injected: Injected,
     /// The union of the chosen kernels' time, summed over GPUs.
     pub busy_ns: u64,
@@ -57,6 +62,20 @@ impl Report {
         let process = self.processes.iter().find(|process| process.pid == pid);
         ns.saturating_sub(process.map_or(0, |process| process.run_start_ns))
     }
+}
+
+/// A stretch of a run, in times since its start, as `--from` and `--to` count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Span {
+    pub from_ns: u64,
+    pub to_ns: u64,
+}
+
+/// The kernels that are untimed for one reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct UntimedRow {
+    pub reason: WhyUntimed,
+    pub kernels: u64,
 }
 
 /// The packets that hsatap added.
@@ -112,7 +131,7 @@ pub struct ShapeRow {
 /// The kernels submitted inside a range, those of nested ranges included.
 #[derive(Clone, Debug, Serialize)]
 pub struct RangeRow {
-    /// The labels from the outermost range to this one.
+    /// The labels from the outermost range to this one. `N` stands for a number that varies.
     pub path: Vec<String>,
     pub calls: u64,
     pub total_ns: u64,
@@ -127,8 +146,9 @@ pub struct RangeRow {
 }
 
 /// One time that a range was open.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct RangeInstance {
+    pub label: Text,
     pub pid: u32,
     pub host_begin_ns: u64,
     pub calls: u64,

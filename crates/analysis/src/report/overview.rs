@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use hsatap_trace::{Mode, NoteKind};
+use hsatap_trace::{Mode, NoteKind, Queue};
 
-use super::{Accounting, Disturbance, ProcessRow, Report};
+use super::{Accounting, Disturbance, ProcessRow, Report, Span};
 use crate::Scope;
 use crate::scope::{ProcessView, clock_of};
 
@@ -24,6 +24,10 @@ pub(super) fn describe(scope: &Scope) -> Report {
     let kernels = scope.processes.iter().map(|view| accounting(scope, view));
     let mut report = Report {
         kernels: kernels.sum(),
+        complete_span: scope.complete_span().map(|span| Span {
+            from_ns: span.start,
+            to_ns: span.end,
+        }),
         notes: notes(scope),
         ..Report::default()
     };
@@ -44,26 +48,39 @@ pub(super) fn describe(scope: &Scope) -> Report {
                 values.push(value.into());
             }
         }
-        count_disturbance(view, &mut report);
+        count_disturbance(scope, view, &mut report);
     }
+    check_gpu_clocks(scope, &mut report);
     compare_clocks(scope, &mut report.disturbance);
     report
 }
 
-/// A trace knows its overwritten kernels for the process as a whole, and not for each GPU.
 fn accounting(scope: &Scope, view: &ProcessView) -> Accounting {
     if scope.filter.gpus.is_all() {
         return view.trace.accounting;
     }
-    view.queues()
-        .filter_map(|(id, _)| view.trace.queues.get(id))
-        .map(|queue| queue.accounting)
-        .sum()
+    let of_queue = |queue: &Queue| {
+        let known = queue.accounting;
+        let in_file = known.timed + known.untimed + known.unfinished;
+        let gone = queue.recorded_kernels.saturating_sub(in_file);
+        Accounting {
+            submitted: known.submitted.saturating_add(gone),
+            overwritten: known.overwritten.saturating_add(gone),
+            ..known
+        }
+    };
+    chosen_queues(scope, view).map(of_queue).sum()
 }
 
-fn count_disturbance(view: &ProcessView, report: &mut Report) {
+/// Those that the trace has forgotten too.
+fn chosen_queues<'a>(scope: &Scope, view: &ProcessView<'a>) -> impl Iterator<Item = &'a Queue> {
+    let queues = view.trace.all_queues();
+    queues.filter(|queue| scope.filter.gpus.contains(queue.gpu))
+}
+
+fn count_disturbance(scope: &Scope, view: &ProcessView, report: &mut Report) {
     let (trace, disturbance) = (view.trace, &mut report.disturbance);
-    for queue in view.queues().filter_map(|(id, _)| trace.queues.get(id)) {
+    for queue in chosen_queues(scope, view) {
         let counters = [
             (&mut report.injected.markers, queue.markers),
             (&mut report.injected.barriers, queue.barriers),
@@ -74,13 +91,6 @@ fn count_disturbance(view: &ProcessView, report: &mut Report) {
         for (sum, count) in counters {
             *sum = sum.saturating_add(count);
         }
-        let error = trace
-            .gpu(queue.gpu)
-            .and_then(|gpu| gpu.clock_error_ns)
-            .filter(|_| !view.imported);
-        disturbance.clock_error_ns = disturbance
-            .clock_error_ns
-            .max(error.map(|ns| ns.max(LEAST_CLOCK_ERROR_NS)));
     }
     let untraced = trace
         .notes
@@ -92,6 +102,24 @@ fn count_disturbance(view: &ProcessView, report: &mut Report) {
         .saturating_add(trace.process.events_lost);
     disturbance.sampled |= trace.process.mode == Mode::Light;
     disturbance.imported |= view.imported;
+}
+
+/// The error is stated only if it is known for every GPU that has timed a kernel.
+fn check_gpu_clocks(scope: &Scope, report: &mut Report) {
+    let recorded = scope.processes.iter().filter(|view| !view.imported);
+    let errors = recorded.flat_map(|view| {
+        let timed = chosen_queues(scope, view).filter(|queue| queue.accounting.timed > 0);
+        timed.map(|queue| view.trace.gpu(queue.gpu)?.clock_error_ns)
+    });
+    match errors.collect::<Option<Vec<u64>>>() {
+        Some(errors) => {
+            let greatest = errors.into_iter().max();
+            report.disturbance.clock_error_ns = greatest.map(|ns| ns.max(LEAST_CLOCK_ERROR_NS));
+        }
+        None => report.notes.push(
+            "A GPU's clock could not be matched with the host's. Durations hold, but waits after a submission and the causes of idle time may not.".into(),
+        ),
+    }
 }
 
 /// Two hosts' clocks are at most the sum of their errors apart.
@@ -126,17 +154,12 @@ fn notes(scope: &Scope) -> Vec<String> {
             .values()
             .iter()
             .any(|queue| queue.shared_with_tool);
-        let own = [
-            shared.then_some(
-                "Another tool rewrote the same queues, so some times may be those of its barriers.",
-            ),
-            (!trace.faults.is_empty())
-                .then_some("A GPU fault was recorded; `hsatap explain` describes it."),
-        ];
+        let own = shared.then_some(
+            "Another tool rewrote the same queues, so some times may be those of its barriers.",
+        );
         for note in own
             .into_iter()
-            .flatten()
-            .chain(trace.notes.iter().map(|note| &*note.text))
+            .chain(trace.notes.iter().map(|it| &*it.text))
         {
             if notes.len() < LISTED_NOTES && !notes.iter().any(|known| known == note) {
                 notes.push(note.into());

@@ -2,21 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use hsatap_trace::{Kind, Mode, State};
+use hsatap_trace::{Kind, Mode, State, WhyUntimed};
 
 use super::gaps::Gaps;
 use super::path::{NodeId, PathFinder};
 use super::tally::{Feed, Tally};
-use super::{IdleWatcher, Options, Report, TagRow};
+use super::{IdleWatcher, Options, Report, TagRow, UntimedRow};
 use crate::Scope;
 use crate::dependencies::{Dependencies, Release};
-use crate::scope::{ProcessView, clock_of};
+use crate::scope::{ClockId, ProcessView, clock_of};
 use crate::timeline::{Call, Lane, Timeline, Work};
 
 const LISTED_TAGS: usize = 10_000;
 
 /// Equal for two processes' names of one GPU: a host's clock and a PCI address.
-pub(super) fn device<'a>(scope: &Scope<'a>, process: usize, gpu: u32) -> (&'a str, String) {
+pub(super) fn device<'a>(scope: &Scope<'a>, process: usize, gpu: u32) -> (ClockId<'a>, String) {
     let view = &scope.processes[process];
     let address = match view.trace.gpu(gpu) {
         Some(known) if !view.imported => known.pci_address.clone(),
@@ -100,6 +100,7 @@ struct Sweep<'a> {
     path: PathFinder,
     tags: u64,
     out_of_order: u64,
+    untimed: BTreeMap<WhyUntimed, u64>,
 }
 
 /// Fills in everything that takes reading the packets.
@@ -120,12 +121,13 @@ pub(super) fn run<'a>(
         path: PathFinder::default(),
         tags: 0,
         out_of_order: 0,
+        untimed: BTreeMap::new(),
         report,
     };
     for processes in groups(scope) {
         let timeline = Timeline::new(scope, processes.iter().copied());
         let lanes = timeline.lanes.clone();
-        tally.beside(&processes, &lanes, |feed| sweep.sweep_group(timeline, feed));
+        tally.beside(&lanes, |feed| sweep.sweep_group(timeline, feed));
     }
     tally.finish(sweep.report);
     sweep.finish();
@@ -145,7 +147,7 @@ impl<'a> Sweep<'a> {
         };
         let mut group = Group {
             queues: timeline.lanes.iter().map(queue).collect(),
-            dependencies: Dependencies::new(&timeline.lanes),
+            dependencies: Dependencies::new(self.scope, &timeline.lanes),
             gaps: Gaps::new(self.scope, &timeline.lanes, self.watcher),
             latest_start: 0,
         };
@@ -191,6 +193,9 @@ impl<'a> Sweep<'a> {
             let disturbance = &mut self.report.disturbance;
             disturbance.serialized += u64::from(work.packet.serialized);
             disturbance.invalid_times += u64::from(call.state == State::InvalidTimes);
+            if let Some(reason) = work.packet.why_untimed {
+                *self.untimed.entry(reason).or_default() += 1;
+            }
         }
     }
 
@@ -233,6 +238,8 @@ impl<'a> Sweep<'a> {
             let pid = scope.processes[process].trace.process.pid;
             report.critical_path = self.path.finish(scope, pid);
         }
+        let row = |(reason, kernels)| UntimedRow { reason, kernels };
+        report.untimed = self.untimed.into_iter().map(row).collect();
         if self.tags > LISTED_TAGS as u64 {
             report.notes.push(format!(
                 "Only the first {LISTED_TAGS} of {} tags are listed; choose a time with --from.",

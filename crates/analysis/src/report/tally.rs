@@ -2,9 +2,11 @@
 
 use std::sync::mpsc::{SyncSender, sync_channel};
 
+use hsatap_trace::Context;
+
 use super::collectives::Matcher;
 use super::kernels::KernelTotals;
-use super::ranges::{self, Ranges};
+use super::ranges::Ranges;
 use super::{Options, QueueRow, Report};
 use crate::Scope;
 use crate::distribution::Distribution;
@@ -34,6 +36,8 @@ pub(super) struct Tally<'a> {
 struct QueueTotals {
     total_ns: u64,
     latency: Distribution,
+    /// That of its last kernel, with its id.
+    context: (u32, Context),
 }
 
 /// Takes the kernels of the chosen GPUs, in the order of their starts.
@@ -78,10 +82,10 @@ impl<'a> Tally<'a> {
     }
 
     /// Counts what `sweep` feeds it of a group of processes, while `sweep` goes on.
-    pub fn beside(&mut self, processes: &[usize], lanes: &[Lane], sweep: impl FnOnce(&mut Feed)) {
+    pub fn beside(&mut self, lanes: &[Lane], sweep: impl FnOnce(&mut Feed)) {
         let (sender, batches) = sync_channel(WAITING_BATCHES);
         std::thread::scope(|threads| {
-            threads.spawn(|| self.add_group(processes, lanes, batches));
+            threads.spawn(|| self.add_group(lanes, batches));
             let batch = Vec::new();
             let mut feed = Feed { batch, sender };
             sweep(&mut feed);
@@ -89,14 +93,8 @@ impl<'a> Tally<'a> {
         });
     }
 
-    fn add_group(
-        &mut self,
-        processes: &[usize],
-        lanes: &[Lane],
-        batches: impl IntoIterator<Item = Vec<Call>>,
-    ) {
+    fn add_group(&mut self, lanes: &[Lane], batches: impl IntoIterator<Item = Vec<Call>>) {
         let mut queues = vec![QueueTotals::default(); lanes.len()];
-        self.ranges.begin_sweep(processes);
         self.matcher.begin_sweep(lanes);
         for batch in batches {
             for call in &batch {
@@ -117,7 +115,13 @@ impl<'a> Tally<'a> {
             return;
         }
         let view = &self.scope.processes[lane.process];
-        let (context, ns) = (view.context(call.context), call.duration_ns());
+        if queue.context.0 != call.context {
+            queue.context = (
+                call.context,
+                view.trace.context(call.context).unwrap_or_default(),
+            );
+        }
+        let (context, ns) = (queue.context.1, call.duration_ns());
         if context.site != 0 {
             self.kernels
                 .add_site(lane.process, context.site, call.launch.name, ns);
@@ -126,7 +130,9 @@ impl<'a> Tally<'a> {
             return self.kernels.add_untimed(call.launch, call.state);
         }
         self.kernels.add(call.launch, ns);
-        self.ranges.add(lane, call, &context);
+        if context.range != 0 || context.process_range != 0 {
+            self.ranges.add(lane, call);
+        }
         queue.total_ns = queue.total_ns.saturating_add(ns);
         queue
             .latency
@@ -166,19 +172,6 @@ impl<'a> Tally<'a> {
             report.steps = self.steps.finish(self.scope, pid, gpu);
         }
         report.collectives = self.matcher.finish(&mut report.notes);
-        if self.ranges.instances_left_out {
-            let limit = ranges::MAX_INSTANCES;
-            report.notes.push(format!(
-                "Only {limit} range instances have a GPU start and end; the totals cover all."
-            ));
-        }
-        let range_count;
-        (report.ranges, range_count) = self.ranges.finish();
-        if range_count > ranges::MAX_ROWS {
-            report.notes.push(format!(
-                "Only the {} longest of {range_count} ranges are listed.",
-                ranges::MAX_ROWS
-            ));
-        }
+        self.ranges.finish(report);
     }
 }

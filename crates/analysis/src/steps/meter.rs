@@ -155,6 +155,11 @@ impl Meter {
         }
     }
 
+    /// The duration of the last step that another has followed.
+    pub fn latest_ns(&self) -> Option<u64> {
+        Some(self.each.last()?.duration_ns)
+    }
+
     pub fn finish(mut self, scope: &Scope, pid: u32, gpu: u32) -> Steps {
         // The last step lacks the gap before a next one, so it would pass for the fastest.
         let times = self.durations.times();

@@ -15,7 +15,7 @@ const WINDOW: usize = 1 << 20;
 
 /// A timed kernel.
 #[derive(Clone, Copy, Debug)]
-struct Launch {
+pub(crate) struct Launch {
     pub submit: u64,
     pub name: u32,
     pub start: u64,
@@ -93,6 +93,13 @@ impl StepFinder {
                 .into_iter()
                 .for_each(|launch| meter.add(launch));
         }
+    }
+
+    /// The duration of the last whole step among `launches`, given in the order of submission.
+    pub fn latest_ns(mut self, launches: Vec<Launch>) -> Option<u64> {
+        (self.window, self.lists_all) = (launches, true);
+        self.search();
+        self.meter?.latest_ns()
     }
 
     pub fn finish(mut self, scope: &Scope, pid: u32, gpu: u32) -> Option<Steps> {

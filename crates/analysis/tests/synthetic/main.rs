@@ -8,6 +8,7 @@ mod ranks;
 mod sites;
 mod steps;
 mod times;
+mod wrapping;
 
 use hsatap_analysis::Filter;
 use hsatap_analysis::report::{self, Options, Report};

@@ -1,9 +1,8 @@
 //! Ranges and tags in GPU time.
 
 use hsatap_analysis::Filter;
-use hsatap_trace::format::names::Kind as Name;
+use hsatap_trace::format::names::Range;
 use hsatap_trace::synthetic::Work;
-use hsatap_trace::write::Priority;
 use hsatap_trace::{Context, Kind, Run};
 
 use crate::{filtered, report, run};
@@ -107,8 +106,12 @@ fn tags_are_listed_with_the_time_between_them() {
 fn a_process_wide_range_that_outlives_its_parent_keeps_its_instance() {
     let report = report(&run(|job, [queue, _]| {
         let define = |label: &str, parent: u32| {
-            let words = [job.text(label), parent, 1].map(u64::from);
-            job.file().define(Name::Range, &words, Priority::Normal)
+            let range = Range {
+                label: job.text(label),
+                parent,
+                process_wide: true,
+            };
+            job.define(&range).id
         };
         let (nested, alone) = (define("request", define("batch", 0)), define("request", 0));
         let context = job.context(Context {
@@ -129,4 +132,38 @@ fn a_process_wide_range_that_outlives_its_parent_keeps_its_instance() {
         (row.path.join("/"), row.instances[0].host_begin_ns),
         ("request".into(), 100)
     );
+}
+
+#[test]
+fn labels_used_once_share_a_row_and_those_that_recur_keep_theirs() {
+    let report = report(&run(|job, [queue, _]| {
+        let (kernel, thread) = (Work::kernel(job.kernel("k")), job.thread(1, "main"));
+        for step in 1..=50 {
+            let outer = job.range(format!("epoch 1, step {step}"), 0);
+            job.range_instance(outer, thread, step * 1000, Some(step * 1000 + 900));
+            for layer in 1..=2 {
+                let (range, ns) = (
+                    job.range(format!("layer {layer}"), outer),
+                    step * 1000 + layer * 100,
+                );
+                let context = job.context(Context {
+                    thread,
+                    range,
+                    ..Context::default()
+                });
+                job.range_instance(range, thread, ns, Some(ns + 50));
+                job.submit(queue, kernel.context(context).ran(ns + 1, ns + 1 + layer));
+            }
+        }
+    }));
+    let rows = report
+        .ranges
+        .iter()
+        .map(|it| (it.path.join("/"), it.instance_count, it.total_ns));
+    let expected = [("", 150), ("/layer 2", 100), ("/layer 1", 50)];
+    assert_eq!(
+        Vec::from_iter(rows),
+        expected.map(|(inner, ns)| (format!("epoch 1, step N{inner}"), 50, ns))
+    );
+    assert_eq!(&*report.ranges[0].instances[16].label, "epoch 1, step 17");
 }

@@ -2,9 +2,8 @@
 
 use hsatap_analysis::report::SiteRow;
 use hsatap_trace::Context;
-use hsatap_trace::format::names::Kind as Name;
+use hsatap_trace::format::names::Module;
 use hsatap_trace::synthetic::Work;
-use hsatap_trace::write::Priority;
 
 use crate::{report, run};
 
@@ -21,17 +20,15 @@ fn site(build_id: &[u8]) -> SiteRow {
     let first = maps.lines().find(|line| line.ends_with(program)).unwrap();
     let base = u64::from_str_radix(first.split('-').next().unwrap(), 16).unwrap();
     let mut report = report(&run(|job, [queue, _]| {
-        for (path, start) in [("/opt/rocm/lib/libamdhip64.so.6", 0), (program, base)] {
-            let words = [
-                job.text(path).into(),
-                start,
-                start,
-                start + (1 << 32),
-                job.text(build_id).into(),
-            ];
-            job.file().define(Name::Module, &words, Priority::Normal);
-        }
-        let site = job.site(&[0x1000, launches_a_kernel as *const () as u64 + 1]);
+        let modules = [("/opt/rocm/lib/libamdhip64.so.6", 0), (program, base)];
+        let modules = modules.map(|(path, start)| Module {
+            load_bias: start,
+            addresses: [start, start + (1 << 32)],
+            build_id: build_id.into(),
+            path: path.into(),
+        });
+        let caller = launches_a_kernel as *const () as u64 + 1;
+        let site = job.site(&[0x1000, caller], &modules);
         let context = job.context(Context {
             site,
             ..Context::default()

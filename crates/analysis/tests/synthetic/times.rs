@@ -55,7 +55,10 @@ fn zero_and_reversed_stamps_are_counted_but_left_out_of_totals() {
         (report.kernels.untimed, report.disturbance.invalid_times),
         (2, 2)
     );
-    assert_eq!(report.findings[0], "The times leave out 2 untimed kernels.");
+    assert_eq!(
+        report.findings[0],
+        "The times leave out 2 untimed kernels (with missing or reversed time stamps from the GPU)."
+    );
 }
 
 /// Ten seconds of 1 ms kernels, each 20 µs after its submission, on a 100 MHz GPU clock.

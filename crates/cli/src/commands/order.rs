@@ -45,8 +45,8 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
         completions.try_for_each(|kernel| listing.add(&kernel, context))?;
         listing.end(&scope, context);
     }
-    if let Some(loss) = run.overtaken() {
-        context.note(loss);
+    for note in scope.span_note().into_iter().chain(scope.losses()) {
+        context.note(note);
     }
     Ok(0)
 }
@@ -111,8 +111,8 @@ impl Listing {
                 .max(SHORTEST_NAME)
         });
         let mut name = names::clip(&printable(kernel.short_name), room);
-        if let Some(range) = kernel.range {
-            let with_range = format!("{name}  in {}", printable(range));
+        if let Some(range) = &kernel.range {
+            let with_range = format!("{name}  in {}", printable(&**range));
             name = if with_range.chars().count() <= room {
                 with_range
             } else {

@@ -65,6 +65,7 @@ pub(super) fn lead_with_absent_ranks(cases: &[Case], causes: Vec<Cause>) -> Vec<
     details.push(format!("One of those that wait: {}", stuck[0].summary));
     details.extend(stuck[0].details.iter().map(|line| format!("  {line}")));
     let lead = Cause {
+        identity: stuck[0].identity,
         verdict: others
             .first()
             .filter(|cause| cause.verdict == Verdict::Fault || is_of_absent(cause))
@@ -241,7 +242,16 @@ impl<'a> Case<'a> {
     fn collectives_finished(&self) -> Option<u64> {
         let (trace, kernels) = (self.process.trace, self.process.trace.accounting);
         let complete = kernels.overwritten == 0 && kernels.filtered == 0 && trace.damage.is_empty();
-        complete.then(|| self.history.collectives().finished)
+        complete.then(|| self.history().collectives_finished)
+    }
+
+    fn collectives_on_record(&self) -> u64 {
+        let trace = self.process.trace;
+        let tails = trace.queues.ids().iter().flat_map(|&it| trace.tail(it));
+        let kernels = tails.filter(|packet| packet.is_kernel());
+        let kernels = kernels.filter_map(|packet| trace.kernel_of(packet.argument));
+        let open = kernels.filter(|kernel| kernel.is_collective).count();
+        self.history().collectives_finished + open as u64
     }
 
     /// A sentence on what an absent rank is doing.
@@ -282,7 +292,7 @@ impl<'a> Case<'a> {
                 process.kernel_name(launch)
             )
         });
-        let submitted = count(self.history.collectives().submitted, "collective");
+        let submitted = count(self.collectives_on_record(), "collective");
         format!(
             "{} {doing}. It has {submitted} on record{}.",
             capitalized(&process.label()),

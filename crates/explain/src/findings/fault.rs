@@ -1,10 +1,10 @@
 //! Memory faults, queue errors and hardware exceptions.
 
-use super::{Case, Cause, MAX_CAUSES};
+use super::{Case, Cause, MAX_CAUSES, identity};
 use crate::Verdict;
 use crate::waits::{list, name};
 use hsatap_trace::text::count;
-use hsatap_trace::units::{bytes, duration};
+use hsatap_trace::units::{self, bytes, duration};
 use hsatap_trace::{Allocation, Fault, FaultKind};
 
 /// The bits of `hsa_amd_memory_fault_reason_t`.
@@ -18,6 +18,10 @@ const MEMORY_REASONS: [(u64, &str); 8] = [
     (1 << 6, "SRAM ECC error"),
     (1 << 31, "GPU reset after a hang"),
 ];
+/// The bits of `hsa_amd_memory_error_reason_t`.
+const ERROR_REASONS: [(u64, &str); 1] = [(1 << 0, "the memory is in use")];
+/// The driver gives only the page of a fault.
+const PAGE_BYTES: u64 = 4096;
 /// The bits of `hsa_amd_hw_exception_reset_cause_t`.
 const RESET_CAUSES: [(u64, &str); 2] = [(1 << 0, "GPU hang"), (1 << 1, "ECC error")];
 
@@ -43,12 +47,13 @@ impl Case<'_> {
             );
         }
         let mut details = vec![format!("Reason: {}", reason(fault))];
-        if fault.kind == FaultKind::Memory {
-            details.push(match fault.nearest {
-                Some(nearest) => format!("The address is {}.", whereabouts(fault, nearest)),
-                None => "No allocation of the program's is known near that address.".into(),
-            });
-        }
+        details.extend(match fault.kind {
+            FaultKind::Memory => Some(whereabouts(fault)),
+            FaultKind::MemoryError => (fault.nearest)
+                .filter(|it| it.address == fault.address)
+                .map(|it| format!("The program was freeing {}.", buffer(it))),
+            _ => None,
+        });
         for &node in &nodes {
             details.push(format!("In flight: {}", process.node_label(node)));
             if let Some((queue, running)) = process.queue_of(node).zip(process.running(node)) {
@@ -64,7 +69,22 @@ impl Case<'_> {
             details
                 .push("To tell which kernel it was, run again with HSATAP_SERIALIZE=all.".into());
         }
-        self.cause(Verdict::Fault, summary, details, &nodes)
+        Cause {
+            identity: identity(&(fault.ns, fault.address)),
+            ..self.cause(Verdict::Fault, summary, details, &nodes)
+        }
+    }
+
+    /// Whether a fault can be why this stands still. A queue's error stops that queue, and any other
+    /// fault its GPU; the host may then fail to set a signal.
+    pub(super) fn follows_a_fault(&self, cause: &Cause) -> bool {
+        let process = self.process;
+        let stops = |fault: &Fault, node: usize| match (process.queue_of(node), fault.queue) {
+            (Some(queue), number @ 1..) => queue.id == number,
+            _ => (fault.gpu.zip(process.gpu_of(node))).is_none_or(|(one, other)| one == other),
+        };
+        let mut faults = process.trace.faults.iter().take(MAX_CAUSES);
+        faults.any(|fault| cause.nodes.iter().any(|&(_, node)| stops(fault, node)))
     }
 
     /// Kernels that may have been in flight although nothing proves it.
@@ -89,6 +109,10 @@ fn what_happened(fault: &Fault) -> String {
     let gpu = fault.gpu.map_or("a GPU".into(), |gpu| format!("GPU {gpu}"));
     match fault.kind {
         FaultKind::Memory => format!("{gpu} had a memory fault at address {:#x}", fault.address),
+        FaultKind::MemoryError => format!(
+            "the runtime had a fatal memory error: it could not free the memory at {:#x}",
+            fault.address
+        ),
         FaultKind::QueueError if fault.queue != 0 => {
             format!("{gpu} queue {} had an error", fault.queue)
         }
@@ -101,6 +125,7 @@ fn reason(fault: &Fault) -> String {
     let meanings: &[(u64, &str)] = match fault.kind {
         FaultKind::Memory => &MEMORY_REASONS,
         FaultKind::HardwareException => &RESET_CAUSES,
+        FaultKind::MemoryError => &ERROR_REASONS,
         FaultKind::QueueError => &[],
     };
     let known = meanings
@@ -117,36 +142,68 @@ fn reason(fault: &Fault) -> String {
     format!("{words} (code {:#x})", fault.reason)
 }
 
-/// Such as `64 bytes past the end of a 4.00 MiB buffer at 0x7f00`.
-fn whereabouts(fault: &Fault, nearest: Allocation) -> String {
-    let distance = |distance: u64| {
-        if distance < 1 << 20 {
-            count(distance, "byte")
-        } else {
-            bytes(distance)
-        }
+/// A sentence on where in the faulting page's surroundings the access was. A buffer is named only
+/// if the page touches it, or if it is nearer than it is long and no forgotten one can have been there.
+fn whereabouts(fault: &Fault) -> String {
+    let first = fault.address;
+    let last = first | (PAGE_BYTES - 1);
+    let gap = |it: &Allocation| {
+        let end = it.address.saturating_add(it.bytes);
+        it.address
+            .saturating_sub(last)
+            .max(first.saturating_add(1).saturating_sub(end))
     };
-    let place = match fault.address.checked_sub(nearest.address) {
-        None => format!(
-            "{} before the start of",
-            distance(nearest.address - fault.address)
-        ),
-        Some(offset) if offset < nearest.bytes => format!("{} into", distance(offset)),
-        Some(offset) if offset == nearest.bytes => "just past the end of".into(),
-        Some(offset) => format!("{} past the end of", distance(offset - nearest.bytes)),
+    let is_related = |it: &Allocation| match gap(it) {
+        0 => true,
+        gap => fault.forgotten_frees == 0 && gap <= it.bytes.max(PAGE_BYTES),
     };
-    let freed = nearest.freed_ns.map(|ns| {
+    let Some(nearest) = fault.nearest.filter(is_related) else {
+        return match fault.forgotten_frees {
+            0 => "No allocation of the program's is known near that address.".into(),
+            frees => format!(
+                "No live or recently freed buffer is at that address. hsatap has forgotten {}, of which one may have been there.",
+                count(frees, "older free")
+            ),
+        };
+    };
+    let (start, end) = (
+        nearest.address,
+        nearest.address.saturating_add(nearest.bytes),
+    );
+    let place = if last < start {
         format!(
+            "{} before the start of",
+            between(start - last, start - first)
+        )
+    } else if first >= end {
+        format!("{} past the end of", between(first - end, last - end))
+    } else if first >= start && last < end {
+        format!("{} into", between(first - start, last - start))
+    } else {
+        "in a page that holds an end of".into()
+    };
+    let freed = match nearest.freed_ns {
+        Some(ns) => format!(
             ", which was freed {} earlier",
             duration(fault.ns.saturating_sub(ns))
-        )
-    });
-    let size = bytes(nearest.bytes)
-        .replace(".00 ", " ")
-        .replace(".0 ", " ");
-    format!(
-        "{place} a {size} buffer at {:#x}{}",
-        nearest.address,
-        freed.unwrap_or_default()
-    )
+        ),
+        None if nearest.is_freed => ", which has been freed".into(),
+        None => String::new(),
+    };
+    format!("The access was {place} {}{freed}.", buffer(nearest))
+}
+
+/// Such as `0 to 4,095 bytes`.
+fn between(least: u64, most: u64) -> String {
+    match least == most {
+        true => count(most, "byte"),
+        false => format!("{} to {}", units::count(least), count(most, "byte")),
+    }
+}
+
+/// Such as `a 4 MiB buffer at 0x7f00`.
+fn buffer(buffer: Allocation) -> String {
+    let size = bytes(buffer.bytes).replace(".00 ", " ").replace(".0 ", " ");
+    let kind = if buffer.is_managed { "managed " } else { "" };
+    format!("a {size} {kind}buffer at {:#x}", buffer.address)
 }

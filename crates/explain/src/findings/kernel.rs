@@ -16,10 +16,11 @@ impl Case<'_> {
     pub(super) fn stuck_kernel(&self, node: usize) -> Option<Cause> {
         let (process, age_ns) = (self.process, self.process.age_ns(node));
         let (queue, running) = process.queue_of(node).zip(process.running(node))?;
-        if running.suspects.kernels == 0
-            || !self.is_overdue(age_ns)
-            || !self.is_overdue(age_ns.saturating_sub(self.allowance_ns(running)))
-        {
+        if running.suspects.kernels == 0 || !self.is_overdue(age_ns) {
+            return None;
+        }
+        let own_ns = age_ns.saturating_sub(self.allowance_ns(running));
+        if !self.is_overdue(own_ns) || own_ns <= self.patience_ns(running) {
             return None;
         }
         let (what, age) = (process.running_label(running), duration(age_ns));
@@ -38,14 +39,22 @@ impl Case<'_> {
         ))
     }
 
+    /// For how long the slowest suspect may usually run.
+    fn patience_ns(&self, running: &Running) -> u64 {
+        let (history, suspects) = (self.history(), running.suspects.launches());
+        let of =
+            |(first, _): &(Packet, u64)| history.patience_ns(self.process.trace, first.argument);
+        suspects.iter().map(of).max().unwrap_or(0)
+    }
+
     /// Twice what all suspects but the slowest usually take. A long row of untimed kernels may keep
     /// a queue busy without any of them being stuck.
     fn allowance_ns(&self, running: &Running) -> u64 {
         let (mut total, mut slowest) = (0u64, 0);
         for (first, count) in running.suspects.launches() {
             let usual_ns = self
-                .history
-                .usual(first.argument)
+                .history()
+                .usual(self.process.trace, first.argument)
                 .map_or(0, |usual| usual.median_ns);
             (total, slowest) = (
                 total.saturating_add(usual_ns.saturating_mul(count)),
@@ -148,7 +157,7 @@ impl Case<'_> {
     }
 
     fn usual_line(&self, kernel: &Packet, age_ns: Option<u64>) -> String {
-        let Some(usual) = self.history.usual(kernel.argument) else {
+        let Some(usual) = self.history().usual(self.process.trace, kernel.argument) else {
             return "Usual duration: unknown, since no earlier call was timed".into();
         };
         let comparison = match age_ns.map(|age_ns| (age_ns, age_ns / usual.median_ns.max(1))) {
@@ -171,7 +180,7 @@ impl Case<'_> {
     /// Lines on where in the program something was submitted.
     pub(super) fn origin(&self, context: u32) -> Vec<String> {
         let trace = self.process.trace;
-        let Some(context) = trace.contexts.get(context) else {
+        let Some(context) = trace.context(context) else {
             return Vec::new();
         };
         let ranges = [context.range, context.process_range]
@@ -182,10 +191,7 @@ impl Case<'_> {
             .map(|(_, range)| name(&range.label))
             .collect();
         labels.reverse();
-        let site = trace
-            .sites
-            .get(context.site)
-            .and_then(|_| (self.options.locate)(trace, context.site));
+        let site = (context.site != 0).then(|| (self.options.locate)(trace, context.site));
         [
             (!labels.is_empty()).then(|| format!("Range: {}", labels.join(" > "))),
             (context.thread != 0).then(|| {
@@ -194,7 +200,8 @@ impl Case<'_> {
                     self.process.thread_label(context.thread)
                 )
             }),
-            site.map(|site| format!("Launched from: {}", hsatap_trace::text::printable(&site))),
+            site.flatten()
+                .map(|site| format!("Launched from: {}", hsatap_trace::text::printable(&site))),
         ]
         .into_iter()
         .flatten()

@@ -2,14 +2,16 @@
 
 mod collective;
 mod fault;
-mod history;
 mod kernel;
 mod stall;
 
+use crate::history::History;
 use crate::waits::{Process, Subject};
 use crate::{Finding, Options, Verdict};
-use history::History;
+use hsatap_trace::Trace;
 use hsatap_trace::units::duration;
+use std::cell::OnceCell;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 /// The most causes of one kind that are spelt out for a process.
 const MAX_CAUSES: usize = 32;
@@ -18,6 +20,7 @@ const MAX_BEHIND: usize = 12;
 
 /// A finding whose nodes are still positions within their processes.
 pub struct Cause {
+    pub identity: u64,
     pub verdict: Verdict,
     pub summary: String,
     pub details: Vec<String>,
@@ -36,6 +39,7 @@ impl Cause {
             .map(|&(process, node)| first_nodes[process] + node)
             .collect();
         Finding {
+            identity: self.identity,
             verdict: self.verdict,
             summary: self.summary,
             details: self.details,
@@ -49,11 +53,17 @@ struct Case<'a> {
     position: usize,
     process: &'a Process<'a>,
     options: &'a Options<'a>,
-    history: History<'a>,
+    /// From earlier looks, or else read when it is first needed.
+    known_history: Option<&'a History>,
+    own_history: OnceCell<History>,
 }
 
 /// The root causes of a whole job, the one to read first at the front.
-pub fn find(processes: &[Process], options: &Options) -> Vec<Cause> {
+pub fn find<'a>(
+    processes: &[Process],
+    options: &Options,
+    known_history: impl Fn(&Trace) -> Option<&'a History>,
+) -> Vec<Cause> {
     let cases: Vec<Case> = processes
         .iter()
         .enumerate()
@@ -61,7 +71,8 @@ pub fn find(processes: &[Process], options: &Options) -> Vec<Cause> {
             position,
             process,
             options,
-            history: History::new(process.trace),
+            known_history: known_history(process.trace),
+            own_history: OnceCell::new(),
         })
         .collect();
     let mut causes: Vec<Cause> = cases.iter().flat_map(Case::causes).collect();
@@ -75,32 +86,20 @@ pub fn find(processes: &[Process], options: &Options) -> Vec<Cause> {
 
 impl Case<'_> {
     fn causes(&self) -> Vec<Cause> {
-        let mut causes: Vec<Cause> = self
-            .process
-            .trace
-            .faults
-            .iter()
-            .take(MAX_CAUSES)
-            .map(|fault| self.fault(fault))
-            .collect();
-        if !causes.is_empty() {
-            // Whatever stands still after a fault does so because of it.
-            return causes;
-        }
+        let mut causes = Vec::new();
         let cycles = self.process.cycles();
-        causes.extend(
-            cycles
-                .iter()
-                .filter_map(|cycle| self.deadlock(cycle))
-                .take(MAX_CAUSES),
-        );
-        causes.extend(self.roots(Self::stuck_kernel));
-        causes.extend(self.roots(Self::wait_for_host));
-        if causes.is_empty() {
-            causes.extend(self.roots(Self::unexplained_stall));
+        let deadlocks = cycles.iter().filter_map(|cycle| self.deadlock(cycle));
+        causes.extend(deadlocks.take(MAX_CAUSES));
+        for judge in [
+            Self::stuck_kernel,
+            Self::wait_for_host,
+            Self::unexplained_stall,
+        ] {
+            causes.extend(self.roots(judge));
         }
-        causes.retain(|cause| self.concerns_chosen_work(cause));
-        causes
+        causes.retain(|cause| self.concerns_chosen_work(cause) && !self.follows_a_fault(cause));
+        let faults = self.process.trace.faults.iter().take(MAX_CAUSES);
+        faults.map(|it| self.fault(it)).chain(causes).collect()
     }
 
     /// The causes that `judge` finds among the nodes that wait for nothing, the oldest first.
@@ -115,6 +114,16 @@ impl Case<'_> {
             .filter_map(|node| judge(self, node))
             .take(MAX_CAUSES)
             .collect()
+    }
+
+    fn history(&self) -> &History {
+        let read = || {
+            let mut history = History::default();
+            history.catch_up(self.process.trace);
+            history
+        };
+        let known = self.known_history;
+        known.unwrap_or_else(|| self.own_history.get_or_init(read))
     }
 
     fn is_overdue(&self, age_ns: u64) -> bool {
@@ -141,7 +150,10 @@ impl Case<'_> {
         nodes: &[usize],
     ) -> Cause {
         details.extend(self.behind(nodes));
+        let mut names = Vec::from_iter(nodes.iter().map(|&it| self.process.lasting_name(it)));
+        names.sort_unstable();
         Cause {
+            identity: identity(&names),
             verdict,
             summary: format!("{}{}.", capitalized(&summary), self.process.suffix()),
             details,
@@ -171,6 +183,10 @@ impl Case<'_> {
             .chain(more)
             .collect()
     }
+}
+
+fn identity(value: &impl std::hash::Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 /// A phrase that begins with a word of ours, as the start of a sentence.

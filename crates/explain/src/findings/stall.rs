@@ -124,7 +124,7 @@ impl Case<'_> {
                 .map(|value| format!("Its value: {value}")),
         );
         if let Some((id, creator)) =
-            entry.and_then(|entry| Some((entry.creator, process.trace.threads.get(entry.creator)?)))
+            entry.and_then(|entry| Some((entry.creator, process.trace.thread(entry.creator)?)))
         {
             let blocked = creator
                 .wait
@@ -149,7 +149,7 @@ impl Case<'_> {
         lines
     }
 
-    /// Something that is free to finish and does not. It is blamed only if nothing else can be.
+    /// Something that is free to finish and does not.
     pub(super) fn unexplained_stall(&self, node: usize) -> Option<Cause> {
         let (process, age_ns) = (self.process, self.process.age_ns(node));
         let queue = process.queue_of(node);
@@ -163,7 +163,7 @@ impl Case<'_> {
                 Verdict::StuckKernel,
                 "It waits for nothing that the trace shows. The copy engine may be hung; see the kernel log (dmesg), or try HSA_ENABLE_SDMA=0.",
             ),
-            Subject::Barrier(_) if !self.is_running_kernels(queue?.gpu) => (
+            Subject::Barrier(_) if !self.is_at_work(node) => (
                 Verdict::WaitsForHost,
                 "It is hsatap that holds this queue. Shorten HSATAP_SERIALIZE_TIMEOUT, or run without serialising and shuffling.",
             ),
@@ -180,10 +180,13 @@ impl Case<'_> {
         Some(self.cause(verdict, summary, details, &[node]))
     }
 
-    fn is_running_kernels(&self, gpu: u32) -> bool {
-        self.process
-            .queues
-            .iter()
-            .any(|queue| queue.gpu == gpu && queue.running.is_some())
+    /// Whether another queue of a gate's GPU has work of its own, which the gate may be shut for.
+    fn is_at_work(&self, gate: usize) -> bool {
+        let gpu = self.process.gpu_of(gate);
+        let mut queues = self.process.queues.iter().filter(|it| Some(it.gpu) == gpu);
+        queues.any(|queue| {
+            let blocked = queue.blocked.as_ref();
+            queue.running.is_some() || blocked.is_some_and(|it| !it.signals.is_empty())
+        })
     }
 }

@@ -78,7 +78,7 @@ impl Process<'_> {
     }
 
     pub fn thread_label(&self, id: u32) -> String {
-        match self.trace.threads.get(id) {
+        match self.trace.thread(id) {
             Some(thread) if thread.is_runtime_worker => {
                 format!("the runtime's thread {}", thread.tid)
             }

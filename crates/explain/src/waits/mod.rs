@@ -97,14 +97,27 @@ impl<'a> Process<'a> {
         process
     }
 
-    /// For how long a node has stood still, up to the last heartbeat or its queue's end.
+    /// For how long a node has stood still, up to the last heartbeat or its queue's end, and
+    /// while the process ran.
     pub fn age_ns(&self, node: usize) -> u64 {
         let destroyed_ns = self
             .queue_of(node)
             .and_then(|queue| self.destroyed_ns(queue));
-        destroyed_ns
-            .unwrap_or(self.trace.end_ns())
-            .saturating_sub(self.nodes[node].since_ns)
+        let until_ns = destroyed_ns.unwrap_or(self.trace.end_ns());
+        self.trace.running_ns(self.nodes[node].since_ns, until_ns)
+    }
+
+    /// What tells a node from all others, in this look at a live trace and in later ones.
+    pub fn lasting_name(&self, node: usize) -> (u32, u64) {
+        let Some(queue) = self.queue_of(node) else {
+            return match self.nodes[node].subject {
+                Subject::Signal(handle) => (0, handle),
+                _ => (0, self.copy(node).map_or(0, |copy| !copy.signal)),
+            };
+        };
+        let running = self.running(node).map(|it| it.witness);
+        let packet = running.or(queue.blocked.as_ref().map(|it| it.packet));
+        (queue.id, packet.map_or(0, |packet| packet.index))
     }
 
     pub fn queue_of(&self, node: usize) -> Option<&Standing> {
@@ -257,11 +270,10 @@ impl<'a> Process<'a> {
 
     fn add_threads(&mut self, lookup: &mut Lookup) {
         let trace = self.trace;
-        for (id, thread) in trace.threads.iter() {
+        for &(id, wait) in &trace.waits {
             // The runtime's idle workers wait for ever, and that means nothing.
-            let matters =
-                |signal| !thread.is_runtime_worker || !self.signals.of(signal).setters.is_empty();
-            if let Some(wait) = thread.wait.filter(|wait| matters(wait.signal)) {
+            let is_worker = trace.thread(id).is_some_and(|it| it.is_runtime_worker);
+            if !is_worker || !self.signals.of(wait.signal).setters.is_empty() {
                 let node = self.add(Subject::Thread(id), wait.since_ns);
                 self.wait_for_signal(node, wait.signal, lookup);
             }

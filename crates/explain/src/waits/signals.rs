@@ -97,7 +97,7 @@ impl Signals {
             signals.facts.entry(entry.handle).or_default().entry = Some(*entry);
         }
         signals.unfinished_copies = trace
-            .copies()
+            .recent_copies()
             .filter(|copy| copy.state == State::Unfinished)
             .collect();
         signals.unfinished_copies.sort_by_key(|copy| copy.submit_ns);
@@ -161,12 +161,7 @@ impl Signals {
             let facts = self.facts.entry(handle).or_default();
             facts.awaited |= facts.holds(until).map_or(certain, |holds| !holds);
         };
-        for wait in trace
-            .threads
-            .values()
-            .iter()
-            .filter_map(|thread| thread.wait)
-        {
+        for (_, wait) in &trace.waits {
             note(wait.signal, wait.until, true);
         }
         for packet in trace
@@ -206,7 +201,9 @@ impl Signals {
                 }
             }
         }
-        let timed = trace.copies().filter(|copy| copy.state == State::Timed);
+        let timed = trace
+            .recent_copies()
+            .filter(|copy| copy.state == State::Timed);
         for (position, copy) in self
             .unfinished_copies
             .iter()

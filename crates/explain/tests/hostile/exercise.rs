@@ -2,17 +2,18 @@
 
 use hsatap_explain::{Options, explain};
 use hsatap_trace::format::chunk::{self, StreamKind};
-use hsatap_trace::format::names::{Head, Kind};
+use hsatap_trace::format::entry::{Head, checked};
+use hsatap_trace::format::names::Kind;
 use hsatap_trace::format::{CHUNK_WORDS, HEADER_BYTES, VERSION, header, record};
 use hsatap_trace::{State, Trace};
 use std::time::Duration;
 
 const MAX_CHUNKS: usize = 5;
 
-/// Reads `input` as a file, and as recipes for two files whose checks hold.
+/// Reads `input` as a file, and as recipes for a file of each format whose checks hold.
 pub fn input(input: &[u8]) {
     let (first, second) = input.split_at(input.len() / 2);
-    let files = [input.to_vec(), cook(first), cook(second)];
+    let files = [input.to_vec(), cook(1, first), cook(VERSION, second)];
     let traces: Vec<Trace> = files
         .into_iter()
         .filter_map(|file| Trace::from_bytes(file).ok())
@@ -52,6 +53,7 @@ fn read_all(trace: &Trace) {
         let (mut timed, mut untimed, mut unfinished, mut open, mut all) = (0, 0, 0, 0, 0);
         for packet in trace.packets(id) {
             assert!(packet.start_ns <= packet.end_ns, "{packet:?}");
+            read_context(trace, packet.context);
             (all, open) = (all + 1, open + usize::from(!packet.state.is_finished()));
             *match packet.state {
                 State::Timed => &mut timed,
@@ -66,9 +68,6 @@ fn read_all(trace: &Trace) {
         );
         assert_eq!((all, open), (queue.packets, trace.tail(id).count()));
     }
-    for &id in trace.ranges.ids() {
-        assert!(trace.enclosing_ranges(id).nth(trace.ranges.len()).is_none());
-    }
     assert!(trace.copies().all(|copy| copy.start_ns <= copy.end_ns));
     assert!(
         trace
@@ -82,25 +81,33 @@ fn read_all(trace: &Trace) {
             .iter()
             .all(|damage| !damage.to_string().is_empty())
     );
+    assert!(trace.losses().len() <= 3);
     assert!(trace.why_empty().is_some() || trace.accounting.submitted > 0);
+}
+
+fn read_context(trace: &Trace, id: u32) {
+    let context = trace.context(id).unwrap_or_default();
+    assert!(trace.enclosing_ranges(context.range).count() <= 1024);
+    drop((trace.thread(context.thread), trace.site(context.site)));
 }
 
 /// Mutated bytes seldom pass a checksum or reach a second chunk, so a recipe lists entries and
 /// records in a few bytes each, and gets its checks computed.
-fn cook(recipe: &[u8]) -> Vec<u8> {
+fn cook(version: u64, recipe: &[u8]) -> Vec<u8> {
     let mut recipe = Recipe(recipe);
     let mut start = vec![0; HEADER_BYTES / 8];
-    (start[header::MAGIC], start[header::VERSION]) = (header::MAGIC_VALUE, VERSION);
+    (start[header::MAGIC], start[header::VERSION]) = (header::MAGIC_VALUE, version);
     let mut chunks = vec![vec![chunk::tag(StreamKind::Names, 0), 0, 0, 0]];
     let mut ids = [0; 16];
     while !recipe.0.is_empty() {
         match recipe.byte() {
+            kind @ 0..16 if version > 1 => chunks[0].extend(recipe.entry(kind)),
             kind @ 0..16 => {
                 ids[usize::from(kind)] += 1;
-                chunks[0].extend(recipe.entry(kind, ids[usize::from(kind)]));
+                chunks[0].extend(recipe.entry_of_format_1(kind, ids[usize::from(kind)]));
             }
-            word @ 16..26 => start[usize::from(word) - 14] = recipe.word(),
-            kind @ 26..32 if chunks.len() < MAX_CHUNKS => {
+            word @ 16..27 => start[usize::from(word) - 14] = recipe.word(),
+            kind @ 27..32 if chunks.len() < MAX_CHUNKS => {
                 let kind = [StreamKind::Packets, StreamKind::Events][usize::from(kind % 2)];
                 chunks.push(vec![
                     chunk::tag(kind, (recipe.byte() % 4).into()),
@@ -162,30 +169,36 @@ impl Recipe<'_> {
         }
     }
 
-    fn entry(&mut self, kind: u8, id: u32) -> Vec<u64> {
-        let shape = usize::from(self.byte());
-        let (fixed_words, live_words) = (shape % 12, shape / 12 % 9);
-        let mut words = vec![0];
-        if kind == Kind::Text as u8 {
-            words.push(shape as u64);
-            words.extend((0..shape.div_ceil(8)).map(|_| self.bytes()));
-        } else {
-            words.extend((0..fixed_words).map(|_| self.word()));
-        }
+    /// A small number is a likely id, and as two halves it is two.
+    fn entry(&mut self, kind: u8) -> Vec<u64> {
+        let [shape, more] = [self.byte(), self.byte()].map(usize::from);
         let head = Head {
             kind,
-            live_words,
-            fixed_words: words.len() - 1,
-            id,
+            live_words: shape / 12 % 11,
+            names: more % 5,
+            fixed_words: shape % 12,
+            birth: more as u16 / 64,
         };
+        let mut words = vec![0];
+        words.extend((0..head.fixed_words).map(|_| self.word() | self.word() << 32));
         words[0] = head.encode(words[1..].iter().copied());
-        words.extend((0..live_words).map(|_| {
-            if kind == Kind::Text as u8 {
-                0
-            } else {
-                self.word()
-            }
-        }));
+        words.extend((0..head.live_words).map(|_| self.word()));
+        words.resize(head.slots() * record::WORDS, 0);
+        words
+    }
+
+    fn entry_of_format_1(&mut self, kind: u8, id: u64) -> Vec<u64> {
+        let shape = u64::from(self.byte());
+        let (mut words, live_words) = (vec![0], shape / 12 % 9);
+        if kind == Kind::Bytes as u8 {
+            words.push(shape);
+            words.extend((0..shape.div_ceil(8)).map(|_| self.bytes()));
+        } else {
+            words.extend((0..shape % 12).map(|_| self.word()));
+        }
+        let fields = u64::from(kind) | live_words << 6 | (words.len() as u64 - 1) << 10 | id << 20;
+        words[0] = checked(fields, words[1..].iter().copied());
+        words.extend((0..live_words).map(|_| self.word()));
         words
     }
 }

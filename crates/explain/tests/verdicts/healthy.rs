@@ -1,6 +1,7 @@
 use super::*;
 use hsatap_trace::format::names::queue::DESTROYED_NS;
 use hsatap_trace::format::record::outcome::ABANDONED;
+use std::time::Duration;
 
 /// A job that has run one kernel a millisecond for two seconds.
 fn busy() -> Job {

@@ -107,14 +107,42 @@ fn a_kernel_that_later_ones_overtook_long_ago_is_found() {
 }
 
 #[test]
-fn a_kernel_within_its_usual_time_is_said_to_be_perhaps_only_slow() {
+fn a_kernel_within_its_usual_time_is_not_stuck() {
     let mut job = Job::new();
-    let slow = job.work("slow");
+    let (slow, thread) = (job.work("slow"), job.thread(1, "main"));
     job.push(slow.ran(MS, 40 * SECOND));
-    job.push(slow);
+    job.push(slow.signal(0xA0));
+    job.wait(thread, 0xA0, Comparison::ZERO, MS);
+    assert_eq!(job.explain_at(95 * SECOND).verdict, Verdict::Progressing);
+    job.stuck_at(105 * SECOND, Verdict::StuckKernel);
+}
+
+#[test]
+fn one_earlier_stall_or_a_larger_shape_does_not_make_a_hang_usual() {
+    let mut job = Job::new();
+    let symbol = job.symbol("gemm");
+    let [small, large] =
+        [64, 1 << 20].map(|x| Work::kernel(job.launch(symbol, [x, 1, 1], [64, 1, 1])));
+    job.push(small.ran(MS, 2 * MS));
+    job.push(small.ran(2 * MS, MINUTE));
+    (1..5).for_each(|n| job.push(large.ran(n * MINUTE, (n + 1) * MINUTE)));
+    job.push(small);
+    job.stuck_at(5 * MINUTE + 20 * SECOND, Verdict::StuckKernel);
+}
+
+#[test]
+fn the_time_for_which_the_process_was_stopped_is_no_kernels_age() {
+    let mut job = Job::new();
+    let spin = job.work("spin");
+    job.push(spin.at(MS));
+    job.stop(SECOND, MINUTE);
+    assert_eq!(
+        job.explain_at(MINUTE + SECOND).verdict,
+        Verdict::Progressing
+    );
     assert_says(
-        &job.stuck_at(MINUTE, Verdict::StuckKernel),
-        &["may only be slow"],
+        &job.stuck_at(MINUTE + 19 * SECOND, Verdict::StuckKernel),
+        &["running for 20.0 s"],
     );
 }
 

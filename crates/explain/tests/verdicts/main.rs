@@ -8,11 +8,10 @@ mod kernels;
 mod light;
 mod ranks;
 
-use hsatap_explain::{Explanation, Options, Verdict, explain, explain_file};
+use hsatap_explain::{Explanation, Options, Verdict, explain};
 use hsatap_trace::Run;
 use hsatap_trace::synthetic::{Synthetic, Work};
 use std::ops::{Deref, DerefMut};
-use std::time::Duration;
 use tempfile::TempDir;
 
 const MS: u64 = 1_000_000;
@@ -55,7 +54,7 @@ impl Job {
 
     fn explain_at(&self, ns: u64) -> Explanation {
         self.heartbeat(ns);
-        explain_file(self.file().path(), Duration::from_secs(10)).unwrap()
+        explain_folder(&self.folder, &Options::default())
     }
 
     /// Explains the job while it lives and once it is killed, which must come to the same.

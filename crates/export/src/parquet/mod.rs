@@ -111,7 +111,7 @@ impl Partition<'_> {
                     packet.index,
                     kernel.name,
                     state_name(packet.state),
-                    kernel.range,
+                    kernel.range.as_deref(),
                     kernel.tid,
                     kernel.submit_ns,
                     start,
@@ -171,7 +171,7 @@ impl Partition<'_> {
                 copy.destination,
                 copy.bytes,
                 state_name(copy.state),
-                trace.range_label(copy.context),
+                trace.range_label(copy.context).as_deref(),
                 source.tid(source.thread_of(copy.context)),
                 copy.submit_ns,
                 start,
@@ -194,7 +194,7 @@ impl Partition<'_> {
             table.add(row![
                 rank,
                 "range",
-                label,
+                &*label,
                 tid,
                 range.begin_ns,
                 range.end_ns

@@ -38,7 +38,7 @@ impl<'a> Host<'a> {
         if let Some(&track) = self.threads.get(&thread) {
             return Ok(track);
         }
-        let track = match self.source.trace.threads.get(thread) {
+        let track = match self.source.trace.thread(thread) {
             None => writer.track(self.track, "unknown thread")?,
             Some(known) => writer.describe(TrackDescriptor {
                 thread: Some(ThreadDescriptor {
@@ -61,10 +61,10 @@ impl<'a> Host<'a> {
         let mut crossing = Row::new(self.track, "process-wide ranges".into());
         let mut open: FxHashMap<u64, Vec<u64>> = FxHashMap::default();
         for instance in ranges {
-            let range = self.source.trace.ranges.get(instance.range);
+            let range = self.source.trace.range(instance.range);
             let event = Event {
                 category: "range",
-                name: self.source.label(&instance),
+                name: &self.source.label(&instance),
                 ..Default::default()
             };
             let begin = self.source.aligned(instance.begin_ns);

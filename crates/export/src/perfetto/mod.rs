@@ -13,7 +13,7 @@ use hsatap_trace::{MemoryCopy, Packet, State};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::io::{Result, Write};
-use writer::Value::{Number, Sizes, Text};
+use writer::Value::{Label, Number, Sizes, Text};
 use writer::{Event, Writer};
 
 pub fn write(sources: &[Source], out: impl Write) -> Result<()> {
@@ -155,7 +155,7 @@ impl<'a, W: Write> Process<'a, W> {
             ("grid", Sizes(kernel.launch.grid)),
             ("workgroup", Sizes(kernel.launch.workgroup)),
         ];
-        let range = kernel.range.map(|label| ("range", Text(label)));
+        let range = kernel.range.map(|label| ("range", Label(label)));
         event.arguments.extend(range);
         if let Some(submit_ns) = kernel.submit_ns {
             self.submit(packet.context, submit_ns, packet.state, &mut event)?;

@@ -6,10 +6,10 @@ use rustc_hash::FxHashMap;
 use std::io::{Result, Write};
 
 /// The value of an event's argument.
-#[derive(Clone, Copy)]
 pub enum Value<'a> {
     Number(u64),
     Text(&'a str),
+    Label(hsatap_trace::Text),
     Sizes([u32; 3]),
 }
 
@@ -102,10 +102,11 @@ impl<W: Write> Writer<W> {
     }
 
     fn encode(&mut self, event: Event) -> TrackEvent {
-        let annotations = event.arguments.iter().map(|&(name, value)| {
-            let (uint_value, string_value_iid) = match value {
+        let annotations = event.arguments.iter().map(|(name, value)| {
+            let (uint_value, string_value_iid) = match *value {
                 Value::Number(number) => (Some(number), 0),
                 Value::Text(text) => (None, self.intern(Pool::ArgumentValue, text)),
+                Value::Label(ref text) => (None, self.intern(Pool::ArgumentValue, text)),
                 Value::Sizes([x, y, z]) => (
                     None,
                     self.intern(Pool::ArgumentValue, &format!("{x} × {y} × {z}")),

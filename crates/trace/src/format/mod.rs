@@ -1,14 +1,16 @@
 //! The layout of a trace file, shared by writer and reader. `docs/trace-format.md` describes it.
 //!
 //! A file is a [`header`] followed by [`chunk`]s, all made of little-endian 64-bit words. Chunks
-//! belong to streams. One stream holds permanent [`names`]; the others hold 32-byte [`record`]s.
+//! hold either [`names`], each laid out as an [`entry`], or a stream's 32-byte [`record`]s.
 //! Everything is committed by a last store to its first word, so a process may die at any instant.
 
+pub mod entry;
+pub mod event;
 pub mod names;
 pub mod record;
 
 /// The format version that this release writes.
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
 /// The file name extension of a trace.
 pub const EXTENSION: &str = "hsatap";
 /// Bytes before the first chunk.
@@ -17,6 +19,14 @@ pub const HEADER_BYTES: usize = 4096;
 pub const CHUNK_BYTES: usize = 64 * 1024;
 /// Words in a chunk.
 pub const CHUNK_WORDS: usize = CHUNK_BYTES / 8;
+
+/// The 32-byte slots of a chunk. The first is its header.
+pub const CHUNK_SLOTS: usize = CHUNK_WORDS / record::WORDS;
+
+/// Where a chunk begins in the file.
+pub fn offset(chunk: u32) -> usize {
+    HEADER_BYTES + chunk as usize * CHUNK_BYTES
+}
 
 /// Positions of the file header's words.
 pub mod header {
@@ -44,6 +54,8 @@ pub mod header {
     pub const NAMES_LOST: usize = 10;
     /// Copies, ranges and marks that found no room.
     pub const EVENTS_LOST: usize = 11;
+    /// How often the room of unused names has been taken back. It rises before any is.
+    pub const COLLECTIONS: usize = 12;
 
     /// Raised by a controller after it has written a command. Controllers exclude each other with
     /// an open file description lock on byte 1.
@@ -64,7 +76,7 @@ pub mod header {
 pub mod chunk {
     /// [`tag`] of the stream, or 0 in an unused chunk. Written last, and cleared first on reuse.
     pub const TAG: usize = 0;
-    /// The chunk's place in its stream, from 0.
+    /// The chunk's place in its stream, or among the chunks of names, from 0.
     pub const SEQUENCE: usize = 1;
     /// How many kernel records the stream's earlier chunks held, overwritten ones included.
     pub const KERNELS_BEFORE: usize = 2;
@@ -78,12 +90,21 @@ pub mod chunk {
     /// What a stream holds.
     #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
     pub enum StreamKind {
-        /// Names. There is one such stream, and it is never overwritten.
+        /// Names that a reader goes through: those of the process, and those with live words.
         Names = 1,
         /// Packets of one queue at a time. Each chunk begins with a position record.
         Packets = 2,
         /// Copies, ranges, marks, clock pairs and changes of the recording state.
         Events = 3,
+        /// Names that a reader only looks up by their ids.
+        Details = 4,
+    }
+
+    impl StreamKind {
+        /// Whether its chunks hold entries, and not records.
+        pub fn holds_names(self) -> bool {
+            matches!(self, Self::Names | Self::Details)
+        }
     }
 
     /// The first word of a chunk of stream `id`. Ids have 24 bits and are unique in the file.
@@ -97,9 +118,15 @@ pub mod chunk {
             1 => StreamKind::Names,
             2 => StreamKind::Packets,
             3 => StreamKind::Events,
+            4 => StreamKind::Details,
             _ => return None,
         };
-        (word >> 32 == MAGIC).then_some((kind, word as u32 >> 8))
+        is_tag(word).then_some((kind, word as u32 >> 8))
+    }
+
+    /// Whether the word is a tag, perhaps of a kind of stream that came after this release.
+    pub fn is_tag(word: u64) -> bool {
+        word >> 32 == MAGIC
     }
 }
 

@@ -1,96 +1,301 @@
-//! Entries of the names stream, which records refer to by id.
+//! The kinds of names, which records and other names refer to by id. Id 0 means none.
 //!
-//! An entry is a first word (see [`Head`]), then fixed words, then live words. Live words are
-//! updated in place and are left out of the check. A first word of 0 ends the chunk. Ids count
-//! from 1 for each kind, with gaps; an entry is written before anything that refers to it.
-//! Readers skip kinds that they do not know.
+//! Equal names may have several ids. A name stays in the file as long as anything there needs it.
 
-use super::Checksum;
+use super::chunk::StreamKind;
+use super::entry::{Decoder, Encoder, Entry, MAX_BYTES, Value};
 
 /// The longest text that is kept whole, in bytes.
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
 
-/// What an entry describes, with its fixed words and, after a semicolon, its live words.
+/// What an entry describes. Readers skip kinds that they do not know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Kind {
-    /// Length in bytes, then the bytes. Entries with one id are pieces of one text, in order.
-    Text = 1,
-    /// Key text, value text. See [`property`].
+    Bytes = 1,
     Property = 2,
-    /// GPU number, architecture text, product text, PCI domain, PCI bus/device/function as
-    /// 8/5/3 bits, compute units; ticks per second (0 until known, and an estimate on old runtimes).
     Gpu = 3,
-    /// GPU number, slots, HSA queue type, [`queue_flags`], creation ns; [`queue`] words.
     Queue = 4,
-    /// Symbol text without `.kd` (0 if we never saw it loaded), kernel object address, GPU number,
-    /// then from its descriptor: static group bytes, static private bytes, argument bytes,
-    /// rsrc1, rsrc3, code properties. A symbol has one entry for each time and GPU it was loaded.
     Kernel = 5,
-    /// Kernel id, dimensions, grid x, y, z (work-items), workgroup x, y, z, private bytes, group
-    /// bytes. Equal launches may have several ids; so may equal contexts, ranges, sites and texts.
     Launch = 6,
-    /// Thread id as the kernel knows it, name text, 1 if it is a runtime's worker; [`thread`] words.
     Thread = 7,
-    /// Thread, innermost range of that thread, innermost process-wide range, launch site.
-    /// Packets submitted by a runtime's worker have context 0.
     Context = 8,
-    /// Label text, enclosing range (a lower id, or 0), 1 if process-wide. Its instances are the
-    /// `RangeBegin` and `RangeEnd` records, where process-wide ones name the thread that began them.
     Range = 9,
-    /// Return addresses, innermost first.
     Site = 10,
-    /// Path text, load bias, first address, end address, build id text (raw bytes).
     Module = 11,
-    /// Handle; [`signal`] words. Kept for signals that a barrier, copy or thread has waited for.
     Signal = 12,
-    /// [`FaultKind`], ns, GPU number plus 1 (or 0), queue id, address, reason (the runtime's mask,
-    /// status or reset cause), description text, then for the nearest allocation: address, bytes
-    /// (0 if there is none), ns when it was freed (0 if live).
     Fault = 13,
-    /// [`NoteKind`], ns, text: a sentence for the user.
     Note = 14,
-    /// Kernel id, then its vector, accumulation and scalar register counts. Only imported traces
-    /// have these, for want of a descriptor.
-    Registers = 15,
 }
 
-/// An entry's first word.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Head {
-    /// A [`Kind`]; 6 bits.
-    pub kind: u8,
-    /// 4 bits.
-    pub live_words: usize,
-    /// 10 bits.
-    pub fixed_words: usize,
-    /// 24 bits.
-    pub id: u32,
-}
-
-impl Head {
-    /// The most fixed words in one entry.
-    pub const MAX_FIXED_WORDS: usize = 1023;
-
-    /// The word, whose top 20 bits check the rest of it and the `fixed` words.
-    pub fn encode(self, fixed: impl IntoIterator<Item = u64>) -> u64 {
-        let fields = u64::from(self.kind)
-            | (self.live_words as u64) << 6
-            | (self.fixed_words as u64) << 10
-            | u64::from(self.id) << 20;
-        let mut checksum = Checksum::default();
-        checksum.add(fields);
-        fixed.into_iter().for_each(|word| checksum.add(word));
-        checksum.finish() >> 44 << 44 | fields
+impl Kind {
+    /// Whether such a name stays although nothing refers to it.
+    pub fn is_permanent(self) -> bool {
+        use Kind::*;
+        matches!(self, Property | Gpu | Signal | Fault | Note)
     }
 
-    /// The fields of `word`. It is intact if encoding them again gives the same word.
-    pub fn decode(word: u64) -> Self {
+    /// The chunks that it lies in.
+    pub fn stream(self) -> StreamKind {
+        if self.is_permanent() || matches!(self, Self::Queue | Self::Thread) {
+            StreamKind::Names
+        } else {
+            StreamKind::Details
+        }
+    }
+}
+
+/// Defines kinds of entries, each from its ids and its values in the order of the file.
+macro_rules! entries {
+    ($(
+        $(#[$about:meta])*
+        $kind:ident, live $live:expr;
+        names { $($(#[$name_about:meta])* $name:ident,)* }
+        values { $($(#[$value_about:meta])* $value:ident: $type:ty,)* }
+    )*) => {$(
+        $(#[$about])*
+        #[derive(Clone, Debug, Default, PartialEq, Eq)]
+        pub struct $kind {
+            $($(#[$name_about])* pub $name: u32,)*
+            $($(#[$value_about])* pub $value: $type,)*
+        }
+
+        impl Entry for $kind {
+            const KIND: Kind = Kind::$kind;
+            const LIVE_WORDS: usize = $live;
+
+            fn encode(&self, to: &mut Encoder) {
+                $(to.name(self.$name);)*
+                $(self.$value.encode(to);)*
+            }
+
+            fn decode(from: &mut Decoder) -> Self {
+                Self {
+                    $($name: from.name().unwrap_or(0),)*
+                    $($value: Value::decode(from),)*
+                }
+            }
+        }
+    )*};
+}
+
+entries! {
+    /// A fact about the process; see [`property`].
+    Property, live 0;
+    names {}
+    values {
+        key: Vec<u8>,
+        value: Vec<u8>,
+    }
+
+    /// A GPU, with the [`gpu`] words.
+    Gpu, live gpu::LIVE_WORDS;
+    names {}
+    values {
+        number: u32,
+        pci_domain: u32,
+        /// Bus, device and function, in 8, 5 and 3 bits.
+        pci_location: u32,
+        compute_units: u32,
+        architecture: Vec<u8>,
+        product: Vec<u8>,
+    }
+
+    /// A queue, with the [`queue`] words.
+    Queue, live queue::LIVE_WORDS;
+    names {
+        /// Where its counts go once it is forgotten.
+        gpu_entry,
+    }
+    values {
+        /// What users and position records call it, from 1.
+        number: u32,
+        gpu: u32,
+        slots: u32,
+        /// The HSA queue type.
+        queue_type: u32,
+        /// Another tool rewrites its packets too, so times may be those of its barriers.
+        shared_with_tool: bool,
+        created_ns: u64,
+    }
+
+    /// A kernel as it was loaded on one GPU.
+    Kernel, live 0;
+    names {
+        /// Its symbol without `.kd`, or 0 if we never saw it loaded.
+        symbol,
+    }
+    values {
+        gpu: u32,
+        address: u64,
+        group_bytes: u32,
+        private_bytes: u32,
+        argument_bytes: u32,
+        /// Its descriptor's rsrc1, rsrc3 and code properties.
+        descriptor: [u32; 3],
+        /// Whether `registers` stands in for the descriptor, as in an imported trace.
+        has_registers: bool,
+        /// Vector, accumulator and scalar.
+        registers: [u32; 3],
+    }
+
+    /// A kernel with a launch shape.
+    Launch, live 0;
+    names { kernel, }
+    values {
+        dimensions: u32,
+        /// In work-items.
+        grid: [u32; 3],
+        workgroup: [u32; 3],
+        private_bytes: u32,
+        group_bytes: u32,
+    }
+
+    /// A host thread, with the [`thread`] words.
+    Thread, live thread::LIVE_WORDS;
+    names {}
+    values {
+        /// Its id as the kernel knows it.
+        tid: u64,
+        is_runtime_worker: bool,
+        name: Vec<u8>,
+    }
+
+    /// Where in the program something was submitted. A runtime's worker submits in context 0.
+    Context, live 0;
+    names {
+        thread,
+        /// The thread's innermost range.
+        range,
+        /// The innermost process-wide range.
+        process_range,
+        site,
+    }
+    values {}
+
+    /// A label within its enclosing ranges. Its instances are pairs of range records.
+    Range, live 0;
+    names {
+        label,
+        parent,
+    }
+    values {
+        process_wide: bool,
+    }
+
+    /// An executable or library that launch sites lie in.
+    Module, live 0;
+    names {}
+    values {
+        load_bias: u64,
+        /// The first address, and the one past the last.
+        addresses: [u64; 2],
+        build_id: Vec<u8>,
+        path: Vec<u8>,
+    }
+
+    /// A signal that a barrier, copy or thread has waited for, with the [`signal`] words.
+    Signal, live signal::LIVE_WORDS;
+    names {}
+    values {
+        handle: u64,
+    }
+
+    /// Something that went wrong on a GPU.
+    Fault, live 0;
+    names {}
+    values {
+        /// A [`FaultKind`].
+        kind: u32,
+        gpu: Option<u32>,
+        /// A queue's number, or 0.
+        queue: u32,
+        ns: u64,
+        address: u64,
+        /// The runtime's mask, status or reset cause.
+        reason: u64,
+        /// The nearest buffer. Its size is 0 if there is none.
+        buffer_address: u64,
+        buffer_bytes: u64,
+        buffer_is_managed: bool,
+        buffer_is_freed: bool,
+        /// 0 if it is live, or if the time is unknown.
+        buffer_freed_ns: u64,
+        /// How many frees are forgotten, if one of them may have been at the address.
+        forgotten_frees: u64,
+        description: Vec<u8>,
+    }
+
+    /// A sentence for the user.
+    Note, live 0;
+    names {}
+    values {
+        /// A [`NoteKind`].
+        kind: u32,
+        ns: u64,
+        text: Vec<u8>,
+    }
+}
+
+impl Copy for Context {}
+
+/// The first piece of a text, or of any other bytes. All pieces but the last are full.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Bytes {
+    /// The id of the next piece, or 0.
+    pub rest: u32,
+    /// The bytes in this piece and in the rest.
+    pub length: u32,
+    pub piece: Vec<u8>,
+}
+
+impl Entry for Bytes {
+    const KIND: Kind = Kind::Bytes;
+    const LIVE_WORDS: usize = 0;
+
+    fn encode(&self, to: &mut Encoder) {
+        to.name(self.rest);
+        self.length.encode(to);
+        to.bytes(&self.piece);
+    }
+
+    fn decode(from: &mut Decoder) -> Self {
+        let (rest, length) = (from.name().unwrap_or(0), u32::decode(from));
+        let piece = from.bytes(MAX_BYTES.min(length as usize)).to_vec();
         Self {
-            kind: (word & 0x3F) as u8,
-            live_words: (word >> 6 & 0xF) as usize,
-            fixed_words: (word >> 10 & 0x3FF) as usize,
-            id: (word >> 20 & 0xFF_FFFF) as u32,
+            rest,
+            length,
+            piece,
+        }
+    }
+}
+
+/// A launch site.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Site {
+    /// The ids of the modules that held these addresses at the time.
+    pub modules: Vec<u32>,
+    /// Innermost first.
+    pub return_addresses: Vec<u64>,
+}
+
+impl Entry for Site {
+    const KIND: Kind = Kind::Site;
+    const LIVE_WORDS: usize = 0;
+
+    fn encode(&self, to: &mut Encoder) {
+        self.modules.iter().for_each(|&module| to.name(module));
+        let addresses = self.return_addresses.iter();
+        Vec::from_iter(addresses.flat_map(|address| address.to_le_bytes())).encode(to);
+    }
+
+    fn decode(from: &mut Decoder) -> Self {
+        let modules = std::iter::from_fn(|| from.name()).collect();
+        let bytes = Vec::<u8>::decode(from);
+        let addresses = bytes.as_chunks().0.iter().copied();
+        Self {
+            modules,
+            return_addresses: addresses.map(u64::from_le_bytes).collect(),
         }
     }
 }
@@ -115,6 +320,11 @@ pub mod property {
     pub const API_TABLE: &str = "api_table";
     /// The kernel's bound on the error of `CLOCK_REALTIME`; absent if that is not synchronised.
     pub const CLOCK_ERROR_NS: &str = "clock_error_ns";
+    /// How far the process's `CLOCK_BOOTTIME` is ahead of the driver's, as in a time namespace;
+    /// absent if they are the same.
+    pub const CLOCK_OFFSET_NS: &str = "clock_offset_ns";
+    /// `mapped` or `buffered`.
+    pub const WRITER: &str = "writer";
     /// The name of the file that the trace was converted from. Such a trace knows no submission
     /// times, barrier bits or dependencies.
     pub const IMPORTED: &str = "imported";
@@ -122,9 +332,18 @@ pub mod property {
     pub const ENV_PREFIX: &str = "env.";
 }
 
+/// Live words of a GPU.
+pub mod gpu {
+    /// 0 until known, and an estimate on old runtimes.
+    pub const TICKS_PER_SECOND: usize = 0;
+    /// From here on, the sums of the [`super::queue`] counters of its forgotten queues.
+    pub const FORMER_QUEUES: usize = 1;
+    pub const LIVE_WORDS: usize = FORMER_QUEUES + super::queue::LIVE_WORDS;
+}
+
 /// Live words of a queue. The counters cover the queue's whole life, overwritten or not.
 pub mod queue {
-    /// When it was destroyed or the runtime shut down, in ns; or 0.
+    /// When it was destroyed or the runtime shut down, in ns; or 0. All others are counters.
     pub const DESTROYED_NS: usize = 0;
     /// Kernels that the user's choices left out. They have no record.
     pub const FILTERED: usize = 1;
@@ -140,13 +359,9 @@ pub mod queue {
     pub const MARKERS_DROPPED: usize = 6;
     /// Packets passed through unseen after an internal failure.
     pub const MISSED: usize = 7;
-    pub const LIVE_WORDS: usize = 8;
-}
-
-/// Bits of a queue's flags.
-pub mod queue_flags {
-    /// Another tool rewrites this queue's packets too, so times may be those of its barriers.
-    pub const SHARED_WITH_TOOL: u64 = 1;
+    /// Kernels that got a record. It is written when the queue is destroyed.
+    pub const RECORDED: usize = 8;
+    pub const LIVE_WORDS: usize = 9;
 }
 
 /// Live words of a thread.
@@ -158,14 +373,16 @@ pub mod thread {
     /// As in a barrier-value packet.
     pub const WAIT_CONDITION: usize = 2;
     pub const WAIT_VALUE: usize = 3;
-    pub const LIVE_WORDS: usize = 4;
+    /// The id of the context that it last submitted in, which it may use again.
+    pub const CONTEXT: usize = 4;
+    pub const LIVE_WORDS: usize = 5;
 }
 
 /// Live words of a signal. The collector refreshes them every 50 ms while it is waited for; a
 /// signal that only AND and OR barriers or copies name is left alone once it has been seen at 0.
 pub mod signal {
     pub const VALUE: usize = 0;
-    /// The thread entry of its creator, or 0.
+    /// The [`super::super::entry::Weak`] id of its creator's thread, or 0.
     pub const CREATOR: usize = 1;
     /// When the value was first seen, in ns. Written last; 0 means never.
     pub const SEEN_NS: usize = 2;
@@ -180,6 +397,8 @@ pub enum FaultKind {
     Memory = 1,
     QueueError = 2,
     HardwareException = 3,
+    /// The driver would not free a buffer, which the runtime takes as fatal.
+    MemoryError = 4,
 }
 
 /// Why a note was written.

@@ -1,25 +1,16 @@
-//! Records: four words each. A first word of 0 ends the chunk.
+//! Records: four words each. A first word of 0 ends the chunk, and readers skip unknown kinds.
 //!
-//! | Kind | Word 1 | Word 2 | Word 3 |
-//! |---|---|---|---|
-//! | any packet | [`subject`] | outcome: end tick or [`outcome`] code | start tick |
-//! | `Position` | queue id | the next packet's index | |
-//! | `Operands` | operand | operand | operand |
-//! | `Copy` | [`subject`]: 0, context, 0 | outcome: end in ns or code | start in ns |
-//! | `RangeBegin`, `RangeEnd` | range id | thread id | host tick of the begin |
-//! | `Mark` | text id | thread id | |
-//! | `HostClock` | | | ns at the record's host tick |
-//! | `GpuClock` | GPU number | GPU tick | ns at that tick |
-//! | `Recording` | mask of recorded GPUs | 1 while serialising | |
-//!
-//! Operands stand directly before their record, in the same chunk; missing ones are 0:
+//! Those of queues are here, and all others are [`super::event`]s. Operands stand directly before
+//! their record, three in each operand record and in the same chunk; missing ones are 0:
 //!
 //! | Kind | Operands |
 //! |---|---|
 //! | `Kernel`, `BarrierAnd`, `BarrierOr` | the program's completion signal, then dependencies |
 //! | `Arrival` | 0, then the dependency of the extended dispatch behind it |
 //! | `BarrierValue` | completion signal, signal, value, mask, condition (`==`, `!=`, `<`, `>=`) |
-//! | `Copy` | completion signal, bytes, [`copy_ends`], then up to nine dependencies |
+
+/// A record, or a chunk's header.
+pub type Words = [u64; WORDS];
 
 /// Words in a record.
 pub const WORDS: usize = 4;
@@ -30,7 +21,7 @@ pub const START: usize = 3;
 /// The largest id that a record can hold. Id 0 always means unknown or none.
 pub const MAX_ID: u32 = (1 << 24) - 1;
 
-/// What a record describes. For packets, the comment gives the argument of its [`subject`].
+/// What a record describes. For packets, the comment gives [`Packet::argument`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Kind {
@@ -64,6 +55,9 @@ pub enum Kind {
     HostClock = 21,
     GpuClock = 22,
     Recording = 23,
+    Stop = 24,
+    /// Room that is no longer used.
+    Void = 25,
 }
 
 impl Kind {
@@ -93,13 +87,21 @@ impl Kind {
             21 => HostClock,
             22 => GpuClock,
             23 => Recording,
+            24 => Stop,
+            25 => Void,
             _ => return None,
         })
+    }
+
+    /// Whether it is a packet in a queue, the program's or ours.
+    #[inline]
+    pub fn is_packet(self) -> bool {
+        (self as u8) < Self::Copy as u8
     }
 }
 
 /// The bits of a first word that hold the kind.
-pub const KIND_MASK: u64 = 0x1F;
+pub const KIND_MASK: u64 = 0x9F;
 /// Flag: the packet has the barrier bit.
 pub const BARRIER_BIT: u8 = 0x20;
 /// Flag: the kernel was meant to run alone on its GPU.
@@ -117,18 +119,97 @@ pub fn head(kind: Kind, flags: u8, host_tick: u64) -> u64 {
     host_tick << 8 | u64::from(kind as u8 | flags)
 }
 
-/// A packet's second word: a 24-bit argument, a 24-bit context id, and the low 16 bits of its
-/// index in the program's queue. Indices never fall, nor rise by 2^16, without a position record.
-/// A packet of ours has the index of the program's packet that it goes with.
+/// The id in a word, or 0 if it holds none.
 #[inline]
-pub fn subject(argument: u32, context: u32, index: u64) -> u64 {
-    u64::from(argument) | u64::from(context) << 24 | index << 48
+pub fn id(word: u64) -> u32 {
+    if word <= MAX_ID.into() {
+        word as u32
+    } else {
+        0
+    }
 }
 
-/// A copy's source and destination: each a GPU number, or `None` for the host.
-pub fn copy_ends(source: Option<u32>, destination: Option<u32>) -> u64 {
-    let end = |gpu: Option<u32>| gpu.map_or(0, |gpu| u64::from(gpu) + 1);
-    end(source) | end(destination) << 32
+/// The ids of the names that a record needs; 0 in unused places.
+#[inline]
+pub fn names(record: Words) -> [u32; 2] {
+    let [head, first, second, _] = record;
+    let (argument, context) = (first as u32 & MAX_ID, (first >> 24) as u32 & MAX_ID);
+    match Kind::of(head) {
+        Some(Kind::Kernel | Kind::Tag) => [argument, context],
+        Some(Kind::Position) => [Position::decode(record).entry, 0],
+        Some(Kind::RangeBegin | Kind::RangeEnd | Kind::Mark) => [id(first), id(second)],
+        Some(_) if has_outcome(head) => [0, context],
+        _ => [0, 0],
+    }
+}
+
+/// A packet as it is recorded at submission. Its start and end are added in place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Packet {
+    pub kind: Kind,
+    pub flags: u8,
+    pub host_tick: u64,
+    /// What this is depends on the [`Kind`]; 24 bits.
+    pub argument: u32,
+    pub context: u32,
+    /// Its index in the program's queue, or that of the packet that one of ours goes with. Only 16
+    /// bits are kept: indices never fall, nor rise by 2^16, without a position record.
+    pub index: u64,
+    /// [`outcome::PENDING`], or why the packet is not tracked.
+    pub outcome: u64,
+}
+
+impl Packet {
+    #[inline(always)]
+    pub fn encode(self) -> Words {
+        let subject = u64::from(self.argument) | u64::from(self.context) << 24 | self.index << 48;
+        let head = head(self.kind, self.flags, self.host_tick);
+        [head, subject, self.outcome, 0]
+    }
+
+    /// `last_index` is that of the packet or position before it.
+    #[inline(always)]
+    pub fn decode(kind: Kind, [head, subject, outcome, _]: Words, last_index: u64) -> Self {
+        let rise = ((subject >> 48) as u16).wrapping_sub(last_index as u16);
+        Self {
+            kind,
+            flags: head as u8 & (BARRIER_BIT | SERIALIZED),
+            host_tick: head >> 8,
+            argument: subject as u32 & MAX_ID,
+            context: (subject >> 24) as u32 & MAX_ID,
+            index: last_index.wrapping_add(rise.into()),
+            outcome,
+        }
+    }
+}
+
+/// Says whose packets follow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    /// The queue's number, and the id of its entry.
+    pub queue: u32,
+    pub entry: u32,
+    /// The next packet's index.
+    pub index: u64,
+    /// How many of the queue's kernels got a record before, overwritten or not.
+    pub kernels_before: u64,
+}
+
+impl Position {
+    pub fn encode(self) -> Words {
+        let queue = u64::from(self.queue) | u64::from(self.entry) << 32;
+        let head = head(Kind::Position, 0, 0);
+        [head, queue, self.index, self.kernels_before]
+    }
+
+    pub fn decode([_, queue, index, kernels_before]: Words) -> Self {
+        Self {
+            queue: id(queue & 0xFFFF_FFFF),
+            entry: id(queue >> 32),
+            index,
+            kernels_before,
+        }
+    }
 }
 
 /// Outcomes other than an end time.

@@ -9,13 +9,15 @@ mod process;
 mod records;
 mod table;
 
+pub use crate::format::names::Context;
 pub use kernel::{Kernel, Launch, Registers};
 pub use names::{
-    Allocation, Context, Fault, Gpu, Module, Note, Queue, Range, Signal, Site, Thread, ThreadWait,
+    Allocation, Fault, Gpu, Module, Note, Queue, Range, Signal, Site, Thread, ThreadWait,
 };
 pub use process::{Accounting, Damage, Mode, Process, ProcessState};
 pub use records::{
     Comparison, Condition, Mark, MemoryCopy, Packet, RangeInstance, RecordingChange, State, Waits,
+    WhyUntimed,
 };
 pub use table::Table;
 

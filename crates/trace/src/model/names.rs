@@ -1,7 +1,7 @@
 //! What records refer to by id, apart from kernels.
 
 use super::{Accounting, Comparison, Text};
-use crate::format::names::{FaultKind, NoteKind};
+use crate::format::names::{self, FaultKind, NoteKind};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,8 +19,11 @@ pub struct Gpu {
     pub compute_units: u32,
     /// The nominal frequency of its clock.
     pub ticks_per_second: u64,
-    /// How far its times may be off the host's; unknown if the two clocks were never compared.
+    /// How far its times may be off the host's. It is unknown if the two clocks were never
+    /// compared, or if work seems to start before its submission or to end after it was seen to.
     pub clock_error_ns: Option<u64>,
+    /// The sums of the counters of its queues that the trace has forgotten.
+    pub former_queues: Queue,
 }
 
 /// A queue. Its counters cover its whole life; see [`crate::format::names::queue`].
@@ -38,6 +41,8 @@ pub struct Queue {
     /// Its kernels. Only those that never found room count as overwritten here: the rest are
     /// known for the process as a whole.
     pub accounting: Accounting,
+    /// Its kernels that ever had a record, overwritten or not.
+    pub recorded_kernels: u64,
     /// How many packets of all kinds the file holds for it.
     pub packets: u64,
     pub unknown_packets: u64,
@@ -45,17 +50,6 @@ pub struct Queue {
     pub barriers: u64,
     pub markers_dropped: u64,
     pub missed: u64,
-}
-
-/// Where in the program something was submitted. Each field is an id, or 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Context {
-    pub thread: u32,
-    /// The thread's innermost range.
-    pub range: u32,
-    /// The innermost process-wide range.
-    pub process_range: u32,
-    pub site: u32,
 }
 
 /// A host thread.
@@ -82,7 +76,7 @@ pub struct ThreadWait {
 #[derive(Clone, Debug)]
 pub struct Range {
     pub label: Text,
-    /// The enclosing range: always a lower id, or 0.
+    /// The enclosing range: an id, or 0.
     pub parent: u32,
     pub process_wide: bool,
 }
@@ -92,6 +86,8 @@ pub struct Range {
 pub struct Site {
     /// Innermost first.
     pub return_addresses: Vec<u64>,
+    /// Those that held the addresses at the time.
+    pub modules: Vec<Module>,
 }
 
 /// An executable or library that launch sites may lie in.
@@ -117,7 +113,7 @@ pub struct Signal {
     pub destroyed: bool,
 }
 
-/// A memory fault, queue error or hardware exception.
+/// Something that went wrong on a GPU.
 #[derive(Clone, Debug)]
 pub struct Fault {
     pub kind: FaultKind,
@@ -130,13 +126,40 @@ pub struct Fault {
     pub reason: u64,
     pub description: Text,
     pub nearest: Option<Allocation>,
+    /// How many older frees were forgotten, if one of them may have been at the address; or 0.
+    pub forgotten_frees: u64,
+}
+
+impl Fault {
+    /// As the file holds it.
+    pub fn entry(&self) -> names::Fault {
+        let buffer = self.nearest.unwrap_or_default();
+        names::Fault {
+            kind: self.kind as u32,
+            gpu: self.gpu,
+            queue: self.queue,
+            ns: self.ns,
+            address: self.address,
+            reason: self.reason,
+            buffer_address: buffer.address,
+            buffer_bytes: buffer.bytes,
+            buffer_is_managed: buffer.is_managed,
+            buffer_is_freed: buffer.is_freed,
+            buffer_freed_ns: buffer.freed_ns.unwrap_or(0),
+            forgotten_frees: self.forgotten_frees,
+            description: self.description.as_bytes().into(),
+        }
+    }
 }
 
 /// The allocation nearest to a faulting address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Allocation {
     pub address: u64,
     pub bytes: u64,
+    pub is_managed: bool,
+    pub is_freed: bool,
+    /// Unknown for managed memory, which is freed without a call to the runtime.
     pub freed_ns: Option<u64>,
 }
 

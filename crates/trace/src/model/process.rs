@@ -24,6 +24,8 @@ pub struct Process {
     pub start_unix_ns: u64,
     /// The bound on the error of `start_unix_ns`, if the host's clock was synchronised.
     pub clock_error_ns: Option<u64>,
+    /// How far its times are ahead of those of a process outside its time namespace.
+    pub clock_offset_ns: i64,
     /// The collector's last sign of life.
     pub heartbeat_ns: u64,
     /// Every tracked packet that ended before this has its outcome in the file.

@@ -34,13 +34,45 @@ impl State {
     }
 }
 
+/// Why a packet counts as untimed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize),
+    serde(rename_all = "kebab-case")
+)]
+pub enum WhyUntimed {
+    NotSampled,
+    SharedSignal,
+    SignalLost,
+    BadStamps,
+    NotCollected,
+}
+
+impl WhyUntimed {
+    /// The reason in words, to follow a count of kernels.
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::NotSampled => "not in light mode's sample",
+            Self::SharedSignal => "in flight together on one completion signal of the program's",
+            Self::SignalLost => {
+                "with a completion signal that was destroyed early or could not be watched"
+            }
+            Self::BadStamps => "with missing or reversed time stamps from the GPU",
+            Self::NotCollected => {
+                "finished, but not yet collected when the trace was read or the process ended"
+            }
+        }
+    }
+}
+
 /// A packet of the program's, or an injected one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Packet {
     pub kind: Kind,
     /// A kernel's launch id; for other kinds see [`Kind`].
     pub argument: u32,
-    /// An id in [`crate::Trace::contexts`], or 0.
+    /// An id for [`crate::Trace::context`], or 0.
     pub context: u32,
     /// Its index in the program's queue: the dispatch id. An injected packet has its neighbour's.
     pub index: u64,
@@ -52,6 +84,8 @@ pub struct Packet {
     /// The shim watched for its end.
     pub tracked: bool,
     pub state: State,
+    /// Nothing if it is timed or unfinished.
+    pub why_untimed: Option<WhyUntimed>,
     /// The handle of the program's completion signal, or 0.
     pub signal: u64,
     pub waits: Waits,
@@ -204,7 +238,7 @@ pub struct MemoryCopy {
 /// One pass through a range, on the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RangeInstance {
-    /// An id in [`crate::Trace::ranges`].
+    /// An id for [`crate::Trace::range`].
     pub range: u32,
     /// The id of the thread that began it.
     pub thread: u32,

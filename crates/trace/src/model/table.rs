@@ -5,6 +5,8 @@
 pub struct Table<T> {
     ids: Vec<u32>,
     entries: Vec<T>,
+    /// For each 64 ids, a bit for each that is there and how many lower ones are.
+    ranks: Vec<(u64, usize)>,
 }
 
 impl<T> Default for Table<T> {
@@ -12,6 +14,7 @@ impl<T> Default for Table<T> {
         Self {
             ids: Vec::new(),
             entries: Vec::new(),
+            ranks: Vec::new(),
         }
     }
 }
@@ -26,11 +29,8 @@ impl<T> Table<T> {
     /// Where the entry with this id is in [`Table::values`], for keeping figures in a vector.
     #[inline]
     pub fn position(&self, id: u32) -> Option<usize> {
-        let without_gaps = (id as usize).checked_sub(1)?;
-        if self.ids.get(without_gaps) == Some(&id) {
-            return Some(without_gaps);
-        }
-        self.ids.binary_search(&id).ok()
+        let ((bits, lower), bit) = (self.ranks.get(id as usize / 64)?, 1 << (id % 64));
+        (bits & bit != 0).then(|| lower + (bits & (bit - 1)).count_ones() as usize)
     }
 
     /// Ids with their entries.
@@ -58,12 +58,30 @@ impl<T> Table<T> {
         self.ids.is_empty()
     }
 
-    /// Adds an entry, unless its id is not the highest so far.
+    /// Adds an entry with an id of 24 bits, unless that is not the highest so far.
     pub(crate) fn push(&mut self, id: u32, entry: T) {
         if id > self.ids.last().copied().unwrap_or(0) {
+            self.ranks.resize(id as usize / 64 + 1, (0, self.ids.len()));
+            self.ranks[id as usize / 64].0 |= 1 << (id % 64);
             self.ids.push(id);
             self.entries.push(entry);
         }
+    }
+
+    /// Adds or replaces entries, which are given in the order of their ids.
+    pub(crate) fn merge(&mut self, new: Vec<(u32, T)>) {
+        if new.is_empty() {
+            return;
+        }
+        let Self { ids, entries, .. } = std::mem::take(self);
+        let mut old = ids.into_iter().zip(entries).peekable();
+        for (id, entry) in new {
+            while let Some((lower, entry)) = old.next_if(|&(lower, _)| lower < id) {
+                self.push(lower, entry);
+            }
+            self.push(id, entry);
+        }
+        old.for_each(|(id, entry)| self.push(id, entry));
     }
 
     pub(crate) fn get_mut(&mut self, id: u32) -> Option<&mut T> {

@@ -60,7 +60,7 @@ impl fmt::Display for Error {
             ),
             Cause::Newer(version) => write!(
                 f,
-                "{path} has trace format {version}, and this hsatap reads format {VERSION}; use a newer hsatap"
+                "{path} has trace format {version}, and this hsatap reads formats up to {VERSION}; use a newer hsatap"
             ),
             Cause::Ruined => write!(
                 f,

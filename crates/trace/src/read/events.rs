@@ -1,113 +1,142 @@
 //! Copies, ranges and marks, streamed. They come stream by stream, and so not in order of time.
 
 use super::Trace;
-use super::index::{id, optional_gpu};
+use super::index::EventChunk;
+use super::listed::gpu_number;
 use super::progress::Outcome;
-use super::source::{Cursor, Words};
-use crate::format::record::{Kind, MAX_ID};
+use super::source::Cursor;
+use crate::format::event::{self, Event};
+use crate::format::record::Kind;
 use crate::{Mark, MemoryCopy, RangeInstance};
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
+/// How many of each stream's last chunks hold the recent copies.
+const RECENT_CHUNKS: usize = 8;
+
 impl Trace {
     /// Every copy, in no particular order.
     pub fn copies(&self) -> impl Iterator<Item = MemoryCopy> {
-        self.events::<12>(&[Kind::Copy]).map(|(record, operands)| {
-            let [signal, bytes, ends, dependencies @ ..] = operands;
-            let [head, subject, end, start] = record;
-            let outcome = Outcome::of(record);
-            let time = |ns: u64| {
-                if outcome == Outcome::Timed {
-                    ns.min(i64::MAX as u64)
-                } else {
-                    0
-                }
-            };
-            MemoryCopy {
-                context: (subject >> 24) as u32 & MAX_ID,
-                submit_ns: self.host_clock.ns(head >> 8),
-                state: outcome.state(),
-                bytes,
-                source: optional_gpu(ends & 0xFFFF_FFFF),
-                destination: optional_gpu(ends >> 32),
-                signal,
-                dependencies,
-                start_ns: time(start),
-                end_ns: time(end),
-            }
-        })
+        let chunks = self.index.events.iter().flatten();
+        self.events(chunks).map(|copy| self.copy(copy))
+    }
+
+    /// The unfinished copies, and some thousands of the latest of each stream.
+    pub fn recent_copies(&self) -> impl Iterator<Item = MemoryCopy> {
+        let chunks = self.index.events.iter().flat_map(|stream| {
+            let with_copies =
+                Vec::from_iter(stream.iter().filter(|it| it.has::<event::MemoryCopy>()));
+            let first = with_copies.len().saturating_sub(RECENT_CHUNKS);
+            let numbered = with_copies.into_iter().enumerate();
+            numbered.filter_map(move |(at, it)| (at >= first || it.has_pending).then_some(it))
+        });
+        self.events(chunks).map(|copy| self.copy(copy))
     }
 
     /// Every mark, in no particular order.
     pub fn marks(&self) -> impl Iterator<Item = Mark> {
-        self.events::<0>(&[Kind::Mark])
-            .map(|([head, text, thread, _], _)| Mark {
-                text: id(text),
-                thread: id(thread),
-                ns: self.host_clock.ns(head >> 8),
+        let marks = self.events::<event::Mark>(self.index.events.iter().flatten());
+        marks.map(|mark| Mark {
+            text: mark.text,
+            thread: mark.thread,
+            ns: self.host_clock.ns(mark.host_tick),
+        })
+    }
+
+    /// For each stream, the beginnings of ranges, which have no end, and their ends, which have
+    /// both times. They come as they were written, which is nearly in order of time.
+    pub fn range_edges(&self) -> impl Iterator<Item = impl Iterator<Item = RangeInstance>> {
+        let streams = self.index.events.iter();
+        let streams = streams.filter(|it| it.iter().any(EventChunk::has::<event::RangeEdge>));
+        streams.map(|stream| {
+            self.events(stream.iter()).map(|edge: event::RangeEdge| {
+                let begin_ns = self.host_clock.ns(edge.begin_tick);
+                let end_ns = edge.end_tick.map(|tick| self.host_clock.ns(tick));
+                RangeInstance {
+                    range: edge.range,
+                    thread: edge.thread,
+                    begin_ns,
+                    end_ns: end_ns.map(|ns| ns.max(begin_ns)),
+                }
             })
+        })
     }
 
     /// Every pass through a range: first those that ended, each thread's in the order of their
     /// ends, then those still open.
     pub fn range_instances(&self) -> impl Iterator<Item = RangeInstance> {
-        let mut records = self.events::<0>(&[Kind::RangeBegin, Kind::RangeEnd]).fuse();
-        // Begins less ends. An end comes first if another thread's stream holds it.
+        let mut edges = self.range_edges().flatten().fuse();
+        // Beginnings less ends. An end comes first if its beginning has moved to a later stream.
         let mut unmatched = BTreeMap::<(u64, u32, u32), i64>::new();
-        let instance = |(begin_ns, range, thread), end_ns| RangeInstance {
-            range,
-            thread,
-            begin_ns,
-            end_ns,
-        };
         std::iter::from_fn(move || {
-            for ([head, range, thread, begin], _) in records.by_ref() {
-                let ends = Kind::of(head) == Some(Kind::RangeEnd);
-                let begin_ns = self.host_clock.ns(if ends { begin } else { head >> 8 });
-                let (key, change) = ((begin_ns, id(range), id(thread)), if ends { -1 } else { 1 });
-                match unmatched.entry(key) {
+            for edge in edges.by_ref() {
+                let change = if edge.end_ns.is_some() { -1 } else { 1 };
+                match unmatched.entry((edge.begin_ns, edge.range, edge.thread)) {
                     Entry::Occupied(entry) if *entry.get() == -change => drop(entry.remove()),
                     entry => *entry.or_default() += change,
                 }
-                if ends {
-                    return Some(instance(
-                        key,
-                        Some(self.host_clock.ns(head >> 8).max(begin_ns)),
-                    ));
+                if edge.end_ns.is_some() {
+                    return Some(edge);
                 }
             }
             let (key, open) =
                 std::iter::from_fn(|| unmatched.pop_first()).find(|&(_, open)| open > 0)?;
             unmatched.insert(key, open - 1);
-            Some(instance(key, None))
+            let (begin_ns, range, thread) = key;
+            Some(RangeInstance {
+                range,
+                thread,
+                begin_ns,
+                end_ns: None,
+            })
         })
     }
 
-    /// The event records of some kinds, each with its first `N` operands.
-    fn events<const N: usize>(
+    pub(super) fn copy(&self, copy: event::MemoryCopy) -> MemoryCopy {
+        let outcome = Outcome::of([0, 0, copy.outcome, copy.start_ns]);
+        let time = |ns: u64| match outcome {
+            Outcome::Timed => ns.min(i64::MAX as u64),
+            _ => 0,
+        };
+        MemoryCopy {
+            context: copy.context,
+            submit_ns: self.host_clock.ns(copy.host_tick),
+            state: outcome.state(),
+            bytes: copy.bytes,
+            source: copy.source.map(gpu_number),
+            destination: copy.destination.map(gpu_number),
+            signal: copy.signal,
+            dependencies: copy.dependencies,
+            start_ns: time(copy.start_ns),
+            end_ns: time(copy.outcome),
+        }
+    }
+
+    /// The events of one kind in these chunks.
+    pub(super) fn events<'a, E: Event>(
         &self,
-        kinds: &[Kind],
-    ) -> impl Iterator<Item = (Words, [u64; N])> + use<'_, N> {
-        let wanted = kinds
-            .iter()
-            .fold(0u32, |bits, &kind| bits | 1 << kind as u32);
-        let mut chunks = self
-            .index
-            .events
-            .iter()
-            .filter(move |chunk| chunk.kinds & wanted != 0);
+        chunks: impl Iterator<Item = &'a EventChunk>,
+    ) -> impl Iterator<Item = E> {
+        let mut chunks = chunks.filter(|chunk| chunk.has::<E>());
         let mut cursor = Cursor::default();
         std::iter::from_fn(move || {
             loop {
                 match cursor.record().and_then(|first| cursor.operands(first)) {
                     Some((operands, record)) => {
-                        if Kind::of(record[0]).is_some_and(|kind| wanted >> kind as u32 & 1 == 1) {
-                            return Some((record, operands));
+                        if Kind::of(record[0]).is_some_and(|kind| E::KINDS.contains(&kind)) {
+                            return Some(E::decode(record, operands));
                         }
                     }
                     None => cursor.load(&self.source, &chunks.next()?.stretch),
                 }
             }
         })
+    }
+}
+
+impl EventChunk {
+    fn has<E: Event>(&self) -> bool {
+        let is_here = |&kind: &Kind| self.kinds >> kind as u32 & 1 == 1;
+        E::KINDS.iter().any(is_here)
     }
 }

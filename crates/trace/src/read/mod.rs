@@ -1,34 +1,46 @@
 //! Reading a trace, live or dead, whole or damaged.
 //!
-//! Opening checks every chunk once and keeps the names and an index. Records are read again, a
-//! chunk at a time, by each iterator. Of a live file they are those that it held when opened.
+//! Opening checks every chunk once, and keeps an index and the names of queues and kernels. Records
+//! are read again, a chunk at a time, by each iterator, and other names when they are asked for.
+//! Of a live file the records are those that it held when it was opened or last refreshed.
 
+mod bookmark;
 mod clock;
 mod empty;
 mod entries;
 mod error;
 mod events;
+mod format1;
+mod host;
 mod index;
+mod kernels;
+mod listed;
+mod names;
 mod open;
 mod packets;
 mod process;
 mod progress;
 mod source;
-mod tables;
+mod span;
+mod summary;
+mod survey;
+mod timing;
 
+pub use bookmark::Bookmarks;
 pub use error::{Cause, Error};
 pub use packets::Packets;
 pub use process::Identity;
 
 use crate::model::*;
+use crate::text::count;
+use crate::write::TraceFile;
 use clock::{Clock, HostClock};
 use source::Source;
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use survey::Extent;
 
 /// One process's trace.
 pub struct Trace {
@@ -36,25 +48,31 @@ pub struct Trace {
     pub process: Process,
     /// In the order of their numbers. Every queue's GPU is here.
     pub gpus: Vec<Gpu>,
+    /// By their numbers.
     pub queues: Table<Queue>,
+    /// Those of the kernels on record.
     pub kernels: Table<Kernel>,
     pub launches: Table<Launch>,
-    pub contexts: Table<Context>,
-    pub threads: Table<Thread>,
-    pub ranges: Table<Range>,
-    pub sites: Table<Site>,
-    pub modules: Vec<Module>,
+    /// The ids of the blocked threads, rising, each with what it waits for.
+    pub waits: Vec<(u32, ThreadWait)>,
     /// Oldest first. Handles get reused, so the last entry with a handle is the one that counts.
     pub signals: Vec<Signal>,
     pub faults: Vec<Fault>,
     pub notes: Vec<Note>,
     /// In order of time.
     pub recording_changes: Vec<RecordingChange>,
+    /// The times in which the process did not run.
+    pub stops: Vec<std::ops::Range<u64>>,
     /// What is not intact; empty for a sound file.
     pub damage: Vec<Damage>,
     pub accounting: Accounting,
-    texts: Table<Arc<[u8]>>,
+    /// From this time on nothing has been overwritten; 0 unless the trace has wrapped.
+    pub complete_from_ns: u64,
+    names: names::Names,
+    latest: host::Latest,
+    thread_ids: Vec<u32>,
     source: Source,
+    survey: survey::Survey,
     index: index::Index,
     host_clock: HostClock,
     gpu_clocks: BTreeMap<u32, Clock>,
@@ -68,17 +86,72 @@ impl Trace {
 
     /// Opens one trace file. See [`crate::Run::open`] for folders.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::read(path.as_ref(), Source::open(path.as_ref()))
+        Self::read(path.as_ref(), Source::open(path.as_ref()), Extent::Whole)
     }
 
     /// Reads a trace that is already in memory.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
-        Self::read(Path::new("the input"), Source::from_bytes(bytes))
+        let source = Source::from_bytes(bytes);
+        Self::read(Path::new("the input"), source, Extent::Whole)
     }
 
-    fn read(path: &Path, source: Result<Source, Cause>) -> Result<Self, Error> {
-        let trace = source.and_then(|source| Ok(open::open(path, source)?));
+    /// Reads only the latest and the unfinished work of a trace that this process is writing, in
+    /// memory that does not grow with the trace. The rest counts as overwritten.
+    pub fn recent_of(file: &TraceFile) -> Result<Self, Error> {
+        let source = match file.buffer() {
+            Some(words) => Source::from_buffer(words),
+            None => Source::open(file.path()),
+        };
+        Self::read(file.path(), source, Extent::Recent)
+    }
+
+    fn read(path: &Path, source: Result<Source, Cause>, extent: Extent) -> Result<Self, Error> {
+        let trace = source.and_then(|source| Ok(Self::new(path, source, extent)?));
         trace.map_err(|cause| Error::new(path, cause))
+    }
+
+    /// Catches up with a live file. Of its records only those are read that are new or were
+    /// unfinished. After an error the trace is of no further use.
+    pub fn refresh(&mut self) -> Result<(), Error> {
+        let looked = self.source.look_again();
+        let caught_up = looked.and_then(|()| Ok(self.catch_up()?));
+        caught_up.map(drop).map_err(|it| Error::new(&self.path, it))
+    }
+
+    /// The queues, and for each GPU one that sums up its forgotten queues.
+    pub fn all_queues(&self) -> impl Iterator<Item = &Queue> {
+        let former = self.gpus.iter().map(|gpu| &gpu.former_queues);
+        self.queues.values().iter().chain(former)
+    }
+
+    /// Sentences on the names and events that are lost. Ask after reading all that is needed.
+    pub fn losses(&self) -> Vec<String> {
+        const FIX: &str = "raise HSATAP_MAX_SIZE, or free some disk space";
+        let (names, events) = (self.process.names_lost, self.process.events_lost);
+        let is_explained = names > 0 || !self.damage.is_empty();
+        let missed = self.names.missed.load(Relaxed) > 0 && !is_explained;
+        let losses = [
+            (names > 0).then(|| {
+                let names = count(names, "name");
+                format!("The trace had no room for {names}, so some kernels, ranges or threads are unknown; {FIX}.")
+            }),
+            (events > 0).then(|| {
+                let events = count(events, "record");
+                format!("The trace had no room for {events} of copies, ranges or marks; {FIX}.")
+            }),
+            missed.then(|| match self.process.state {
+                ProcessState::Running => "The job overwrote some names while they were being read, so they are unknown here.".into(),
+                _ => "Some names did not reach the file, so some kernels, ranges or threads are unknown.".into(),
+            }),
+        ];
+        losses.into_iter().flatten().collect()
+    }
+
+    /// The time between two instants, less that in which the process was stopped.
+    pub fn running_ns(&self, from_ns: u64, until_ns: u64) -> u64 {
+        let stopped = self.stops.iter();
+        let stopped = stopped.map(|it| it.end.min(until_ns).saturating_sub(it.start.max(from_ns)));
+        stopped.fold(until_ns.saturating_sub(from_ns), u64::saturating_sub)
     }
 
     /// The packets of the queue with this id, in the order of submission.
@@ -147,33 +220,6 @@ impl Trace {
     pub fn kernel_name(&self, launch: u32) -> &str {
         self.kernel_of(launch)
             .map_or(Self::UNKNOWN_KERNEL, |kernel| &kernel.name)
-    }
-
-    /// The id of a context's innermost range: its thread's, or else the process's.
-    pub fn range_of(&self, context: u32) -> Option<u32> {
-        let context = self.contexts.get(context)?;
-        [context.range, context.process_range]
-            .into_iter()
-            .find(|&id| self.ranges.get(id).is_some())
-    }
-
-    /// The label of a context's innermost range.
-    pub fn range_label(&self, context: u32) -> Option<&str> {
-        Some(&self.ranges.get(self.range_of(context)?)?.label)
-    }
-
-    /// A range and those around it, innermost first.
-    pub fn enclosing_ranges(&self, range: u32) -> impl Iterator<Item = (u32, &Range)> {
-        let with_id = |id| Some((id, self.ranges.get(id)?));
-        std::iter::successors(with_id(range), move |(_, range)| with_id(range.parent))
-    }
-
-    /// The text with this id, such as a mark's or a tag's; empty if there is none.
-    pub fn text(&self, id: u32) -> Cow<'_, str> {
-        self.texts
-            .get(id)
-            .map(|bytes| String::from_utf8_lossy(bytes))
-            .unwrap_or_default()
     }
 }
 

@@ -1,152 +1,147 @@
-//! Putting a [`Trace`] together.
+//! Putting a [`Trace`] together, and bringing it up to date.
 
-use super::clock::{self, Clock, HostClock, Pair};
-use super::entries::Entries;
+use super::clock::{Clock, HostClock, Pair};
+use super::index::Index;
+use super::listed::Listed;
+use super::names::Names;
 use super::source::Source;
-use super::{Trace, index, process, tables};
-use crate::format::header;
-use crate::format::names::Kind;
+use super::survey::{Extent, Survey};
+use super::timing::Timing;
+use super::{Trace, process};
+use crate::format::chunk::StreamKind;
+use crate::format::entry::Weak;
+use crate::format::{header, names};
 use crate::model::*;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
-pub fn open(path: &Path, mut source: Source) -> io::Result<Trace> {
-    // An exiting process still writes after it has said that it exits.
-    let live =
-        source.locked == Some(true) || process::glance(&source)?.state == ProcessState::Running;
-    let (index, mut found) = index::scan(&mut source, live)?;
-    let entries = Entries::read(&source, &found.names)?;
-    let mut texts = entries.texts();
-    let start = Pair {
-        tick: source.header[header::START_TICK],
-        ns: source.header[header::START_NS],
-    };
-    let host_clock = HostClock::new(start, &found.host_pairs);
-    let gpus = tables::gpus(&entries, &mut texts);
-    let mut damage = found.damage(&source);
-    damage.extend((entries.bad > 0).then_some(Damage::BadNames(entries.bad)));
-    let mut recording_changes: Vec<_> = found
-        .recording_changes
-        .iter()
-        .map(|&[head, gpu_mask, serializing, _]| RecordingChange {
-            ns: host_clock.ns(head >> 8),
-            gpu_mask,
-            serializing: serializing == 1,
-        })
-        .collect();
-    recording_changes.sort_by_key(|change| change.ns);
-    let mut trace = Trace {
-        path: path.to_owned(),
-        process: process::describe(&source, entries.properties(&mut texts)),
-        queues: entries.table(Kind::Queue, tables::queue),
-        kernels: tables::kernels(&entries, &mut texts, &gpus),
-        launches: entries.table(Kind::Launch, tables::launch),
-        contexts: entries.table(Kind::Context, tables::context),
-        threads: entries.table(Kind::Thread, |entry| {
-            tables::thread(entry, &mut texts, &host_clock)
-        }),
-        ranges: tables::ranges(&entries, &mut texts),
-        sites: entries.table(Kind::Site, |entry| Site {
-            return_addresses: entry.fixed.to_vec(),
-        }),
-        modules: tables::modules(&entries, &texts),
-        signals: entries.of(Kind::Signal).map(tables::signal).collect(),
-        faults: entries
-            .of(Kind::Fault)
-            .map(|entry| tables::fault(entry, &mut texts))
-            .collect(),
-        notes: entries
-            .of(Kind::Note)
-            .map(|entry| tables::note(entry, &mut texts))
-            .collect(),
-        gpus: Vec::new(),
-        accounting: Accounting::default(),
-        gpu_clocks: BTreeMap::new(),
-        unfitted_clock: Clock::nominal(Pair { tick: 0, ns: 0 }, 1_000_000_000),
-        texts: texts.bytes,
-        recording_changes,
-        damage,
-        source,
-        index,
-        host_clock,
-    };
-    trace.describe_all_queues();
-    trace.fit_clocks(gpus, &mut found.gpu_pairs);
-    trace.account();
-    Ok(trace)
-}
-
 impl Trace {
-    /// Makes up entries for queues that lost theirs, so that their packets can be reached.
-    fn describe_all_queues(&mut self) {
-        let ids: BTreeSet<u32> = self
-            .queues
-            .ids()
-            .iter()
-            .chain(self.index.queues.keys())
-            .copied()
-            .collect();
-        let undescribed = ids.len() - self.queues.len();
-        if undescribed > 0 {
-            self.damage
-                .push(Damage::UndescribedQueues(undescribed as u64));
-            let described = std::mem::take(&mut self.queues);
-            for id in ids {
-                self.queues
-                    .push(id, described.get(id).cloned().unwrap_or_default());
-            }
+    pub(super) fn new(path: &Path, source: Source, extent: Extent) -> io::Result<Self> {
+        let mut trace = Self {
+            path: path.to_owned(),
+            process: process::glance(&source)?,
+            gpus: Vec::new(),
+            queues: Table::default(),
+            kernels: Table::default(),
+            launches: Table::default(),
+            waits: Vec::new(),
+            signals: Vec::new(),
+            faults: Vec::new(),
+            notes: Vec::new(),
+            recording_changes: Vec::new(),
+            stops: Vec::new(),
+            damage: Vec::new(),
+            accounting: Accounting::default(),
+            complete_from_ns: 0,
+            names: Names::new(&source, &[])?,
+            latest: Default::default(),
+            thread_ids: Vec::new(),
+            source,
+            survey: Survey::new(extent),
+            index: Index::default(),
+            host_clock: HostClock::new(Pair { tick: 0, ns: 0 }, &[]),
+            gpu_clocks: BTreeMap::new(),
+            unfitted_clock: Clock::nominal(Pair { tick: 0, ns: 0 }, 1_000_000_000),
+        };
+        let was_live = trace.catch_up()?;
+        if extent == Extent::Whole {
+            trace.check_details(was_live)?;
+        }
+        Ok(trace)
+    }
+
+    /// Reads what is new since the source's header was last read. Returns whether the file is live.
+    pub(super) fn catch_up(&mut self) -> io::Result<bool> {
+        let properties = std::mem::take(&mut self.process.properties);
+        let state = process::describe(&self.source, properties).state;
+        // An exiting process still writes after it has said that it exits.
+        let live = self.source.locked == Some(true) || state == ProcessState::Running;
+        let launches = self.survey.update(&mut self.source, live)?;
+        self.index = Index::of(&self.survey);
+        self.names = Names::new(&self.source, &self.survey.names)?;
+        self.latest = Default::default();
+        self.source.thaw_overwritten();
+        let (skipped, bad) = (self.index.skipped_chunks, self.index.bad_records);
+        self.damage = self.survey.damage(&self.source, skipped, bad);
+
+        let timing = Timing::of(&self.source, &self.index.timing);
+        let mut listed = Listed::default();
+        let add = |raw: super::entries::Raw| listed.add(raw, &timing.host_clock);
+        let bad = self.names.each(&self.source, StreamKind::Names, add)?;
+        self.note_bad_names(bad, live);
+        let gpus = std::mem::take(&mut listed.gpus);
+        self.take_in(listed);
+        self.set_times(timing, gpus);
+
+        let collections = self.source.header_word(header::COLLECTIONS)?;
+        self.load_launches(&launches, collections != 0);
+        self.account();
+        let is_wrapped = self.survey.has_wrapped() && self.survey.extent == Extent::Whole;
+        self.complete_from_ns = if is_wrapped {
+            self.end_of_overwritten()
+        } else {
+            0
+        };
+        Ok(live)
+    }
+
+    fn check_details(&mut self, live: bool) -> io::Result<()> {
+        let bad = self.names.each(&self.source, StreamKind::Details, |_| ())?;
+        self.note_bad_names(bad, live);
+        Ok(())
+    }
+
+    /// A name that no record needs may be half written, or half replaced when a process is killed.
+    fn note_bad_names(&mut self, bad: u64, live: bool) {
+        let header = &self.source.header;
+        if bad == 0 || live || header[header::COLLECTIONS] != 0 && header[header::EXITED] != 1 {
+            return;
+        }
+        match self
+            .damage
+            .iter_mut()
+            .find(|it| matches!(it, Damage::BadNames(_)))
+        {
+            Some(Damage::BadNames(earlier)) => *earlier += bad,
+            _ => self.damage.push(Damage::BadNames(bad)),
         }
     }
 
-    /// Fills in the GPUs, each with its clock. Every queue's GPU is among them.
-    fn fit_clocks(&mut self, mut gpus: BTreeMap<u32, Gpu>, pairs: &mut BTreeMap<u32, Vec<Pair>>) {
-        for queue in self.queues.values() {
-            gpus.entry(queue.gpu).or_insert_with(|| Gpu {
-                number: queue.gpu,
-                ..Gpu::default()
-            });
+    fn take_in(&mut self, mut listed: Listed) {
+        self.process = process::describe(&self.source, listed.properties);
+        let described = listed.queues.len();
+        for &number in self.index.queues.keys() {
+            // Entries are made up for queues that lost theirs, so that their packets can be reached.
+            listed.queues.entry(number).or_default();
         }
-        for (number, mut gpu) in gpus {
-            let mut pairs = pairs.remove(&number).unwrap_or_default();
-            pairs.sort_unstable();
-            gpu.ticks_per_second = clock::frequency(gpu.ticks_per_second, &pairs);
-            let clock = if pairs.is_empty() {
-                self.clock_from_submissions(&gpu)
-            } else {
-                let (clock, error_ns) = Clock::of_gpu(&pairs, gpu.ticks_per_second);
-                gpu.clock_error_ns = Some(error_ns);
-                clock
-            };
-            self.gpu_clocks.insert(number, clock);
-            self.gpus.push(gpu);
+        let undescribed = (listed.queues.len() - described) as u64;
+        if undescribed > 0 && self.process.state != ProcessState::Running {
+            self.damage.push(Damage::UndescribedQueues(undescribed));
         }
+        self.queues = Table::default();
+        self.queues.merge(listed.queues.into_iter().collect());
+        listed.waits.sort_by_key(|wait| wait.0);
+        listed.faults.sort_by_key(|fault| fault.ns);
+        listed.notes.sort_by_key(|note| note.ns);
+        // A runtime that has started again may have given a handle to another signal.
+        listed.signals.sort_by_key(|(signal, _)| signal.seen_ns);
+        let with_creator = |(signal, creator)| Signal {
+            creator: self.thread_if_there(creator).unwrap_or(0),
+            ..signal
+        };
+        self.signals = listed.signals.into_iter().map(with_creator).collect();
+        (self.thread_ids, self.waits) = (listed.threads, listed.waits);
+        (self.faults, self.notes) = (listed.faults, listed.notes);
     }
 
-    /// The earliest nominal clock on which nothing starts before it was submitted.
-    fn clock_from_submissions(&self, gpu: &Gpu) -> Clock {
-        let hz = gpu.ticks_per_second;
-        let queues = self
-            .queues
-            .iter()
-            .filter(|(_, queue)| queue.gpu == gpu.number);
-        let packets = queues.flat_map(|(id, _)| self.packets(id));
-        let mut clock: Option<Clock> = None;
-        for packet in packets.filter(|packet| packet.state == State::Timed) {
-            if clock
-                .as_ref()
-                .is_none_or(|clock| clock.ns(packet.start_tick) < packet.submit_ns)
-            {
-                clock = Some(Clock::nominal(
-                    Pair {
-                        tick: packet.start_tick,
-                        ns: packet.submit_ns,
-                    },
-                    hz,
-                ));
-            }
-        }
-        clock.unwrap_or_else(|| self.unfitted_clock.clone())
+    /// In format 1 threads never went away, so it has only the id.
+    fn thread_if_there(&self, thread: Weak) -> Option<u32> {
+        let is_bare = thread.0 == thread.id().into();
+        let check = |_: names::Thread, raw: super::entries::Raw| {
+            (is_bare || raw.weak() == thread).then_some(raw.id)
+        };
+        self.names.peek(&self.source, thread.id(), check)
     }
 
     fn account(&mut self) {
@@ -155,23 +150,25 @@ impl Trace {
                 .tail(id)
                 .filter(|packet| packet.is_kernel() && packet.state.is_unfinished());
             let unfinished = unfinished.count() as u64;
-            let Some(queue) = self.queues.get_mut(id) else {
+            let (Some(queue), Some(index)) = (self.queues.get_mut(id), self.index.queues.get(&id))
+            else {
                 continue;
             };
-            if let Some(index) = self.index.queues.get(&id) {
-                queue.packets = index.progress.packets;
-                queue.accounting.timed = index.timed_kernels;
-                queue.accounting.unfinished = unfinished;
-                queue.accounting.untimed =
-                    (index.kernels - index.timed_kernels).saturating_sub(unfinished);
+            queue.packets = index.progress.packets;
+            queue.recorded_kernels = queue.recorded_kernels.max(index.recorded_kernels);
+            queue.accounting = Accounting {
+                timed: index.timed_kernels,
+                unfinished,
+                untimed: (index.kernels - index.timed_kernels).saturating_sub(unfinished),
+                ..queue.accounting
             }
-            queue.accounting = queue.accounting.totalled();
+            .totalled();
         }
         let gone = Accounting {
             overwritten: self.index.kernels_gone,
             ..Accounting::default()
         };
-        let queues = self.queues.values().iter().map(|queue| queue.accounting);
+        let queues = self.all_queues().map(|queue| queue.accounting);
         self.accounting = queues.chain([gone.totalled()]).sum();
     }
 }

@@ -1,18 +1,17 @@
 //! A queue's packets, streamed.
 
 use super::clock::{Clock, HostClock, Shortcut};
-use super::index::{QueueIndex, Segment, is_packet};
+use super::index::{QueueIndex, Segment};
 use super::progress::{Outcome, Progress};
-use super::source::{Cursor, Source, Words};
-use crate::format::record::{self, Kind, MAX_ID};
-use crate::{Comparison, Packet, State, Waits};
+use super::source::{Cursor, Source};
+use crate::format::record::{self, Kind, Position, Words, outcome};
+use crate::{Comparison, Packet, State, Waits, WhyUntimed};
 
 /// The packets of one queue, in the order of submission. It holds one chunk at a time.
 pub struct Packets<'a> {
     source: &'a Source,
-    segments: std::slice::Iter<'a, Segment>,
-    /// Segments with no open packet at or after this place are skipped.
-    open_from: Option<u64>,
+    all: &'a [Segment],
+    segments: Box<dyn Iterator<Item = &'a Segment> + 'a>,
     cursor: Cursor,
     progress: Progress,
     host: (&'a HostClock, Shortcut),
@@ -29,10 +28,11 @@ impl<'a> Packets<'a> {
         host: &'a HostClock,
         gpu: &'a Clock,
     ) -> Self {
+        let all = queue.map_or(&[][..], |queue| &queue.segments);
         Self {
             source,
-            segments: queue.map(|queue| queue.segments.iter()).unwrap_or_default(),
-            open_from: None,
+            all,
+            segments: Box::new(all.iter()),
             cursor: Cursor::default(),
             progress: queue.map(|queue| queue.progress).unwrap_or_default(),
             host: (host, Shortcut::default()),
@@ -44,31 +44,53 @@ impl<'a> Packets<'a> {
     }
 
     /// Skips the chunks in which everything is known to have finished.
-    pub(super) fn open_chunks(mut self) -> Self {
-        self.open_from = Some(self.progress.finished_before);
-        self
+    pub(super) fn open_chunks(self) -> Self {
+        let finished_before = self.progress.finished_before;
+        self.only(move |_, segment| segment.open_until > finished_before)
     }
 
-    /// Skips, without reading them, the chunks that lie more than `count` packets before both
-    /// the queue's end and its [`crate::Trace::tail`]. Call it before taking the first packet.
-    pub fn recent(mut self, count: u64) -> Self {
-        let segments = self.segments.as_slice();
-        let tail = segments
+    /// Skips, without reading them, the chunks that lie more than `count` packets before the
+    /// queue's end, and are neither in its [`crate::Trace::tail`] nor that near to a part of it.
+    /// Call it before taking the first packet.
+    pub fn recent(self, count: u64) -> Self {
+        let (all, progress) = (self.all, self.progress);
+        let open = all
             .iter()
-            .find(|segment| segment.open_until > self.progress.finished_before);
-        let from = tail
-            .map_or(self.progress.packets, |segment| segment.packets_before)
-            .saturating_sub(count);
-        let skipped = segments.partition_point(|segment| segment.packets_before <= from);
-        self.segments = segments[skipped.saturating_sub(1)..].iter();
+            .filter(|it| it.open_until > progress.finished_before);
+        let marks = open.map(|segment| segment.packets_before);
+        let marks = Vec::from_iter(marks.chain([progress.packets]));
+        self.only(move |at, segment| {
+            let end = all
+                .get(at + 1)
+                .map_or(progress.packets, |it| it.packets_before);
+            let next = marks.partition_point(|&mark| mark + count < segment.packets_before);
+            marks
+                .get(next)
+                .is_some_and(|&mark| mark < end.saturating_add(count))
+        })
+    }
+
+    /// Skips the chunks for which `may_hold` refuses the range of their packets' indices.
+    pub(super) fn with_indices(self, may_hold: impl Fn(std::ops::Range<u64>) -> bool + 'a) -> Self {
+        let all = self.all;
+        self.only(move |at, segment| {
+            let next = all.get(at + 1).map(|it| it.first_index);
+            let end = next.filter(|&next| next >= segment.first_index);
+            may_hold(segment.first_index..end.map_or(u64::MAX, |end| end.saturating_add(1)))
+        })
+    }
+
+    /// Keeps the segments that `is_wanted` takes, given each one's place among them.
+    pub(super) fn only(mut self, is_wanted: impl Fn(usize, &Segment) -> bool + 'a) -> Self {
+        let numbered = self.all.iter().enumerate();
+        let wanted = numbered.filter_map(move |(at, it)| is_wanted(at, it).then_some(it));
+        self.segments = Box::new(wanted);
         self
     }
 
     #[cold]
     fn next_segment(&mut self) -> Option<()> {
-        let from = self.open_from;
-        let wanted = |segment: &&Segment| from.is_none_or(|from| segment.open_until > from);
-        let Some(segment) = self.segments.find(wanted) else {
+        let Some(segment) = self.segments.next() else {
             self.cursor = Cursor::default();
             return None;
         };
@@ -83,8 +105,8 @@ impl<'a> Packets<'a> {
         loop {
             match first.and_then(|first| self.cursor.operands(first)) {
                 Some((operands, record)) => match Kind::of(record[0]) {
-                    Some(kind) if is_packet(kind) => return Some((kind, record, operands)),
-                    Some(Kind::Position) => self.index = record[2],
+                    Some(kind) if kind.is_packet() => return Some((kind, record, operands)),
+                    Some(Kind::Position) => self.index = Position::decode(record).index,
                     _ => {}
                 },
                 None => self.next_segment()?,
@@ -95,18 +117,19 @@ impl<'a> Packets<'a> {
 
     #[inline(always)]
     fn packet(&mut self, kind: Kind, record: Words, operands: [u64; 6]) -> Packet {
-        let [head, subject, end, start] = record;
-        let rise = ((subject >> 48) as u16).wrapping_sub(self.index as u16);
-        self.index = self.index.wrapping_add(rise.into());
+        let (start, end) = (record[record::START], record[record::OUTCOME]);
+        let submitted = record::Packet::decode(kind, record, self.index);
+        self.index = submitted.index;
         let outcome = Outcome::of(record);
         let mut packet = Packet {
             kind,
-            argument: subject as u32 & MAX_ID,
-            context: (subject >> 24) as u32 & MAX_ID,
-            index: self.index,
-            submit_ns: self.host.0.ns_near(&mut self.host.1, head >> 8),
-            barrier_bit: head as u8 & record::BARRIER_BIT != 0,
-            serialized: head as u8 & record::SERIALIZED != 0,
+            argument: submitted.argument,
+            context: submitted.context,
+            index: submitted.index,
+            submit_ns: self.host.0.ns_near(&mut self.host.1, submitted.host_tick),
+            barrier_bit: submitted.flags & record::BARRIER_BIT != 0,
+            serialized: submitted.flags & record::SERIALIZED != 0,
+            why_untimed: None,
             tracked: outcome != Outcome::Untracked,
             state: outcome.state(),
             signal: operands[0],
@@ -135,6 +158,9 @@ impl<'a> Packets<'a> {
                 self.behind_unfinished |= State::is_unfinished(packet.state);
             }
         }
+        if outcome != Outcome::Timed && !packet.state.is_unfinished() {
+            packet.why_untimed = Some(why_untimed(end));
+        }
         self.place += 1;
         packet
     }
@@ -154,6 +180,16 @@ impl Iterator for Packets<'_> {
                 Some(self.packet(kind, record, operands))
             }
         }
+    }
+}
+
+fn why_untimed(outcome: u64) -> WhyUntimed {
+    match outcome {
+        outcome::NO_SIGNAL => WhyUntimed::NotSampled,
+        outcome::SHARED_SIGNAL => WhyUntimed::SharedSignal,
+        outcome::SIGNAL_LOST => WhyUntimed::SignalLost,
+        outcome::PENDING | outcome::ABANDONED => WhyUntimed::NotCollected,
+        _ => WhyUntimed::BadStamps,
     }
 }
 

@@ -1,9 +1,11 @@
 //! Who wrote a trace, and whether it is still writing.
 
-use super::entries::Entries;
 use super::error::Error;
-use super::index::holds_names;
+use super::listed::Listed;
+use super::names::Names;
 use super::source::Source;
+use super::survey::holds_names;
+use crate::format::chunk::StreamKind;
 use crate::format::header;
 use crate::format::names::property;
 use crate::{Mode, Process, ProcessState, Text};
@@ -70,8 +72,13 @@ pub fn glance(source: &Source) -> io::Result<Process> {
             _ => break,
         }
     }
-    let entries = Entries::read(source, &chunks)?;
-    Ok(describe(source, entries.properties(&mut entries.texts())))
+    let mut listed = Listed::default();
+    Names::new(source, &chunks)?.each(source, StreamKind::Names, |raw| {
+        if let Some(property) = raw.decode() {
+            listed.add_property(property);
+        }
+    })?;
+    Ok(describe(source, listed.properties))
 }
 
 pub fn describe(source: &Source, properties: BTreeMap<Text, Text>) -> Process {
@@ -95,6 +102,7 @@ pub fn describe(source: &Source, properties: BTreeMap<Text, Text>) -> Process {
             Mode::Full
         },
         clock_error_ns: text(property::CLOCK_ERROR_NS).parse().ok(),
+        clock_offset_ns: text(property::CLOCK_OFFSET_NS).parse().unwrap_or(0),
         start_ns: header[header::START_NS],
         start_unix_ns: header[header::START_UNIX_NS],
         heartbeat_ns: header[header::HEARTBEAT_NS],

@@ -1,8 +1,7 @@
 //! What the outcomes of some packets of a queue prove about the others.
 
-use super::source::Words;
 use crate::State;
-use crate::format::record::{self, outcome};
+use crate::format::record::{self, Words, outcome};
 
 /// What a record says of its own end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +70,22 @@ impl Progress {
             (self.finished_before, self.started_before) = (self.last_barrier_bit, self.packets);
         }
         self.packets += 1;
+    }
+
+    /// Takes in the queue's next packets. `later` began at nothing, and `has_finished` says whether
+    /// any of them has.
+    pub fn append(&mut self, later: Self, has_finished: bool, begins_with_barrier_bit: bool) {
+        let earlier = *self;
+        let barrier_bit_at = |place: u64| match place {
+            0 if !begins_with_barrier_bit => earlier.last_barrier_bit,
+            _ => earlier.packets + place,
+        };
+        self.last_barrier_bit = barrier_bit_at(later.last_barrier_bit);
+        if has_finished {
+            self.finished_before = barrier_bit_at(later.finished_before);
+            self.started_before = earlier.packets + later.started_before;
+        }
+        self.packets += later.packets;
     }
 
     /// The state of a packet whose own outcome does not say that it finished.

@@ -20,18 +20,21 @@ mod work;
 
 pub use work::Work;
 
-use crate::format::names::{self, Kind as Name, property};
+use crate::format::entry::Entry;
+use crate::format::event;
+use crate::format::names::{self, property};
 use crate::format::record::{self, Kind};
 use crate::write::{
-    EventStream, Live, Origin, PacketRecord, PacketStream, Priority, RecordRef, TraceFile,
+    Defined, EventStream, Holder, Live, Origin, PacketStream, RecordRef, TraceFile, Writer,
 };
 use crate::{Comparison, Context, Fault, NoteKind};
 use std::collections::HashMap;
 use std::io;
 use std::path::Path;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-const SLOTS: u64 = 1024;
+const SLOTS: u32 = 1024;
 
 struct Queue {
     stream: PacketStream,
@@ -39,12 +42,31 @@ struct Queue {
     next_index: u64,
 }
 
+/// The names that have been handed out, which the caller may use at any time.
+#[derive(Default)]
+struct Held(Mutex<Vec<u32>>);
+
+impl Held {
+    fn ids(&self) -> std::sync::MutexGuard<'_, Vec<u32>> {
+        self.0.lock().expect("no panic")
+    }
+}
+
+impl Holder for Held {
+    fn show(&self, keep: &mut dyn FnMut(u32)) {
+        self.ids().iter().copied().for_each(keep);
+    }
+}
+
 /// A trace being made up. It reads as running until [`Synthetic::exit`] or [`Synthetic::kill`].
 pub struct Synthetic {
     file: &'static TraceFile,
+    held: &'static Held,
     events: EventStream,
+    copies: EventStream,
     clocks: EventStream,
-    gpus: u32,
+    /// The ids of their entries.
+    gpus: Vec<u32>,
     queues: Vec<Queue>,
     threads: HashMap<u32, Live>,
     latest_ns: u64,
@@ -64,6 +86,17 @@ impl Synthetic {
         max_bytes: u64,
         origin: Origin,
     ) -> io::Result<Self> {
+        Self::written_by(Writer::Mapped, path, properties, max_bytes, origin)
+    }
+
+    /// Like [`Synthetic::create_with`], in either way of writing.
+    pub fn written_by(
+        writer: Writer,
+        path: impl AsRef<Path>,
+        properties: &[(&str, &str)],
+        max_bytes: u64,
+        origin: Origin,
+    ) -> io::Result<Self> {
         let rank = properties.iter().find(|(key, _)| *key == property::RANK);
         let pid = (1000 + rank.and_then(|(_, rank)| rank.parse().ok()).unwrap_or(0u64)).to_string();
         let defaults = [
@@ -76,15 +109,19 @@ impl Synthetic {
         ];
         let file = TraceFile::create(
             path.as_ref(),
-            max_bytes,
+            (max_bytes, writer),
             origin,
             &[&defaults, properties].concat(),
         )?;
+        let held: &Held = Box::leak(Box::default());
+        file.add_holder(held);
         Ok(Self {
             file,
+            held,
             events: EventStream::new(file),
+            copies: EventStream::new(file),
             clocks: EventStream::lasting(file),
-            gpus: 0,
+            gpus: Vec::new(),
             queues: Vec::new(),
             threads: HashMap::new(),
             latest_ns: origin.boot_ns,
@@ -98,7 +135,27 @@ impl Synthetic {
 
     /// Adds a text and returns its id.
     pub fn text(&self, text: impl AsRef<[u8]>) -> u32 {
-        self.file.define_text(text.as_ref(), Priority::Normal)
+        let naming = self.file.naming(0);
+        let id = naming.text(text.as_ref()).id();
+        self.held.ids().push(id);
+        id
+    }
+
+    /// Adds any name.
+    pub fn define(&self, entry: &impl Entry) -> Defined {
+        let naming = self.file.naming(0);
+        let defined = naming.define(entry);
+        self.held.ids().push(defined.id);
+        defined
+    }
+
+    /// Runs `pass`, and promises not to use the names that it adds again. They then stay in the
+    /// trace only as long as their records do.
+    pub fn with_passing_names<T>(&mut self, pass: impl FnOnce(&mut Self) -> T) -> T {
+        let held = self.held.ids().len();
+        let result = pass(self);
+        self.held.ids().truncate(held);
+        result
     }
 
     /// Adds a GPU and returns its number.
@@ -110,51 +167,63 @@ impl Synthetic {
 
     /// Adds a GPU whose stamps are ticks of this frequency, with no clock pair yet.
     pub fn gpu_with_clock(&mut self, ticks_per_second: u64) -> u32 {
-        let number = self.gpus;
-        let fixed = [
+        let number = self.gpus.len() as u32;
+        let gpu = self.define(&names::Gpu {
             number,
-            self.text("gfx90a"),
-            self.text("Synthetic GPU"),
-            0,
-            (number + 1) << 8,
-            104,
-        ];
-        self.file
-            .define_live(Name::Gpu, &fixed.map(u64::from), 1, Priority::Normal)
-            .1[0]
-            .store(ticks_per_second, Relaxed);
-        self.gpus += 1;
+            pci_domain: 0,
+            pci_location: (number + 1) << 8,
+            compute_units: 104,
+            architecture: "gfx90a".into(),
+            product: "Synthetic GPU".into(),
+        });
+        gpu.live[names::gpu::TICKS_PER_SECOND].store(ticks_per_second, Relaxed);
+        self.gpus.push(gpu.id);
         number
     }
 
     /// Records one instant on a GPU's clock and the host's.
     pub fn gpu_clock(&mut self, gpu: u32, tick: u64, ns: u64) {
-        self.clocks
-            .append(Kind::GpuClock, ns, [gpu.into(), tick, ns], &[]);
+        self.clocks.append(&event::GpuClock {
+            host_tick: ns,
+            gpu,
+            tick,
+            ns,
+        });
     }
 
     /// Records the time at a host tick.
-    pub fn host_clock(&mut self, tick: u64, ns: u64) {
-        self.clocks.append(Kind::HostClock, tick, [0, 0, ns], &[]);
+    pub fn host_clock(&mut self, host_tick: u64, ns: u64) {
+        self.clocks.append(&event::HostClock { host_tick, ns });
     }
 
-    /// Adds a queue and returns its id.
+    /// Records that the process did not run for a while.
+    pub fn stop(&mut self, from_ns: u64, until_ns: u64) {
+        self.clocks.append(&event::Stop {
+            host_tick: until_ns,
+            from_ns,
+            until_ns,
+        });
+    }
+
+    /// Adds a queue and returns its number.
     pub fn queue(&mut self, gpu: u32) -> u32 {
-        let fixed = [gpu.into(), SLOTS, 0, 0, self.latest_ns];
-        let (id, live) = self.file.define_live(
-            Name::Queue,
-            &fixed,
-            names::queue::LIVE_WORDS,
-            Priority::Normal,
-        );
+        let number = self.queues.len() as u32 + 1;
+        let Defined { id, live, .. } = self.define(&names::Queue {
+            gpu_entry: self.gpus.get(gpu as usize).copied().unwrap_or(0),
+            number,
+            gpu,
+            slots: SLOTS,
+            created_ns: self.latest_ns,
+            ..Default::default()
+        });
         let mut stream = PacketStream::new(self.file);
-        stream.begin_queue(id, SLOTS as usize);
+        stream.begin_queue(number, id, SLOTS as usize);
         self.queues.push(Queue {
             stream,
             live,
             next_index: 0,
         });
-        id
+        number
     }
 
     /// Adds to one of a queue's [`names::queue`] words.
@@ -169,34 +238,38 @@ impl Synthetic {
 
     /// Adds a kernel and returns its id, for [`Synthetic::launch`].
     pub fn symbol(&self, symbol: impl AsRef<[u8]>) -> u32 {
-        let text = self.text(symbol);
-        self.define(
-            Name::Kernel,
-            [text, 0x1000 + text * 64, 0, 0, 0, 16, 0x41, 1, 0],
-        )
+        let symbol = self.text(symbol);
+        let kernel = names::Kernel {
+            symbol,
+            address: 0x1000 + u64::from(symbol) * 64,
+            argument_bytes: 16,
+            descriptor: [0x41, 1, 0],
+            ..Default::default()
+        };
+        self.define(&kernel).id
     }
 
     /// Adds a launch shape of a kernel and returns its id.
     pub fn launch(&self, kernel: u32, grid: [u32; 3], workgroup: [u32; 3]) -> u32 {
-        let ([gx, gy, gz], [wx, wy, wz]) = (grid, workgroup);
-        let dimensions = grid.iter().rposition(|&size| size > 1).unwrap_or(0) as u32 + 1;
-        self.define(
-            Name::Launch,
-            [kernel, dimensions, gx, gy, gz, wx, wy, wz, 0, 0],
-        )
+        let launch = names::Launch {
+            kernel,
+            dimensions: grid.iter().rposition(|&size| size > 1).unwrap_or(0) as u32 + 1,
+            grid,
+            workgroup,
+            ..Default::default()
+        };
+        self.define(&launch).id
     }
 
     /// Adds a thread of the program and returns its id.
     pub fn thread(&mut self, tid: u32, name: &str) -> u32 {
-        let fixed = [tid, self.text(name), 0].map(u64::from);
-        let (id, live) = self.file.define_live(
-            Name::Thread,
-            &fixed,
-            names::thread::LIVE_WORDS,
-            Priority::Normal,
-        );
-        self.threads.insert(id, live);
-        id
+        let thread = self.define(&names::Thread {
+            tid: tid.into(),
+            is_runtime_worker: false,
+            name: name.into(),
+        });
+        self.threads.insert(thread.id, thread.live);
+        thread.id
     }
 
     /// Blocks a thread on a signal.
@@ -210,12 +283,7 @@ impl Synthetic {
 
     /// Records a signal's value since `seen_ns` (not 0), and the thread that created it (or 0).
     pub fn signal(&self, handle: u64, value: i64, seen_ns: u64, creator: u32) -> Live {
-        let (_, live) = self.file.define_live(
-            Name::Signal,
-            &[handle],
-            names::signal::LIVE_WORDS,
-            Priority::Normal,
-        );
+        let live = self.define(&names::Signal { handle }).live;
         live[names::signal::VALUE].store(value as u64, Relaxed);
         live[names::signal::CREATOR].store(creator.into(), Relaxed);
         live[names::signal::SEEN_NS].store(seen_ns, Relaxed);
@@ -224,77 +292,74 @@ impl Synthetic {
 
     /// Adds a thread's range inside `parent` (or 0), and returns its id.
     pub fn range(&self, label: impl AsRef<[u8]>, parent: u32) -> u32 {
-        self.define(Name::Range, [self.text(label), parent, 0])
+        let range = names::Range {
+            label: self.text(label),
+            parent,
+            process_wide: false,
+        };
+        self.define(&range).id
     }
 
     /// Records one pass through a range; without an end it stays open.
     pub fn range_instance(&mut self, range: u32, thread: u32, begin_ns: u64, end_ns: Option<u64>) {
-        let words = [range.into(), thread.into(), begin_ns];
-        self.events.append(Kind::RangeBegin, begin_ns, words, &[]);
-        if let Some(end_ns) = end_ns {
-            self.events.append(Kind::RangeEnd, end_ns, words, &[]);
+        self.range_edge(range, thread, begin_ns, None);
+        if end_ns.is_some() {
+            self.range_edge(range, thread, begin_ns, end_ns);
         }
     }
 
-    /// Adds a launch site and returns its id.
-    pub fn site(&self, return_addresses: &[u64]) -> u32 {
-        self.file
-            .define(Name::Site, return_addresses, Priority::Normal)
+    /// Records the beginning of a pass through a range, or with `end_ns` its end.
+    pub fn range_edge(&mut self, range: u32, thread: u32, begin_ns: u64, end_ns: Option<u64>) {
+        self.events.append(&event::RangeEdge {
+            range,
+            thread,
+            begin_tick: begin_ns,
+            end_tick: end_ns,
+        });
+    }
+
+    /// Adds a launch site in these modules, and returns its id.
+    pub fn site(&self, return_addresses: &[u64], modules: &[names::Module]) -> u32 {
+        let site = names::Site {
+            modules: modules.iter().map(|it| self.define(it).id).collect(),
+            return_addresses: return_addresses.into(),
+        };
+        self.define(&site).id
     }
 
     /// Adds a context and returns its id.
     pub fn context(&self, context: Context) -> u32 {
-        let Context {
-            thread,
-            range,
-            process_range,
-            site,
-        } = context;
-        self.define(Name::Context, [thread, range, process_range, site])
+        self.define(&context).id
     }
 
     /// Records a mark.
     pub fn mark(&mut self, label: impl AsRef<[u8]>, thread: u32, ns: u64) {
-        let words = [self.text(label), thread, 0].map(u64::from);
-        self.events.append(Kind::Mark, ns, words, &[]);
+        let text = self.text(label);
+        self.events.append(&event::Mark {
+            host_tick: ns,
+            text,
+            thread,
+        });
     }
 
     /// Records a change of what is recorded.
     pub fn recording(&mut self, ns: u64, gpu_mask: u64, serializing: bool) {
-        self.clocks
-            .append(Kind::Recording, ns, [gpu_mask, serializing.into(), 0], &[]);
+        self.clocks.append(&event::Recording {
+            host_tick: ns,
+            gpu_mask,
+            serializing: serializing.into(),
+        });
     }
 
     /// Adds a note.
     pub fn note(&self, kind: NoteKind, ns: u64, text: &str) {
-        self.file.define(
-            Name::Note,
-            &[kind as u64, ns, self.text(text).into()],
-            Priority::Vital,
-        );
+        let (kind, text) = (kind as u32, text.into());
+        self.define(&names::Note { kind, ns, text });
     }
 
     /// Records a fault.
     pub fn fault(&self, fault: &Fault) {
-        let nearest = fault.nearest.map_or([0; 3], |near| {
-            [near.address, near.bytes, near.freed_ns.unwrap_or(0)]
-        });
-        let gpu = fault.gpu.map_or(0, |gpu| u64::from(gpu) + 1);
-        let description = self.text(&*fault.description).into();
-        let fixed = [
-            fault.kind as u64,
-            fault.ns,
-            gpu,
-            fault.queue.into(),
-            fault.address,
-            fault.reason,
-            description,
-        ];
-        self.file.define(
-            Name::Fault,
-            &[&fixed[..], &nearest].concat(),
-            Priority::Vital,
-        );
+        self.define(&fault.entry());
     }
 
     /// Submits a packet. If it is pending, [`TraceFile::complete`] can finish it later.
@@ -310,7 +375,7 @@ impl Synthetic {
             outcome,
             ..
         } = work;
-        let packet = PacketRecord {
+        let packet = record::Packet {
             kind,
             flags,
             host_tick,
@@ -335,10 +400,15 @@ impl Synthetic {
 
     /// Submits a [`Work::copy`].
     pub fn copy(&mut self, work: Work) -> RecordRef {
-        let (ns, subject) = (self.submit_time(&work), record::subject(0, work.context, 0));
-        let at = self
-            .events
-            .append(Kind::Copy, ns, [subject, work.outcome, 0], work.operands());
+        let mut operands = <event::MemoryCopy as event::Event>::Operands::default();
+        operands[..work.operands().len()].copy_from_slice(work.operands());
+        let copy = event::MemoryCopy {
+            host_tick: self.submit_time(&work),
+            context: work.context,
+            outcome: work.outcome,
+            ..event::Event::decode([0; 4], operands)
+        };
+        let at = self.copies.append(&copy);
         self.finish(at, &work)
     }
 
@@ -358,12 +428,8 @@ impl Synthetic {
     /// The process is killed at `ns`, or after its last work if that is later.
     pub fn kill(self, ns: u64) {
         self.heartbeat(ns.max(self.latest_ns));
+        self.file.flush();
         self.file.abandon();
-    }
-
-    fn define<const N: usize>(&self, kind: Name, fixed: [u32; N]) -> u32 {
-        self.file
-            .define(kind, &fixed.map(u64::from), Priority::Normal)
     }
 
     #[inline]

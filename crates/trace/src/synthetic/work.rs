@@ -1,6 +1,7 @@
 //! A packet or copy for a made-up trace.
 
 use crate::Comparison;
+use crate::format::event::{Event, MemoryCopy};
 use crate::format::record::{self, Kind, outcome};
 
 /// A packet or copy. It starts out pending, with the barrier bit, in no context.
@@ -62,9 +63,14 @@ impl Work {
     /// A copy between GPUs or the host (`None`) after up to nine signals, for
     /// [`super::Synthetic::copy`].
     pub fn copy(source: Option<u32>, destination: Option<u32>, bytes: u64, after: &[u64]) -> Self {
-        let copy = Self::new(Kind::Copy, 0);
-        copy.with_operands(1, &[bytes, record::copy_ends(source, destination)])
-            .with_operands(3, after)
+        let mut copy = MemoryCopy {
+            bytes,
+            source,
+            destination,
+            ..MemoryCopy::default()
+        };
+        copy.dependencies[..after.len()].copy_from_slice(after);
+        Self::new(Kind::Copy, 0).with_operands(0, &copy.encode().1)
     }
 
     /// When it was submitted. The default is its start, or else the latest time in the trace.

@@ -1,15 +1,39 @@
 //! One process's trace file: its creation, its header and the completion of records.
 
-use super::chunks::{Chunks, Record};
-use super::mapping::{Mapping, Presence};
-use super::names::Names;
+use super::behind::{Copier, Progress};
+use super::chunks::{Backing, Chunks};
+use super::collection::{Collection, Holder};
+use super::disk::{Disk, Presence};
+use super::heap::Heap;
+use super::lock;
+use super::memory::Memory;
+use super::naming::Naming;
+use super::slots::Record;
+use crate::format::names::Property;
 use crate::format::record::{self, outcome};
-use crate::format::{CHUNK_BYTES, HEADER_BYTES, VERSION, chunk, header};
+use crate::format::{VERSION, header, offset};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, mpsc};
+use std::time::{Duration, Instant};
 use std::{fs, io};
+
+/// How long the start of a buffered trace waits to learn that its first writes have failed.
+const START_PATIENCE: Duration = Duration::from_millis(250);
+/// How long a flush waits for any one write.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+/// How long one round of maintenance may collect names.
+const COLLECTING: Duration = Duration::from_millis(2);
+
+/// How a trace reaches its file.
+#[derive(Clone, Copy)]
+pub enum Writer {
+    /// The file is mapped, so all that is recorded is in it at once.
+    Mapped,
+    /// A thread, which this function starts, copies it from memory.
+    Buffered(fn(Box<dyn FnOnce() + Send>) -> io::Result<()>),
+}
 
 /// One instant on the three clocks that a trace relates.
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,11 +74,13 @@ impl Outcomes {
 
 /// A trace being written. It lives as long as the process.
 pub struct TraceFile {
-    pub(super) chunks: Chunks,
-    pub(super) names: Mutex<Names>,
+    pub(super) chunks: &'static Chunks,
+    heap: &'static Heap,
+    collection: Collection,
     words: &'static [AtomicU64],
     path: PathBuf,
-    last_stream: AtomicU32,
+    /// Nothing if the file is mapped.
+    copier: Option<Progress>,
     presence: Mutex<Option<Presence>>,
 }
 
@@ -63,29 +89,42 @@ impl TraceFile {
     /// It appears under `path` only when it is whole enough to be opened, and replaces nothing.
     pub fn create<K: AsRef<str>, V: AsRef<[u8]>>(
         path: &Path,
-        max_bytes: u64,
+        (max_bytes, writer): (u64, Writer),
         origin: Origin,
         properties: &[(K, V)],
     ) -> io::Result<&'static Self> {
         if path.exists() {
             return Err(io::ErrorKind::AlreadyExists.into());
         }
-        let draft = path.with_extension("draft");
-        let mapping = Mapping::create(&draft, max_bytes as usize)?;
-        let publish = || {
-            mapping.grow(0..HEADER_BYTES + CHUNK_BYTES)?;
+        let (draft, bytes) = (path.with_extension("draft"), max_bytes as usize);
+        let disk = Disk::create(&draft)?;
+        let new = |memory, backing| {
+            let file = Self::new(Chunks::new(memory, backing), writer, path, origin);
             // Without locks, as on some network file systems, readers go by the heartbeat.
-            let file = Self::new(mapping, path, Presence::announce(&draft).ok(), origin);
+            *lock(&file.presence) = Presence::announce(&draft).ok();
             for (key, value) in properties {
                 file.set_property(key.as_ref(), value.as_ref());
             }
-            fs::rename(&draft, path).map(|()| file)
+            file
+        };
+        let publish = || match writer {
+            Writer::Mapped => {
+                disk.reserve(0..offset(1))?;
+                let file = new(Memory::of_file(disk.file()?, bytes)?, Backing::File(disk));
+                fs::rename(&draft, path).map(|()| file)
+            }
+            Writer::Buffered(spawn) => {
+                let file = new(Memory::anonymous(bytes)?, Backing::buffer(bytes));
+                file.start_copying(disk, draft.clone(), spawn)
+                    .map(|()| file)
+            }
         };
         publish().inspect_err(|_| drop(fs::remove_file(&draft)))
     }
 
-    fn new(mapping: Mapping, path: &Path, presence: Option<Presence>, at: Origin) -> &'static Self {
-        let words = mapping.words();
+    fn new(chunks: Chunks, writer: Writer, path: &Path, at: Origin) -> &'static Self {
+        let chunks: &Chunks = Box::leak(Box::new(chunks));
+        let heap: &Heap = Box::leak(Box::new(Heap::new(chunks)));
         for (position, value) in [
             (header::VERSION, VERSION),
             (header::START_TICK, at.host_tick),
@@ -94,16 +133,74 @@ impl TraceFile {
             (header::HEARTBEAT_NS, at.boot_ns),
             (header::MAGIC, header::MAGIC_VALUE),
         ] {
-            words[position].store(value, Relaxed);
+            chunks.words[position].store(value, Relaxed);
         }
         Box::leak(Box::new(Self {
-            chunks: Chunks::new(mapping),
-            names: Mutex::default(),
-            words,
+            chunks,
+            heap,
+            collection: Collection::new(chunks, heap),
+            words: chunks.words,
             path: path.to_owned(),
-            last_stream: AtomicU32::new(0),
-            presence: Mutex::new(presence),
+            copier: matches!(writer, Writer::Buffered(_)).then(Progress::default),
+            presence: Mutex::default(),
         }))
+    }
+
+    fn start_copying(
+        &'static self,
+        disk: Disk,
+        draft: PathBuf,
+        spawn: fn(Box<dyn FnOnce() + Send>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let Some(progress) = &self.copier else {
+            return Ok(());
+        };
+        let mut copier = Copier::new((self.chunks, self.heap), progress, disk, self.path.clone());
+        let (tell, told) = mpsc::sync_channel(1);
+        spawn(Box::new(move || {
+            let started = copier.start().and_then(|()| fs::rename(&draft, &self.path));
+            let has_started = started.is_ok();
+            if let Err(mpsc::SendError(Err(error))) = tell.send(started) {
+                let _ = fs::remove_file(&draft);
+                self.chunks.stop_growing(0, error);
+            }
+            if has_started {
+                copier.run();
+            }
+        }))?;
+        // Waiting in the channel would register a destructor, and so take the loader's lock.
+        let began = Instant::now();
+        loop {
+            match told.try_recv() {
+                Ok(started) => return started,
+                Err(_) if began.elapsed() >= START_PATIENCE => return Ok(()),
+                Err(_) => std::thread::sleep(Duration::from_micros(50)),
+            }
+        }
+    }
+
+    /// Begins to define names, or to use earlier ones. Threads in different lanes share no lock.
+    pub fn naming(&self, lane: usize) -> Naming<'_> {
+        Naming {
+            heap: self.heap,
+            section: self.collection.enter(lane),
+        }
+    }
+
+    /// Keeps the names that `holder` shows, from now on.
+    pub fn add_holder(&self, holder: &'static dyn Holder) {
+        self.collection.add_holder(holder);
+    }
+
+    /// Adds a fact about the process; see [`crate::format::names::property`].
+    pub fn set_property(&self, key: &str, value: &[u8]) {
+        let (key, value) = (key.into(), value.into());
+        self.naming(0).define(&Property { key, value });
+    }
+
+    /// The trace in memory, unless the file is that. It lacks the older finished records.
+    pub fn buffer(&self) -> Option<&'static [AtomicU64]> {
+        self.copier.as_ref().map(|_| self.words)
     }
 
     pub fn path(&self) -> &Path {
@@ -145,10 +242,20 @@ impl TraceFile {
         self.words[header::SWEPT_NS].fetch_max(ns, Release);
     }
 
-    /// Prepares room ahead of the appenders. Returns the error that stopped the file's growth,
-    /// once; from then on the oldest finished work is overwritten.
+    /// Prepares room ahead of the appenders, and has a buffer copied. Returns the error that stopped
+    /// the file's growth, once; from then on the oldest finished work is overwritten.
     pub fn maintain(&self) -> Option<io::Error> {
-        self.chunks.maintain()
+        let (error, began) = (self.chunks.maintain(), Instant::now());
+        self.copier.as_ref().inspect(|copier| copier.wake());
+        while self.collection.step() && began.elapsed() < COLLECTING {}
+        error
+    }
+
+    /// Waits until all that has been recorded is in the file, unless the disk is blocked. It takes
+    /// no lock.
+    pub fn flush(&self) -> bool {
+        let copier = self.copier.as_ref();
+        copier.is_none_or(|copier| copier.flush(FLUSH_PATIENCE))
     }
 
     /// Records that the process is exiting normally.
@@ -163,10 +270,7 @@ impl TraceFile {
 
     /// Makes the trace look as it would after its process died. For generated traces.
     pub fn abandon(&self) {
-        self.presence
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take();
+        lock(&self.presence).take();
     }
 
     /// Carries out a controller's command, if one is waiting, and answers it.
@@ -183,20 +287,14 @@ impl TraceFile {
         let command: Vec<u8> = bytes.take(length.load(Relaxed) as usize).collect();
         let result = carry_out(&String::from_utf8_lossy(&command));
         if let Err(reason) = &result {
-            for (word, value) in text.iter().zip(super::names::pack(reason.as_bytes())) {
-                word.store(value, Relaxed);
+            for (word, piece) in text.iter().zip(reason.as_bytes().chunks(8)) {
+                let mut bytes = [0; 8];
+                bytes[..piece.len()].copy_from_slice(piece);
+                word.store(u64::from_le_bytes(bytes), Relaxed);
             }
             length.store(reason.len().min(header::CONTROL_TEXT_BYTES) as u64, Relaxed);
         }
         self.words[header::CONTROL_REFUSED].store(result.is_err().into(), Relaxed);
         self.words[header::CONTROL_ANSWERED].store(request, Release);
-    }
-
-    pub(super) fn count(&self, header_word: usize) {
-        self.words[header_word].fetch_add(1, Relaxed);
-    }
-
-    pub(super) fn new_stream_tag(&self, kind: chunk::StreamKind) -> u64 {
-        chunk::tag(kind, self.last_stream.fetch_add(1, Relaxed) + 1)
     }
 }

@@ -1,14 +1,15 @@
 //! Single-writer streams of records.
 
-use super::chunks::{Chunks, Record};
 use super::file::{RecordRef, TraceFile};
+use super::slots::Record;
 use crate::format::chunk::{self, StreamKind};
-use crate::format::record::{self, Kind};
-use crate::format::{CHUNK_WORDS, header};
+use crate::format::event::Event;
+use crate::format::record::{self, Kind, Packet, Position};
+use crate::format::{CHUNK_SLOTS, header, offset};
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-const RECORDS_PER_CHUNK: usize = (CHUNK_WORDS - chunk::HEADER_WORDS) / record::WORDS;
+const RECORDS_PER_CHUNK: usize = CHUNK_SLOTS - 1;
 
 struct Stream {
     file: &'static TraceFile,
@@ -25,7 +26,7 @@ struct Stream {
 
 impl Stream {
     fn new(file: &'static TraceFile, kind: StreamKind) -> Self {
-        let (tag, kept) = (file.new_stream_tag(kind), VecDeque::new());
+        let (tag, kept) = (file.chunks.new_stream_tag(kind), VecDeque::new());
         let mut stream = Self {
             file,
             records: &[],
@@ -46,7 +47,7 @@ impl Stream {
     }
 
     fn next_chunk(&mut self) -> Option<()> {
-        let chunks = &self.file.chunks;
+        let chunks = self.file.chunks;
         // The new chunk carries the stream's kernel count, so it comes before an old one may go.
         let chunk = loop {
             match chunks.open(self.tag, self.sequence, self.kernels) {
@@ -60,7 +61,7 @@ impl Stream {
             }
         };
         self.sequence += 1;
-        self.next = (Chunks::first_word(chunk) + chunk::HEADER_WORDS) / record::WORDS;
+        self.next = (offset(chunk) / 8 + chunk::HEADER_WORDS) / record::WORDS;
         self.records = &self.file.records()[..self.next + RECORDS_PER_CHUNK];
         self.kept.push_back(chunk);
         while self.kept.len() > self.keep {
@@ -100,8 +101,8 @@ pub struct FreeRecord(&'static Record, RecordRef);
 
 impl FreeRecord {
     #[inline(always)]
-    pub fn write_packet(self, packet: PacketRecord) -> RecordRef {
-        self.write(packet.words())
+    pub fn write_packet(self, packet: Packet) -> RecordRef {
+        self.write(packet.encode())
     }
 
     #[inline(always)]
@@ -125,33 +126,13 @@ fn without_trailing_zeroes(operands: &[u64]) -> &[u64] {
         .map_or(0, |last| last + 1)]
 }
 
-/// A packet as it is recorded at submission.
-#[derive(Clone, Copy, Debug)]
-pub struct PacketRecord {
-    pub kind: Kind,
-    pub flags: u8,
-    pub host_tick: u64,
-    /// What this is depends on the [`Kind`].
-    pub argument: u32,
-    pub context: u32,
-    pub index: u64,
-    /// [`record::outcome::PENDING`], or why the packet is not tracked.
-    pub outcome: u64,
-}
-
-impl PacketRecord {
-    #[inline(always)]
-    fn words(self) -> [u64; record::WORDS] {
-        let head = record::head(self.kind, self.flags, self.host_tick);
-        let subject = record::subject(self.argument, self.context, self.index);
-        [head, subject, self.outcome, 0]
-    }
-}
-
 /// The packets of one queue, and after it is gone, of another.
 pub struct PacketStream {
     stream: Stream,
-    queue: u32,
+    /// The queue's number and the id of its entry.
+    queue: (u32, u32),
+    /// The kernels of the stream's earlier queues.
+    earlier_kernels: u64,
     /// An index that a reader has reached or passed, or [`Self::NOWHERE`].
     index: u64,
 }
@@ -163,26 +144,33 @@ impl PacketStream {
     pub fn new(file: &'static TraceFile) -> Self {
         Self {
             stream: Stream::new(file, StreamKind::Packets),
-            queue: 0,
+            queue: (0, 0),
+            earlier_kernels: 0,
             index: Self::NOWHERE,
         }
     }
 
-    /// Makes the following packets those of `queue`. At least the last `keep` records will not be
-    /// overwritten, which protects packets that may be in flight without being tracked.
-    pub fn begin_queue(&mut self, queue: u32, keep: usize) {
-        (self.queue, self.index) = (queue, Self::NOWHERE);
+    /// Makes the following packets those of the queue with this number and entry. At least the last
+    /// `keep` records will not be overwritten, which protects untracked packets in flight.
+    pub fn begin_queue(&mut self, number: u32, entry: u32, keep: usize) {
+        (self.queue, self.index) = ((number, entry), Self::NOWHERE);
+        self.earlier_kernels = self.stream.kernels;
         self.stream.keep_records(keep);
+    }
+
+    /// How many of the queue's kernels have got a record.
+    pub fn kernels(&self) -> u64 {
+        self.stream.kernels - self.earlier_kernels
     }
 
     /// Appends a packet, unless the file has no room.
     #[inline]
-    pub fn append(&mut self, packet: PacketRecord, operands: &[u64]) -> Option<RecordRef> {
+    pub fn append(&mut self, packet: Packet, operands: &[u64]) -> Option<RecordRef> {
         if !operands.is_empty() || self.stream.room() == 0 || self.is_jump(packet.index) {
             self.prepare(packet.index, operands)?;
         }
         self.index = packet.index;
-        let at = self.stream.put(packet.words())?;
+        let at = self.stream.put(packet.encode())?;
         self.stream.kernels += u64::from(packet.kind == Kind::Kernel);
         Some(at)
     }
@@ -216,12 +204,13 @@ impl PacketStream {
             self.index = Self::NOWHERE;
         }
         if self.is_jump(index) {
-            self.stream.put([
-                record::head(Kind::Position, 0, 0),
-                self.queue.into(),
+            let position = Position {
+                queue: self.queue.0,
+                entry: self.queue.1,
                 index,
-                0,
-            ]);
+                kernels_before: self.kernels(),
+            };
+            self.stream.put(position.encode());
         }
         self.stream.put_operands(operands);
         Some(())
@@ -243,23 +232,15 @@ impl EventStream {
         stream
     }
 
-    /// Appends a record with the given words 1 to 3, or counts it as lost.
-    pub fn append(
-        &mut self,
-        kind: Kind,
-        host_tick: u64,
-        words: [u64; 3],
-        operands: &[u64],
-    ) -> RecordRef {
-        let (stream, operands) = (&mut self.0, without_trailing_zeroes(operands));
+    /// Appends an event, or counts it as lost.
+    pub fn append(&mut self, event: &impl Event) -> RecordRef {
+        let (record, operands) = event.encode();
+        let (stream, operands) = (&mut self.0, without_trailing_zeroes(operands.as_ref()));
         if stream.room() <= operands.len().div_ceil(3) && stream.next_chunk().is_none() {
-            stream.file.count(header::EVENTS_LOST);
+            stream.file.chunks.count(header::EVENTS_LOST, 1);
             return RecordRef::NONE;
         }
         stream.put_operands(operands);
-        let head = record::head(kind, 0, host_tick);
-        stream
-            .put([head, words[0], words[1], words[2]])
-            .unwrap_or(RecordRef::NONE)
+        stream.put(record).unwrap_or(RecordRef::NONE)
     }
 }

@@ -6,7 +6,7 @@ const KERNELS: u64 = 5000;
 /// Kernels in a full chunk, after its position record.
 const PER_CHUNK: u64 = 2046;
 
-/// The bytes of an exited job: names, clock pairs, then three chunks of kernels.
+/// The bytes of an exited job: listed names, clock pairs, other names, then three chunks of kernels.
 fn sound() -> Vec<u8> {
     let (_folder, mut job) = with_queue();
     let kernels = ["first", "second"].map(|name| Work::kernel(job.kernel(name)));
@@ -36,7 +36,7 @@ fn a_truncated_file_yields_every_whole_record_and_says_so() {
             |number| (length.saturating_sub(chunk_at(number) + 64) as u64 / 32).min(PER_CHUNK);
         assert_eq!(
             trace.accounting.timed,
-            (2..5).map(in_chunk).sum::<u64>().min(KERNELS)
+            (3..6).map(in_chunk).sum::<u64>().min(KERNELS)
         );
         assert_eq!(trace.packets(1).count() as u64, trace.accounting.timed);
         assert!(matches!(trace.damage[0], Damage::Truncated { .. }));
@@ -48,7 +48,7 @@ fn any_flipped_bit_among_the_records_costs_only_their_chunk() {
     let bytes = sound();
     for bit in (0..CHUNK_BYTES * 8 - 256).step_by(5003) {
         let mut bytes = bytes.clone();
-        bytes[chunk_at(3) + 32 + bit / 8] ^= 1 << (bit % 8);
+        bytes[chunk_at(4) + 32 + bit / 8] ^= 1 << (bit % 8);
         let trace = Trace::from_bytes(bytes).unwrap();
         assert_eq!(trace.damage, [Damage::BadChunks(1)]);
         assert_eq!(
@@ -60,7 +60,7 @@ fn any_flipped_bit_among_the_records_costs_only_their_chunk() {
 
 #[test]
 fn a_zeroed_chunk_is_missed_even_at_the_end() {
-    for number in [3, 4] {
+    for number in [4, 5] {
         let trace = changed(|bytes| bytes[chunk_at(number)..][..CHUNK_BYTES].fill(0)).unwrap();
         assert_eq!(trace.damage, [Damage::MissingChunks(1)]);
     }
@@ -68,7 +68,7 @@ fn a_zeroed_chunk_is_missed_even_at_the_end() {
 
 #[test]
 fn an_absurd_count_in_a_chunks_header_is_not_believed() {
-    let trace = changed(|bytes| bytes[chunk_at(4) + chunk::KERNELS_BEFORE * 8 + 6] = 1).unwrap();
+    let trace = changed(|bytes| bytes[chunk_at(5) + chunk::KERNELS_BEFORE * 8 + 6] = 1).unwrap();
     assert_eq!(
         (trace.accounting.submitted, &*trace.damage),
         (KERNELS, &[Damage::BadRecords(1)][..])
@@ -83,8 +83,9 @@ fn a_damaged_name_costs_only_that_name() {
     })
     .unwrap();
     assert_eq!(trace.damage, [Damage::BadNames(1)]);
-    assert!(trace.kernel_name(1).starts_with("kernel@"));
-    assert_eq!(trace.kernel_name(2), "second");
+    let names = Vec::from_iter(trace.packets(1).map(|it| trace.kernel_name(it.argument)));
+    assert!(names[0].starts_with("kernel@"));
+    assert_eq!(names[1], "second");
 }
 
 #[test]
@@ -105,8 +106,8 @@ fn foreign_newer_and_ruined_files_are_refused() {
         Cause::Foreign
     ));
     assert!(matches!(
-        cause(|bytes| bytes[header::VERSION * 8] = 2),
-        Cause::Newer(2)
+        cause(|bytes| bytes[header::VERSION * 8] = 3),
+        Cause::Newer(3)
     ));
     assert!(matches!(cause(Vec::clear), Cause::Ruined));
     assert!(matches!(cause(|bytes| bytes.truncate(40)), Cause::Ruined));
@@ -128,22 +129,6 @@ fn a_pipe_is_refused_without_waiting_for_it() {
         Trace::open(path).unwrap_err().cause,
         Cause::Foreign
     ));
-}
-
-#[test]
-fn names_that_are_too_short_for_their_kind_are_not_kept() {
-    use hsatap_trace::{format::names::Kind, write::Priority};
-    let (_folder, job) = with_queue();
-    for _ in 0..1_000 {
-        job.file().define(Kind::Queue, &[], Priority::Normal);
-    }
-    let launch = job.kernel("after");
-    let trace = open(&job);
-    assert_eq!(
-        (trace.queues.len(), trace.kernel_name(launch)),
-        (1, "after")
-    );
-    assert!(matches!(trace.damage[..], [Damage::BadNames(_)]));
 }
 
 #[test]

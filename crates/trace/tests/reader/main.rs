@@ -3,13 +3,15 @@
 mod clocks;
 mod control;
 mod damage;
+mod later_releases;
+mod lifetimes;
 mod names;
 mod properties;
 mod runs;
 mod states;
 
 use hsatap_trace::synthetic::{Synthetic, Work};
-use hsatap_trace::write::Origin;
+use hsatap_trace::write::{Origin, Writer};
 use hsatap_trace::{Packet, Trace};
 use tempfile::TempDir;
 
@@ -21,6 +23,18 @@ fn create(max_bytes: u64, origin: Origin) -> (TempDir, Synthetic) {
     (folder, job)
 }
 
+const WRITERS: [Writer; 2] = [
+    Writer::Mapped,
+    Writer::Buffered(|copy| std::thread::Builder::new().spawn(copy).map(drop)),
+];
+
+fn create_by(writer: Writer, max_bytes: u64) -> (TempDir, Synthetic) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("job.hsatap");
+    let job = Synthetic::written_by(writer, path, &[], max_bytes, Origin::default());
+    (folder, job.unwrap())
+}
+
 /// A trace with one GPU, whose only queue has id 1.
 fn with_queue() -> (TempDir, Synthetic) {
     let (folder, mut job) = create(64 << 20, Origin::default());
@@ -30,6 +44,7 @@ fn with_queue() -> (TempDir, Synthetic) {
 }
 
 fn open(job: &Synthetic) -> Trace {
+    assert!(job.file().flush());
     Trace::open(job.file().path()).unwrap()
 }
 

@@ -1,21 +1,22 @@
 use super::*;
-use hsatap_trace::format::names::{Kind, queue};
+use hsatap_trace::format::names::{self, queue};
 use hsatap_trace::text::{demangle, printable};
-use hsatap_trace::write::Priority;
 use hsatap_trace::{Kernel, NoteKind, RangeInstance, Registers, State};
 
 #[test]
 fn kernels_are_named_whatever_their_symbol() {
-    let (_folder, job) = with_queue();
+    let (_folder, mut job) = with_queue();
     let long = "x".repeat(100_000);
-    let unseen = job.file().define(
-        Kind::Kernel,
-        &[0, 0xABC0, 0, 0, 0, 0, 0, 0, 0],
-        Priority::Normal,
-    );
+    let unseen = job.define(&names::Kernel {
+        address: 0xABC0,
+        ..Default::default()
+    });
     let launches = ["_Z5scalePfi", "__amd_rocclr_fillBuffer", "_Zbroken", &long]
         .map(|symbol| job.kernel(symbol));
-    let unseen = job.launch(unseen, [1; 3], [1; 3]);
+    let unseen = job.launch(unseen.id, [1; 3], [1; 3]);
+    for launch in launches.into_iter().chain([unseen]) {
+        job.submit(1, Work::kernel(launch));
+    }
     let trace = open(&job);
     assert_eq!(
         launches.map(|launch| trace.kernel_name(launch)),
@@ -155,14 +156,16 @@ fn ranges_copies_and_marks_come_back() {
 }
 
 #[test]
-fn ranges_cannot_enclose_each_other() {
+fn a_range_that_encloses_itself_comes_to_an_end() {
     let (_folder, job) = with_queue();
-    let ranges = [job.range("a", 2), job.range("b", 1), job.range("c", 3)];
-    let trace = open(&job);
-    assert_eq!(
-        ranges.map(|range| trace.enclosing_ranges(range).take(9).count()),
-        [1, 2, 1]
-    );
+    let mut range = names::Range {
+        label: job.text("loop"),
+        ..Default::default()
+    };
+    range.parent = job.define(&range).id + 1;
+    let id = job.define(&range).id;
+    assert_eq!(id, range.parent);
+    assert_eq!(open(&job).enclosing_ranges(id).count(), 1024);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::*;
 use fastrand::Rng;
 use hsatap_trace::format::record::{self, outcome};
-use hsatap_trace::write::{PacketRecord, PacketStream, RecordRef};
+use hsatap_trace::write::{PacketStream, RecordRef};
 use hsatap_trace::{Kind, State};
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
@@ -34,7 +34,7 @@ fn play(seed: u64, job: &mut Synthetic, kernels: u64) -> BTreeMap<u32, Submitted
         let (stream, queue, index) = &mut lanes[lane];
         if *queue == 0 || random.u32(..5000) == 0 {
             (*queue, *index) = (job.queue(gpu), random.u64(..1 << 40));
-            stream.begin_queue(*queue, 0);
+            stream.begin_queue(*queue, 0, 0);
             launch = job.kernel(format!("kernel{queue}"));
         }
         let gap = [1, 1, 1, 1, 1, 1, 3, 0xFFFF, 0x1_0000][random.usize(..9)];
@@ -44,7 +44,7 @@ fn play(seed: u64, job: &mut Synthetic, kernels: u64) -> BTreeMap<u32, Submitted
         } else {
             0
         };
-        let packet = PacketRecord {
+        let packet = record::Packet {
             kind: Kind::Kernel,
             flags: 0,
             host_tick: ns,
@@ -136,7 +136,7 @@ fn check(trace: &Trace, queues: &BTreeMap<u32, Submitted>, seed: u64) {
 }
 
 fn play_and_check(seed: u64, max_bytes: u64, kernels: u64) -> Trace {
-    let (_folder, mut job) = create(max_bytes, Origin::default());
+    let (_folder, mut job) = create_by(WRITERS[seed as usize / 2 % 2], max_bytes);
     let (queues, path) = (play(seed, &mut job, kernels), job.file().path());
     check(&open(&job), &queues, seed);
     if seed.is_multiple_of(2) {
@@ -190,7 +190,11 @@ fn a_file_full_of_unfinished_work_counts_what_finds_no_room() {
 
 #[test]
 fn a_reader_beside_a_writer_that_wraps_sees_only_whole_records() {
-    let (_folder, mut job) = create(1 << 20, Origin::default());
+    WRITERS.into_iter().for_each(read_beside);
+}
+
+fn read_beside(writer: Writer) {
+    let (_folder, mut job) = create_by(writer, 1 << 20);
     let gpu = job.gpu();
     job.queue(gpu);
     let (path, done) = (job.file().path(), AtomicBool::new(false));
@@ -208,8 +212,12 @@ fn a_reader_beside_a_writer_that_wraps_sees_only_whole_records() {
                 }
             }
         });
-        (100..1_000_000)
-            .for_each(|ns| _ = job.submit(1, Work::kernel(0).at(ns).ran(ns + 1, ns + 2)));
+        for ns in 100..1_000_000 {
+            job.submit(1, Work::kernel(0).at(ns).ran(ns + 1, ns + 2));
+            if ns % 5000 == 0 {
+                job.file().maintain();
+            }
+        }
         done.store(true, Relaxed);
         reader.join().unwrap();
     });

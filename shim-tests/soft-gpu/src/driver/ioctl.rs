@@ -166,7 +166,10 @@ fn clock_counters(device: &Device, mut args: Args) {
     let gpu = device.gpu_index(args.u32(32));
     args.set_u64(0, gpu.map_or(0, |gpu| device.clock(gpu).tick_at(ns)));
     args.set_u64(8, ns);
-    args.set_u64(16, ns);
+    args.set_u64(
+        16,
+        ns.wrapping_sub_signed(device.config.clock_offset_s * 1_000_000_000),
+    );
     args.set_u64(24, 1_000_000_000);
 }
 

@@ -9,6 +9,7 @@ pub mod topology;
 
 use std::fs::File;
 use std::io;
+use std::os::fd::{AsRawFd, RawFd};
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
@@ -107,6 +108,11 @@ impl Device {
     /// Opens `/dev/kfd`. Mapping the result gives the doorbells.
     pub fn open(&self) -> io::Result<File> {
         self.file.try_clone()
+    }
+
+    /// Whether a descriptor is one that [`Self::open`] gave.
+    pub fn is_named_by(&self, descriptor: RawFd) -> bool {
+        os::identity(descriptor).is_some_and(|it| Some(it) == os::identity(self.file.as_raw_fd()))
     }
 
     pub fn close_buffer(&self, handle: u32) {

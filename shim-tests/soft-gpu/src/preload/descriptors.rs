@@ -4,14 +4,14 @@ use std::ffi::{c_char, c_int, c_ulong, c_void};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, IntoRawFd};
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{fail, text};
 use crate::driver::{self, Args, BACKED_OFFSET, Device, buffers};
 use crate::os;
 
-/// The runtime's descriptor for `/dev/kfd`. It keeps one at a time.
-static KFD: AtomicI32 = AtomicI32::new(-1);
+/// Whether `/dev/kfd` has been opened, as it may be any number of times.
+static IS_OPEN: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn into_descriptor(file: io::Result<File>) -> c_int {
     match file {
@@ -28,7 +28,7 @@ pub(super) fn open_render_node() -> c_int {
 fn open_device(path: &str) -> Option<c_int> {
     if path == "/dev/kfd" {
         let fd = into_descriptor(Device::get().open());
-        KFD.store(fd, Relaxed);
+        IS_OPEN.store(true, Relaxed);
         return Some(fd);
     }
     path.starts_with("/dev/dri/renderD").then(open_render_node)
@@ -57,7 +57,7 @@ pub unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut c_voi
         (request >> 8) as u8,
         (request >> 16) & 0x3fff,
     );
-    if fd < 0 || fd != KFD.load(Relaxed) || kind != b'K' {
+    if kind != b'K' || !IS_OPEN.load(Relaxed) || !Device::get().is_named_by(fd) {
         // SAFETY: the arguments are the caller's, and the type is that of `ioctl`.
         return unsafe {
             next!(ioctl: fn(c_int, c_ulong, *mut c_void) -> c_int)(fd, request, argument)

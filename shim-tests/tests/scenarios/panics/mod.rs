@@ -75,7 +75,8 @@ fn internal_errors(trace: &Trace) -> usize {
 /// Some locks are reached only in some runs, so only a `required` site must panic.
 fn check_site(stack: Stack, site: &str, is_required: bool, untraced: &Run) {
     let mut scenario = every_hook(stack, &format!("PLANTED_PANIC={site}"));
-    if site.starts_with("src/collector/watchdog.rs") {
+    let is_watchdogs = site.starts_with("src/watchdog.rs");
+    if is_watchdogs {
         scenario = with_watchdog(scenario);
     }
     let run = run_past_cue(&scenario);
@@ -87,6 +88,11 @@ fn check_site(stack: Stack, site: &str, is_required: bool, untraced: &Run) {
     let added = Vec::from_iter(lines.filter(|line| !line.ends_with("Signals leaked.")));
     match added[..] {
         [] => assert!(!is_required, "no panic: {output}"),
+        [line] if is_watchdogs => {
+            assert!(line.contains("the recording goes on"), "{output}");
+            let kernels = format!("\n{} kernels ran", run.read_trace().accounting.submitted);
+            assert!(output.stdout.contains(&kernels), "{output}");
+        }
         [line] => assert!(line.starts_with("hsatap: internal error"), "{output}"),
         _ => panic!("more than one line: {output}"),
     }

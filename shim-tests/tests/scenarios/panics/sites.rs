@@ -8,7 +8,12 @@ use shim_tests::in_checkout;
 const GUARDS: [&str; 4] = ["traced(", "guarded(", "unnoticed(", "attempt("];
 
 /// Calls that `every_hook` need not reach: a file, a part of `function: line`, and why.
-const EXCUSED: [(&str, &str, &str); 9] = [
+const EXCUSED: [(&str, &str, &str); 10] = [
+    (
+        "hooks/memory.rs",
+        "set_attributes:",
+        "the driver must offer managed memory",
+    ),
     (
         "hooks/references.rs",
         "shut_down:",

@@ -69,15 +69,11 @@ fn every_roctx_call_is_recorded_and_reaches_the_real_library(stack: Stack) {
             run.output
         );
         let trace = run.read_trace();
-        let mut labels = Vec::from_iter(
-            trace
-                .ranges
-                .values()
-                .iter()
-                .map(|range| range.label.to_string()),
-        );
-        labels.extend(trace.marks().map(|mark| trace.text(mark.text).into_owned()));
-        assert_eq!(labels, ["pushed", "started", "marked"]);
+        let ranges = trace.range_instances().flat_map(|it| trace.range(it.range));
+        let mut labels = Vec::from_iter(ranges.map(|range| range.label.to_string()));
+        labels.extend(trace.marks().map(|mark| trace.text(mark.text).to_string()));
+        labels.sort();
+        assert_eq!(labels, ["marked", "pushed", "started"]);
         let masks = trace
             .recording_changes
             .iter()

@@ -11,12 +11,12 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use hsatap_analysis::sites::Symbolizer;
 use hsatap_analysis::{Filter, Scope};
-use hsatap_explain::{Explanation, Options, explain};
+use hsatap_explain::{Explanation, Memory, Options, explain, explain_again};
 use hsatap_settings::parse_duration;
 use hsatap_trace::{Packet, Run, Trace};
 
 use crate::filter::FilterArgs;
-use crate::history::Numbered;
+use crate::follow::Follower;
 use crate::{Context, input};
 
 /// Say why a job, live or dead, is stuck
@@ -54,13 +54,11 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
         "a kernel_trace.csv holds only finished kernels, so it cannot show a hang; trace the job \
          with `hsatap run`"
     );
-    let (id, symbolizer) = (run.id.clone(), RefCell::default());
-    let mut explanation = args.explain(run, &symbolizer)?;
+    let follower = Follower::new(run, &path, args.filter.clone().into_filter()?)?;
+    let mut explainer = Explainer::new(args.stuck_after, args.watch);
+    let mut explanation = explainer.explain(&follower)?;
     if args.watch {
-        let folder = Numbered::parse(&path).map_or(&*path, |numbered| numbered.folder);
-        // A later run in the same folder must not take this one's place.
-        let again = || args.explain(Run::open_named(folder, &id)?, &symbolizer);
-        explanation = watch::watch(explanation, again, &args, context)?;
+        explanation = watch::watch(explanation, (follower, explainer), &args, context)?;
     } else if args.json {
         writeln!(context.out, "{:#}", json::object(&explanation))?;
     } else {
@@ -69,45 +67,51 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
     Ok(explanation.is_stuck().into())
 }
 
-impl Args {
-    fn explain(&self, run: Run, symbolizer: &RefCell<Symbolizer>) -> Result<Explanation> {
-        let filter = self.filter.clone().into_filter()?;
+/// Explains a run once, or look after look.
+pub struct Explainer {
+    stuck_after: Duration,
+    symbolizer: RefCell<Symbolizer>,
+    /// Nothing if there is only one look.
+    memory: Option<Memory>,
+}
+
+impl Explainer {
+    pub fn new(stuck_after: Duration, looks_again: bool) -> Self {
+        Self {
+            stuck_after,
+            symbolizer: RefCell::default(),
+            memory: looks_again.then(Memory::default),
+        }
+    }
+
+    pub fn explain(&mut self, follower: &Follower) -> Result<Explanation> {
+        let (run, filter, traces) = (&follower.run, &follower.filter, follower.traces());
         let queues = filter
             .chooses_work()
-            .then(|| queues_with_chosen_work(&run, &filter));
+            .then(|| queues_with_chosen_work(run, filter));
         ensure!(
             queues.as_ref().is_none_or(|queues| !queues.is_empty()),
             "no unfinished kernel matches the filters; leave them out to see all queues"
         );
-        let (mut traces, gpus) = (run.traces, &filter.gpus);
-        let all = traces.len();
-        traces.retain(|trace| filter.keeps_process(&trace.process));
-        ensure!(
-            !traces.is_empty(),
-            "no process of this run matches --pid and --rank; `hsatap explain --json` without them lists the processes"
-        );
-        ensure!(
-            gpus.is_all()
-                || traces
-                    .iter()
-                    .flat_map(|trace| &trace.gpus)
-                    .any(|gpu| gpus.contains(gpu.number)),
-            "this run has no GPU {gpus}; GPUs are numbered from 0, as the runtime lists them"
-        );
-        let locate =
-            |trace: &Trace, site| Some(symbolizer.borrow_mut().locate(trace, site)?.to_string());
+        let locate = |trace: &Trace, site| {
+            let location = self.symbolizer.borrow_mut().locate(trace, site);
+            Some(location?.to_string())
+        };
         let options = Options {
             stuck_after: self.stuck_after,
-            gpus: &|gpu| gpus.contains(gpu),
+            gpus: &|gpu| filter.gpus.contains(gpu),
             queues: &|trace, queue| {
                 queues
                     .as_ref()
                     .is_none_or(|queues| queues.contains(&(trace.path.clone(), queue)))
             },
-            whole_run: traces.len() == all,
+            whole_run: traces.len() == run.traces.len(),
             locate: &locate,
         };
-        Ok(explain(&traces, &options))
+        Ok(match &mut self.memory {
+            Some(memory) => explain_again(traces, &options, memory),
+            None => explain(traces, &options),
+        })
     }
 }
 

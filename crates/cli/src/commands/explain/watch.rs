@@ -1,32 +1,27 @@
 //! The live view.
 
 use std::io::{self, IsTerminal};
-use std::thread;
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use hsatap_explain::Explanation;
-use hsatap_trace::ProcessState;
 
-use super::{Args, json};
+use super::{Args, Explainer, json};
+use crate::follow::Follower;
 use crate::table::{Column, Table};
 use crate::{Context, units};
 
 /// The most queues in the view.
 const ROWS: usize = 16;
-/// The view rests this many times as long as it reads, to leave the machine to the job.
-const REST: u32 = 3;
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 /// Shows one explanation after another until no process runs, and returns the last.
 pub fn watch(
     mut explanation: Explanation,
-    again: impl Fn() -> Result<Explanation>,
+    (mut follower, mut explainer): (Follower, Explainer),
     args: &Args,
     context: &mut Context,
 ) -> Result<Explanation> {
     let on_terminal = context.width.is_some() && io::stdout().is_terminal();
-    let mut reading = Duration::ZERO;
     loop {
         if args.json {
             writeln!(context.out, "{}", json::object(&explanation))?;
@@ -39,17 +34,10 @@ pub fn watch(
             )?;
         }
         context.out.flush()?;
-        if explanation
-            .processes
-            .iter()
-            .all(|process| process.state != ProcessState::Running)
-        {
+        if !follower.next_look(args.interval, || false)? {
             return Ok(explanation);
         }
-        thread::sleep(args.interval.max(reading * REST));
-        let began = Instant::now();
-        explanation = again()?;
-        reading = began.elapsed();
+        explanation = explainer.explain(&follower)?;
     }
 }
 

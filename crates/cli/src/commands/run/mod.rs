@@ -13,7 +13,7 @@ use std::process::Command;
 use std::time::SystemTime;
 
 use anyhow::Result;
-use hsatap_settings::{Launcher, Mode, RUN_VARIABLE, run_id};
+use hsatap_settings::{Launcher, Mode, RUN_VARIABLE, news, run_id};
 
 use crate::{Context, folder};
 
@@ -49,6 +49,10 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
         .env(RUN_VARIABLE, &id)
         .envs(preload::variables(&context.library.path()?));
 
+    // Without it the summary only knows less.
+    let news = news::Listener::new().ok();
+    command.envs(news.iter().map(|it| (news::VARIABLE, &it.name)));
+
     let began = SystemTime::now();
     let status = match child::run(command) {
         Ok(status) => status,
@@ -62,6 +66,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
         launcher,
         began,
         status,
+        reasons: news.iter().flat_map(news::Listener::reasons).collect(),
     }
     .summarize(context);
     Ok(child::end_like(status))

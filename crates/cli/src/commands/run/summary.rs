@@ -6,14 +6,18 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use hsatap_analysis::matches_kernel;
+use hsatap_analysis::{matches_kernel, report};
 use hsatap_settings::{Launcher, Mode, Pattern, Serialize, Settings, Start};
 use hsatap_trace::run::{Listing, identify_all};
+use hsatap_trace::text::printable;
 use hsatap_trace::{Accounting, Identity, ProcessState, Run};
 
 use crate::Context;
 use crate::folder::{Template, for_shell};
 use crate::units::count;
+
+/// The most reasons given for missing traces.
+const MAX_REASONS: usize = 3;
 
 /// A program that has ended.
 pub struct Job {
@@ -23,6 +27,8 @@ pub struct Job {
     pub launcher: Launcher,
     pub began: SystemTime,
     pub status: ExitStatus,
+    /// What its processes said of why their traces may be missing.
+    pub reasons: BTreeSet<String>,
 }
 
 impl Job {
@@ -63,10 +69,12 @@ impl Job {
             several => format!(" from {several} processes"),
         };
         let kernels = run.accounting();
-        let mut lines = vec![format!(
+        let mut lines = report::faults(run.traces.iter(), run.traces.len() > 1);
+        let has_fault = !lines.is_empty();
+        lines.push(format!(
             "trace{processes} in {place}: {}",
             accounting(kernels)
-        )];
+        ));
         lines.extend(run.warnings());
         let running = run
             .traces
@@ -81,7 +89,7 @@ impl Job {
         lines.extend(self.idle_patterns(run));
         if let Some(reason) = run.why_empty() {
             lines.push(format!("the trace is empty: {reason}"));
-        } else if kernels.unfinished > 0 || self.status.signal().is_some() {
+        } else if has_fault || kernels.unfinished > 0 || self.status.signal().is_some() {
             lines.push(format!("next: hsatap explain {place}"));
         } else if self.rank_among_peers().is_none_or(|rank| rank == 0) {
             lines.push(format!("next: hsatap report {place}"));
@@ -91,7 +99,7 @@ impl Job {
 
     /// A line for each pattern that was to choose kernels and chose none.
     fn idle_patterns(&self, run: &Run) -> impl Iterator<Item = String> {
-        // The trace lacks the names of kernels that were left out for any other reason.
+        // The trace lacks the names of kernels that were overwritten or otherwise left out.
         let (settings, counts) = (&self.settings, run.accounting());
         let only_filter =
             settings.start == Start::On && settings.devices.is_all() && settings.exclude.is_none();
@@ -102,7 +110,9 @@ impl Job {
         };
         let is_idle = move |pattern: &&Pattern| {
             let mut kernels = run.traces.iter().flat_map(|trace| trace.kernels.values());
-            counts.submitted > 0 && !kernels.any(|kernel| matches_kernel(pattern, kernel))
+            counts.submitted > 0
+                && counts.overwritten == 0
+                && !kernels.any(|kernel| matches_kernel(pattern, kernel))
         };
         [("HSATAP_INCLUDE", include), ("HSATAP_SERIALIZE", serialize)]
             .into_iter()
@@ -156,8 +166,15 @@ impl Job {
         let ranks = &self.settings.ranks;
         match self.rank_among_peers() {
             _ if self.settings.mode == Mode::Off => "HSATAP_MODE is off".into(),
+            _ if !self.reasons.is_empty() => {
+                let first = self.reasons.iter().take(MAX_REASONS).map(printable);
+                Vec::from_iter(first).join("; in another process, ")
+            }
             Some(rank) if !ranks.contains(rank) => {
                 format!("HSATAP_RANKS={ranks} leaves this rank out")
+            }
+            _ if let Some(signal) = self.status.signal() => {
+                format!("signal {signal} ended the program before it had started the HSA runtime")
             }
             None if !ranks.is_all() => {
                 format!("no process has a rank in HSATAP_RANKS={ranks}, or it {NO_RUNTIME}")

@@ -1,0 +1,56 @@
+//! Defining names, and coming back to them.
+
+use super::collection::{Phase, Section};
+use super::heap::{Defined, Heap};
+use crate::format::entry::{Entry, MAX_BYTES, Weak};
+use crate::format::names::{Bytes, MAX_TEXT_BYTES};
+
+/// While this lives, the ids that it has given out are valid. Before it goes, each must have been
+/// put in a record, another name or a [`super::Holder`], or else be kept as a [`Weak`].
+///
+/// A thread may have only one, and must not wait for a lock that is held while one is begun.
+pub struct Naming<'a> {
+    pub(super) heap: &'a Heap,
+    pub(super) section: Section<'a>,
+}
+
+impl Naming<'_> {
+    /// Adds a name. This takes a lock, so callers remember what they get.
+    pub fn define(&self, entry: &impl Entry) -> Defined {
+        self.heap.define(entry, self.section.phase != Phase::Idle)
+    }
+
+    /// Adds a text, cut to [`MAX_TEXT_BYTES`].
+    pub fn text(&self, text: &[u8]) -> Weak {
+        self.bytes(&text[..text.len().min(MAX_TEXT_BYTES)])
+    }
+
+    /// Adds up to 4 GiB of bytes, as a chain of pieces. The id is 0 unless all found room.
+    pub fn bytes(&self, bytes: &[u8]) -> Weak {
+        let mut rest = Weak::default();
+        for start in (0..bytes.len().max(1)).step_by(MAX_BYTES).rev() {
+            let piece = Bytes {
+                rest: rest.id(),
+                length: (bytes.len() - start) as u32,
+                piece: bytes[start..bytes.len().min(start + MAX_BYTES)].to_vec(),
+            };
+            rest = self.define(&piece).weak;
+            if rest.id() == 0 {
+                break;
+            }
+        }
+        rest
+    }
+
+    /// The id of an earlier name, unless it has gone. This takes no lock.
+    pub fn revive(&self, name: Weak) -> Option<u32> {
+        let (id, phase) = (name.id(), self.section.phase);
+        if phase == Phase::Sweeping && !self.heap.is_marked(id) || !self.heap.holds(name) {
+            return None;
+        }
+        if phase == Phase::Marking {
+            self.heap.mark(id);
+        }
+        Some(id)
+    }
+}

@@ -1,0 +1,104 @@
+//! The Prometheus export of a live job, as Prometheus's own tools see it.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use shim_tests::{
+    Process, Scenario, Signal, Stack, on_stacks, prometheus_folder, tool, wait_until,
+};
+
+on_stacks!([rocm_7_2], all adds []: node_exporter_serves_a_live_jobs_verdict);
+
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// Starts node_exporter on a free loopback port, with the text files of `folder` alone.
+fn serve(folder: &Path) -> (Process, String) {
+    let address = TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr());
+    let address = address.unwrap().to_string();
+    let mut command = Command::new(prometheus_folder().join("prometheus-node-exporter"));
+    command.args(["--collector.disable-defaults", "--collector.textfile"]);
+    command.arg(format!(
+        "--collector.textfile.directory={}",
+        folder.display()
+    ));
+    command.arg(format!("--web.listen-address={address}"));
+    let server = Process::start(&mut command, TIME_LIMIT);
+    server.wait_for_text("TLS is disabled");
+    (server, address)
+}
+
+fn scrape(address: &str) -> String {
+    let (mut stream, mut page) = (TcpStream::connect(address).unwrap(), String::new());
+    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    stream.read_to_string(&mut page).unwrap();
+    page
+}
+
+fn value(page: &str, metric: &str, label: &str) -> Option<f64> {
+    let mut lines = page.lines();
+    let line = lines.find(|line| line.starts_with(metric) && line.contains(label))?;
+    line.rsplit(' ').next()?.parse().ok()
+}
+
+fn node_exporter_serves_a_live_jobs_verdict(stack: Stack) {
+    // The first call may download for longer than the job may run.
+    prometheus_folder();
+    let job = Scenario::new(stack, "hsa", "stalls_twice")
+        .software_gpu()
+        .env("HSATAP_RUN", "a \"run\" \\ with {marks}")
+        .spawn();
+    job.wait_for_trace("work is submitted", |trace| trace.accounting.submitted > 0);
+    let file = job.path().join("job.prom");
+    let mut command = tool::command();
+    command.args([
+        "export",
+        "--format=prometheus",
+        "--watch",
+        "--interval=50ms",
+    ]);
+    command.args(["--stuck-after=300ms", "--output"]).arg(&file);
+    let export = Process::start(command.arg(job.trace()), TIME_LIMIT);
+    let (server, address) = serve(job.path());
+
+    for (verdict, kernels, cue) in [
+        ("stuck-kernel", 1.0, "first"),
+        ("waits-for-host", 5.0, "second"),
+    ] {
+        let mut page = String::new();
+        wait_until(verdict, || {
+            page = scrape(&address);
+            assert_eq!(value(&page, "node_textfile_scrape_error", ""), Some(0.0));
+            value(&page, "hsatap_verdict", verdict) == Some(1.0)
+        });
+        assert_eq!(value(&page, "hsatap_stuck", ""), Some(1.0));
+        assert_eq!(
+            value(&page, "hsatap_kernels_total", "gpu=\"0\""),
+            Some(kernels)
+        );
+        for metric in [
+            "hsatap_oldest_unfinished_seconds",
+            "hsatap_busy_seconds_total",
+        ] {
+            assert!(value(&page, metric, "") > Some(0.2), "{page}");
+        }
+        let mut check = Command::new(prometheus_folder().join("promtool"));
+        let check = check
+            .args(["check", "metrics"])
+            .stdin(File::open(&file).unwrap());
+        let checked = check.output().expect("promtool");
+        assert!(
+            checked.status.success() && checked.stderr.is_empty(),
+            "{checked:?}"
+        );
+        job.cue(cue);
+    }
+    export.wait().assert_success();
+    let last = fs::read_to_string(&file).unwrap();
+    assert_eq!(value(&last, "hsatap_verdict", "finished"), Some(1.0));
+    server.signal(Signal::KILL);
+    job.wait().output.assert_success();
+}
