@@ -15,8 +15,15 @@ use hsatap_trace::{Context, Run};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// Ranks, and kernels in all.
-const CASES: [(u64, u64); 3] = [(1, 10_000_000), (1, 100_000_000), (512, 100_000_000)];
+type Generator = fn(&Path, u64, u64) -> Result<()>;
+
+/// A kind of job, its ranks, and its kernels in all.
+const CASES: [(Generator, u64, u64); 4] = [
+    (label_each_step, 1, 4_000_000),
+    (train, 1, 10_000_000),
+    (train, 1, 100_000_000),
+    (train, 512, 100_000_000),
+];
 const STEP_KERNELS: u64 = 1_000;
 const RANKS_PER_HOST: u64 = 8;
 const LATE_RANK: u64 = 77;
@@ -29,7 +36,7 @@ fn main() -> Result<()> {
         _ => 1,
     };
     println!("Ranks     Kernels   Seconds   CPU seconds   Peak MiB   Steps   Straggler");
-    for (ranks, kernels) in CASES {
+    for (generate, ranks, kernels) in CASES {
         let folder = tempfile::tempdir()?;
         for rank in 0..ranks {
             generate(folder.path(), rank, kernels / divisor / ranks)?;
@@ -49,7 +56,7 @@ fn main() -> Result<()> {
 }
 
 /// A training job: four queues that wait for each other, 80 kernels, a range around each step.
-fn generate(folder: &Path, rank: u64, kernels: u64) -> Result<()> {
+fn train(folder: &Path, rank: u64, kernels: u64) -> Result<()> {
     let host = format!("node{}", rank / RANKS_PER_HOST);
     let properties = [
         ("rank", &*rank.to_string()),
@@ -106,6 +113,35 @@ fn generate(folder: &Path, rank: u64, kernels: u64) -> Result<()> {
         now += ns + jitter + 200;
     }
     job.exit(now);
+    Ok(())
+}
+
+/// Steps of four kernels, each in a range with a label of its own and another inside that.
+fn label_each_step(folder: &Path, _: u64, kernels: u64) -> Result<()> {
+    let mut job = Synthetic::create(folder.join("labels.hsatap"), &[])?;
+    let (gpu, thread) = (job.gpu(), job.thread(1, "main"));
+    let queue = job.queue(gpu);
+    let launches = ["a", "b", "c", "d"].map(|name| job.kernel(name));
+    for step in 1..=kernels / 4 {
+        let (outer, ns) = (job.range(format!("step {step}"), 0), step * 1000);
+        let range = job.range("backward", outer);
+        let context = job.context(Context {
+            thread,
+            range,
+            ..Context::default()
+        });
+        job.range_instance(outer, thread, ns, Some(ns + 900));
+        job.range_instance(range, thread, ns + 1, Some(ns + 899));
+        for (start, launch) in (ns + 100..).step_by(200).zip(launches) {
+            job.submit(
+                queue,
+                Work::kernel(launch)
+                    .context(context)
+                    .ran(start, start + 150),
+            );
+        }
+    }
+    job.exit(0);
     Ok(())
 }
 
