@@ -73,7 +73,9 @@ impl Activity {
             if std::mem::take(&mut gpu.has_news) {
                 let mut launches = Vec::from_iter(gpu.recent.iter().copied());
                 launches.sort_by_key(|launch| launch.submit);
-                gpu.step_ns = StepFinder::new(anchors().collect()).latest_ns(launches);
+                gpu.step_ns = StepFinder::new(anchors().collect())
+                    .of_gpu(trace, known.number)
+                    .latest_ns(&launches);
             }
             let queues = trace.all_queues().filter(|queue| queue.gpu == known.number);
             let counts = queues.flat_map(|it| {

@@ -41,7 +41,11 @@ pub fn steps(scope: &Scope, process: usize, options: &Options) -> Vec<Steps> {
     for work in timeline.filter(|work| work.packet.is_kernel() && work.is_timed()) {
         let (gpu, call) = (lanes[work.lane].gpu, Call::of(&work, view));
         if scope.filter.gpus.contains(gpu) && call.chosen {
-            let new_finder = || StepFinder::new(options.anchors(scope)).listing_all();
+            let new_finder = || {
+                StepFinder::new(options.anchors(scope))
+                    .of_gpu(view.trace, gpu)
+                    .listing_all()
+            };
             finders.entry(gpu).or_insert_with(new_finder).add(&call);
         }
     }

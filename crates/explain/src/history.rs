@@ -69,7 +69,9 @@ impl History {
                 continue;
             };
             self.collectives_finished += u64::from(is_collective);
-            if packet.state == State::Timed {
+            let was_stopped =
+                || trace.running_ns(packet.start_ns, packet.end_ns) < packet.duration_ns();
+            if packet.state == State::Timed && !was_stopped() {
                 self.names.samples[name].add(packet.duration_ns(), SAMPLES);
                 if let Some(shape) = shape {
                     self.shapes.samples[shape].add(packet.duration_ns(), SHAPE_SAMPLES);

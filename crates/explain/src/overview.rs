@@ -204,11 +204,15 @@ fn notes(process: &Process, verdict: Verdict, options: &Options) -> Vec<String> 
                 count(unknown, "untimed kernel")
             ));
         }
-        notes.extend(
-            trace
-                .why_empty()
-                .map(|reason| format!("No kernel is on record: {reason}")),
-        );
+        let filtered = trace.accounting.filtered;
+        if let Some(reason) = trace.why_empty() {
+            notes.push(format!("No kernel is on record: {reason}"));
+        } else if filtered > 0 && verdict != Verdict::Finished {
+            notes.push(format!(
+                "A pause or a filter left out {}, so a hang in one would not show",
+                count(filtered, "kernel")
+            ));
+        }
     }
     match trace.process.state {
         ProcessState::CutShort if verdict != Verdict::CutShort => {

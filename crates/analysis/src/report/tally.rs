@@ -69,13 +69,17 @@ impl<'a> Tally<'a> {
         focus: Option<(usize, u32)>,
         several_hosts: bool,
     ) -> Self {
+        let mut steps = StepFinder::new(options.anchors(scope));
+        if let Some((process, gpu)) = focus {
+            steps = steps.of_gpu(scope.processes[process].trace, gpu);
+        }
         Self {
             scope,
             focus,
             kernels: KernelTotals::new(scope),
             ranges: Ranges::new(scope),
             matcher: Matcher::new(scope, several_hosts),
-            steps: StepFinder::new(options.anchors(scope)),
+            steps,
             queues: Vec::new(),
             span: (u64::MAX, 0),
         }

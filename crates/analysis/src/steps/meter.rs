@@ -34,6 +34,9 @@ pub(super) struct Meter {
     kernels: u64,
     /// When the step under way began.
     began: u64,
+    /// When its first kernel was submitted, and the times at which recording was switched.
+    submitted: u64,
+    switches: Vec<u64>,
     /// The start and end of each of its kernels, up to [`MAX_INTERVALS`].
     intervals: Vec<(u64, u64)>,
     durations: Distribution,
@@ -45,7 +48,7 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub fn new(pattern: Pattern, lists_all: bool) -> Self {
+    pub fn new(pattern: Pattern, lists_all: bool, switches: Vec<u64>) -> Self {
         Self {
             pattern,
             lists_all,
@@ -53,6 +56,8 @@ impl Meter {
             number: 0,
             kernels: 0,
             began: 0,
+            submitted: 0,
+            switches,
             intervals: Vec::new(),
             durations: Distribution::default(),
             each: Vec::new(),
@@ -79,7 +84,12 @@ impl Meter {
             // A queue that runs ahead does not begin a step while the last is still being started.
             let starts = self.intervals.iter().map(|interval| interval.0);
             let boundary = starts.fold(self.held[0].start.max(self.began), u64::max);
+            let switches_by = |ns| self.switches.partition_point(|&switch| switch <= ns);
+            if switches_by(self.submitted) != switches_by(self.held[0].submit) {
+                self.kernels = 0;
+            }
             self.close(boundary);
+            self.submitted = self.held[0].submit;
             self.began = boundary;
             self.number += 1;
         }
@@ -152,6 +162,16 @@ impl Meter {
         if self.kernels * 2 > self.pattern.length as u64 {
             let ends = self.intervals.iter().map(|interval| interval.1);
             self.close(ends.max().unwrap_or(0));
+        }
+    }
+
+    /// How many kernels have come since the last step should have ended, if more than its own.
+    pub fn kernels_after_the_cycle(&self) -> usize {
+        let beyond = (self.kernels as usize).saturating_sub(self.pattern.length);
+        if beyond > self.pattern.length {
+            beyond
+        } else {
+            0
         }
     }
 

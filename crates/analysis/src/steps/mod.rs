@@ -4,6 +4,8 @@ mod meter;
 mod pattern;
 mod submission;
 
+use hsatap_trace::{RecordingChange, Trace};
+
 use crate::Scope;
 use crate::report::Steps;
 use crate::timeline::Call;
@@ -32,6 +34,8 @@ pub(crate) struct StepFinder {
     windows_filled: u64,
     meter: Option<Meter>,
     lists_all: bool,
+    /// When the recording of the GPU was paused or resumed, in order.
+    switches: Vec<u64>,
 }
 
 impl StepFinder {
@@ -39,6 +43,17 @@ impl StepFinder {
         Self {
             anchors,
             ..Self::default()
+        }
+    }
+
+    /// Makes it leave out the steps during which the recording of this GPU was paused.
+    pub fn of_gpu(self, trace: &Trace, gpu: u32) -> Self {
+        let is_on = |change: &RecordingChange| change.gpu_mask.unbounded_shr(gpu) & 1 == 1;
+        let pairs = trace.recording_changes.windows(2);
+        let switches = pairs.filter(|pair| is_on(&pair[0]) != is_on(&pair[1]));
+        Self {
+            switches: switches.map(|pair| pair[1].ns).collect(),
+            ..self
         }
     }
 
@@ -88,7 +103,9 @@ impl StepFinder {
             anchor.and_then(|&anchor| pattern::starting_at(&names, anchor))
         };
         if let Some(pattern) = pattern {
-            let meter = self.meter.insert(Meter::new(pattern, self.lists_all));
+            let meter =
+                self.meter
+                    .insert(Meter::new(pattern, self.lists_all, self.switches.clone()));
             std::mem::take(&mut self.window)
                 .into_iter()
                 .for_each(|launch| meter.add(launch));
@@ -96,10 +113,18 @@ impl StepFinder {
     }
 
     /// The duration of the last whole step among `launches`, given in the order of submission.
-    pub fn latest_ns(mut self, launches: Vec<Launch>) -> Option<u64> {
-        (self.window, self.lists_all) = (launches, true);
-        self.search();
-        self.meter?.latest_ns()
+    pub fn latest_ns(mut self, mut launches: &[Launch]) -> Option<u64> {
+        self.lists_all = true;
+        loop {
+            self.window = launches.into();
+            self.search();
+            let meter = self.meter.take()?;
+            // A phase that is over says nothing of the present, so the search goes on after it.
+            match meter.kernels_after_the_cycle() {
+                0 => return meter.latest_ns(),
+                rest => launches = &launches[launches.len() - rest.min(launches.len() / 2)..],
+            }
+        }
     }
 
     pub fn finish(mut self, scope: &Scope, pid: u32, gpu: u32) -> Option<Steps> {

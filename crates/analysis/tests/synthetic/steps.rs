@@ -114,3 +114,18 @@ fn steps_are_found_across_thousands_of_queues() {
     assert_eq!((steps.count, steps.times.max_ns), (10_000, 30));
     assert_eq!(report.queues.len(), 3_000);
 }
+
+#[test]
+fn a_pause_is_no_slow_step() {
+    let steps = report(&run(|job, [queue, _]| {
+        let kernels = ["a", "b", "c"].map(|name| Work::kernel(job.kernel(name)));
+        for (ns, mask) in [(0, 1), (10_050, 0), (50_050, 1)] {
+            job.recording(ns, mask, false);
+        }
+        for ns in (1..=100).chain(501..=600).map(|n| n * 100) {
+            job.submit(queue, kernels[ns as usize / 100 % 3].ran(ns, ns + 10));
+        }
+    }))
+    .steps;
+    assert_eq!(steps.unwrap().times.max_ns, 300);
+}

@@ -81,7 +81,7 @@ fn read_all(trace: &Trace) {
             .iter()
             .all(|damage| !damage.to_string().is_empty())
     );
-    assert!(trace.losses().len() <= 3);
+    assert!(trace.losses().iter().all(|loss| loss.ends_with('.')));
     assert!(trace.why_empty().is_some() || trace.accounting.submitted > 0);
 }
 

@@ -147,6 +147,25 @@ fn the_time_for_which_the_process_was_stopped_is_no_kernels_age() {
 }
 
 #[test]
+fn a_call_during_a_stop_does_not_make_a_later_hang_usual() {
+    let mut job = Job::new();
+    let spin = job.work("spin");
+    job.stop(SECOND, MINUTE);
+    job.push(spin.ran(MS, MINUTE));
+    job.push(spin);
+    job.stuck_at(MINUTE + 20 * SECOND, Verdict::StuckKernel);
+}
+
+#[test]
+fn an_idle_job_admits_its_unrecorded_kernels() {
+    let mut job = Job::new();
+    let fine = job.work("fine");
+    job.push(fine.ran(MS, 2 * MS));
+    job.count(job.queue, FILTERED, 3);
+    assert_says(&job.explain_at(MINUTE), &["is idle", "left out 3 kernels"]);
+}
+
+#[test]
 fn kernels_that_share_a_signal_are_suspected_together() {
     let mut job = Job::new();
     let thread = job.thread(5, "main");
