@@ -45,20 +45,22 @@ impl Follower {
 
     /// Rests, and catches up. Returns false instead if no chosen process runs, or once `stops`.
     pub fn next_look(&mut self, interval: Duration, stops: impl Fn() -> bool) -> Result<bool> {
-        let is_running = |trace: &Trace| trace.process.state == ProcessState::Running;
-        if !self.traces().iter().any(is_running) {
+        if !self.is_running() {
             return Ok(false);
         }
+        self.look_after(interval, stops)
+    }
+
+    pub fn is_running(&self) -> bool {
+        let is_running = |trace: &Trace| trace.process.state == ProcessState::Running;
+        self.traces().iter().any(is_running)
+    }
+
+    /// Like [`Self::next_look`], also when no process runs, since more may join.
+    pub fn look_after(&mut self, interval: Duration, stops: impl Fn() -> bool) -> Result<bool> {
         let look = self.look_began.map(|began| began.elapsed());
-        let (rest, began) = (
-            interval.max(look.unwrap_or_default() * REST),
-            Instant::now(),
-        );
-        while let Some(left) = rest.checked_sub(began.elapsed()) {
-            if stops() {
-                return Ok(false);
-            }
-            std::thread::sleep(left.min(NAP));
+        if !rest(interval.max(look.unwrap_or_default() * REST), stops) {
+            return Ok(false);
         }
         self.look_began = Some(Instant::now());
         self.run.refresh(&self.folder)?;
@@ -80,4 +82,16 @@ impl Follower {
         );
         Ok(())
     }
+}
+
+/// Sleeps, and returns false as soon as `stops`.
+pub fn rest(span: Duration, stops: impl Fn() -> bool) -> bool {
+    let began = Instant::now();
+    while !stops() {
+        match span.checked_sub(began.elapsed()) {
+            Some(left) => std::thread::sleep(left.min(NAP)),
+            None => return true,
+        }
+    }
+    false
 }

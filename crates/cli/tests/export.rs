@@ -212,3 +212,64 @@ fn steps_survive_the_csv_where_a_queue_runs_ahead() {
     assert_eq!(original.as_array().unwrap().len(), 4);
     assert_eq!(imported, original);
 }
+
+#[test]
+fn metrics_count_overlapping_kernels_once_and_give_the_latest_step() {
+    const MS: u64 = 1_000_000;
+    let place = Place::with(0, &[""; 0]);
+    let mut job = Synthetic::create(place.path("run/a.hsatap"), &[("rank", "3")]).unwrap();
+    let gpus = [job.gpu(), job.gpu()];
+    let queues = [job.queue(gpus[1]), job.queue(gpus[1])];
+    let [forward, backward] = ["forward", "backward"].map(|name| Work::kernel(job.kernel(name)));
+    for ms in [10, 20, 30, 40, 50, 75] {
+        job.submit(queues[0], forward.ran(ms * MS, (ms + 3) * MS));
+        job.submit(queues[1], backward.ran((ms + 2) * MS, (ms + 4) * MS));
+    }
+    job.submit(queues[1], backward.at(100 * MS));
+    job.kill(20_100 * MS);
+    place.succeed("export @run -f prometheus -o @job.prom");
+    let text = fs::read_to_string(place.path("job.prom")).unwrap();
+    let labels = r#"run="synthetic",host="node0",pid="1003",rank="3",trace="a""#;
+    for sample in [
+        r#"hsatap_verdict{,verdict="stuck-kernel"} 1"#,
+        r#"hsatap_verdict{,verdict="finished"} 0"#,
+        "hsatap_oldest_unfinished_seconds{} 20.000000000",
+        r#"hsatap_kernels_total{,gpu="0"} 0"#,
+        r#"hsatap_kernels_total{,gpu="1"} 13"#,
+        r#"hsatap_busy_seconds_total{,gpu="1"} 0.024000000"#,
+        r#"hsatap_step_seconds{,gpu="1"} 0.025000000"#,
+    ] {
+        let line = sample.replace('{', &format!("{{{labels}"));
+        assert!(text.lines().any(|it| it == line), "no {line} in {text}");
+    }
+}
+
+#[test]
+fn metrics_replace_only_earlier_metrics() {
+    let place = Place::new();
+    (0..2).for_each(|_| _ = place.succeed("export @run -f prometheus -o @job.prom"));
+    fs::write(place.path("other.prom"), "theirs 1\n").unwrap();
+    assert_eq!(
+        place.run("export @run -f prometheus -o @other.prom").status,
+        2
+    );
+    assert_eq!(fs::read(place.path("other.prom")).unwrap(), b"theirs 1\n");
+}
+
+#[test]
+fn the_latest_step_is_not_that_of_a_phase_that_is_over() {
+    let place = Place::with(0, &[""; 0]);
+    let mut job = Synthetic::create(place.path("run/a.hsatap"), &[]).unwrap();
+    let gpu = job.gpu();
+    let (queue, mut ns) = (job.queue(gpu), 100);
+    for (names, steps, kernel_ns) in [(["a", "b"], 100, 10), (["c", "d"], 20, 500)] {
+        for kernel in names.map(|name| job.kernel(name)).repeat(steps) {
+            job.submit(queue, Work::kernel(kernel).ran(ns, ns + kernel_ns));
+            ns += kernel_ns;
+        }
+    }
+    job.exit(0);
+    place.succeed("export @run -f prometheus -o @job.prom");
+    let text = fs::read_to_string(place.path("job.prom")).unwrap();
+    assert!(text.ends_with("gpu=\"0\"} 0.000001000\n"), "{text}");
+}

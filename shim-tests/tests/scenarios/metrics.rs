@@ -1,6 +1,6 @@
 //! The Prometheus export of a live job, as Prometheus's own tools see it.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
@@ -51,7 +51,6 @@ fn node_exporter_serves_a_live_jobs_verdict(stack: Stack) {
         .software_gpu()
         .env("HSATAP_RUN", "a \"run\" \\ with {marks}")
         .spawn();
-    job.wait_for_trace("work is submitted", |trace| trace.accounting.submitted > 0);
     let file = job.path().join("job.prom");
     let mut command = tool::command();
     command.args([
@@ -96,9 +95,15 @@ fn node_exporter_serves_a_live_jobs_verdict(stack: Stack) {
         );
         job.cue(cue);
     }
-    export.wait().assert_success();
-    let last = fs::read_to_string(&file).unwrap();
-    assert_eq!(value(&last, "hsatap_verdict", "finished"), Some(1.0));
+    let run = job.wait();
+    run.output.assert_success();
+    let serves = |verdict| value(&scrape(&address), "hsatap_verdict", verdict) == Some(1.0);
+    wait_until("the job has finished", || serves("finished"));
+    let next = Scenario::new(stack, "hsa", "stuck_kernel").software_gpu();
+    let next = next.env("HSATAP_OUTPUT", run.trace()).spawn();
+    wait_until("the next job is stuck", || serves("stuck-kernel"));
+    next.kill();
+    export.signal(Signal::TERM);
+    export.wait().assert_killed_by(Signal::TERM);
     server.signal(Signal::KILL);
-    job.wait().output.assert_success();
 }

@@ -7,11 +7,13 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use hsatap_export::prometheus::{FIRST_LINE, Metrics};
 use hsatap_export::{Output, Progress};
+use hsatap_trace::run::Listing;
 
 use super::Args;
 use super::monitor::Monitor;
 use crate::commands::explain::Explainer;
-use crate::follow::Follower;
+use crate::follow::{Follower, rest};
+use crate::history::Numbered;
 use crate::{Context, input};
 
 pub fn run(args: Args, context: &mut Context) -> Result<u8> {
@@ -20,10 +22,6 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
         !filter.chooses_work(),
         "metrics cover all kernels; of the filters, only --pid, --rank and --gpu apply"
     );
-    let path = args.trace.path()?;
-    let mut follower = Follower::new(input::open(&path, context)?, &path, filter)?;
-    let mut explainer = Explainer::new(args.stuck_after, args.watch);
-    let (mut metrics, monitor) = (Metrics::default(), Monitor::new()?);
     if args
         .output
         .extension()
@@ -31,16 +29,38 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
     {
         context.note("node_exporter reads only files whose names end in .prom");
     }
-    loop {
-        let look = (follower.traces(), &explainer.explain(&follower)?);
-        let text = metrics.render(look, &follower.filter.gpus, args.step.as_ref());
-        let mut output = Output::new(args.force || is_ours(&args.output), &follower.run);
-        output.write(&args.output, text.as_bytes())?;
-        output.commit()?;
-        if !args.watch || !follower.next_look(args.interval, || monitor.should_stop())? {
-            return monitor.obey_signal().map(|()| 0);
+    let (path, monitor) = (args.trace.path()?, Monitor::new()?);
+    let stops = || monitor.should_stop();
+    let is_one_run = path.is_file() || Numbered::parse(&path).is_some();
+    let follows_folder = args.watch && !is_one_run;
+    let newest = || Some(Listing::newest(&path).ok()?.id);
+    if follows_folder && newest().is_none() {
+        context.note(format_args!("waiting for a trace in {}", path.display()));
+        while newest().is_none() && rest(args.interval, stops) {}
+    }
+    while !stops() {
+        let mut follower = Follower::new(input::open(&path, context)?, &path, filter.clone())?;
+        let mut explainer = Explainer::new(args.stuck_after, args.watch);
+        let mut metrics = Metrics::default();
+        loop {
+            let look = (follower.traces(), &explainer.explain(&follower)?);
+            let text = metrics.render(look, &filter.gpus, args.step.as_ref());
+            let mut output = Output::new(args.force || is_ours(&args.output), &follower.run);
+            output.write(&args.output, text.as_bytes())?;
+            output.commit()?;
+            let goes_on = follows_folder || args.watch && follower.is_running();
+            if !goes_on || !follower.look_after(args.interval, stops)? {
+                return monitor.obey_signal().map(|()| 0);
+            }
+            if follows_folder
+                && !follower.is_running()
+                && newest().is_some_and(|id| id != follower.run.id)
+            {
+                break;
+            }
         }
     }
+    monitor.obey_signal().map(|()| 0)
 }
 
 /// Whether a file is an earlier export of metrics, which is there to be replaced.

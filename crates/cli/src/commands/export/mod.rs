@@ -37,7 +37,7 @@ pub struct Args {
     /// For the steps of Parquet and Prometheus, the kernel with which each begins [default: found]
     #[arg(long, value_name = "PATTERN")]
     step: Option<Pattern>,
-    /// For Prometheus, keep the file current until the job ends
+    /// For Prometheus, keep the file current: for a folder's newest run until stopped, or else until the job ends
     #[arg(long)]
     watch: bool,
     /// How often --watch looks again
