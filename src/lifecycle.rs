@@ -11,7 +11,7 @@ use crate::sys::{Published, forks, libraries};
 use crate::watchdog;
 use hsa_abi::Status;
 use hsa_abi::table::Layout;
-use hsatap_settings::news;
+use hsatap_settings::news::News;
 use hsatap_trace::NoteKind;
 use hsatap_trace::format::names::property;
 use hsatap_trace::text::printable_path;
@@ -45,7 +45,7 @@ pub fn tell_of_failed_start(has_runtime: bool, status: Status) {
         true => format!("the HSA runtime failed to start, with status {status:#x}"),
         false => "the program called hsa_init, but no HSA runtime is loaded".into(),
     };
-    news::tell(&format!("{cause}; `hsatap doctor` checks the set-up"));
+    News::NoTrace(format!("{cause}; `hsatap doctor` checks the set-up")).tell();
 }
 
 /// Explains the empty trace of a runtime that has started without offering us its table.

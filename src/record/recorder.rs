@@ -7,14 +7,17 @@ use crate::config::environment::start_folder;
 use crate::config::settings;
 use crate::failure::{has_failed, lock};
 use crate::sys::{Published, clock, leak, process};
-use hsatap_settings::{Launcher, news};
+use hsatap_settings::Launcher;
+use hsatap_settings::news::News;
 use hsatap_trace::format::EXTENSION;
 use hsatap_trace::format::entry::Weak;
 use hsatap_trace::format::event::{Event, MemoryCopy};
 use hsatap_trace::format::names::{Note, NoteKind};
 use hsatap_trace::format::record::MAX_ID;
 use hsatap_trace::text::printable_path;
-use hsatap_trace::write::{Defined, EventStream, Naming, Origin, RecordRef, TraceFile, Writer};
+use hsatap_trace::write::{
+    Defined, DiskTrouble, EventStream, Naming, Origin, RecordRef, TraceFile, Writer,
+};
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -107,8 +110,7 @@ impl Recorder {
             || TraceFile::create(&path, (settings().max_size, writer), origin, &properties);
         match std::fs::create_dir_all(&folder).and_then(|()| create()) {
             Ok(file) => {
-                let path = printable_path(&path);
-                news::tell(&format!("{path} was removed, or its disk did not take it"));
+                News::Trace(path).tell();
                 Some(leak(Self::new(file)))
             }
             Err(error) => {
@@ -118,7 +120,7 @@ impl Recorder {
                 );
                 let fix = "set HSATAP_OUTPUT to a writable folder with free space";
                 log::warn!("{cause}. The program runs untraced; {fix}");
-                news::tell(&format!("{cause}; {fix}"));
+                News::NoTrace(format!("{cause}; {fix}")).tell();
                 None
             }
         }
@@ -225,12 +227,17 @@ impl Recorder {
     /// Keeps room ready in the file.
     pub fn maintain(&self) {
         if !self.closed.load(Relaxed)
-            && let Some(error) = self.file.maintain()
+            && let Some(trouble) = self.file.maintain()
         {
             let path = printable_path(self.file.path());
-            let text = format!(
-                "the trace {path} cannot grow: {error}. Its oldest finished work is overwritten, and counted; free some space or set HSATAP_OUTPUT"
-            );
+            let text = match trouble {
+                DiskTrouble::CannotGrow(error) => format!(
+                    "the trace {path} cannot grow: {error}. Its oldest finished work is overwritten, and counted; free some space or set HSATAP_OUTPUT"
+                ),
+                DiskTrouble::CannotWrite(error) => format!(
+                    "the trace {path} cannot be written: {error}. It stays in memory until its disk works again"
+                ),
+            };
             self.warn(NoteKind::Warning, &text);
         }
     }

@@ -6,7 +6,9 @@ use hsatap_trace::format::event::{GpuClock, HostClock};
 use hsatap_trace::format::names::{self, property};
 use hsatap_trace::format::record::{self, Kind, outcome};
 use hsatap_trace::format::{CHUNK_BYTES, HEADER_BYTES};
-use hsatap_trace::write::{self, EventStream, Naming, Origin, PacketStream, TraceFile};
+use hsatap_trace::write::{
+    self, DiskTrouble, EventStream, Naming, Origin, PacketStream, TraceFile,
+};
 use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -41,7 +43,9 @@ pub fn trace(process: &Process, source: &Path, path: &Path) -> Result<()> {
         writer.write_queue(id as u32, gpu, kernels)?;
     }
     drop(writer);
-    file.maintain().map_or(Ok(()), Err)?;
+    if let Some(DiskTrouble::CannotGrow(error)) = file.maintain() {
+        return Err(error.into());
+    }
     file.heartbeat(last);
     file.swept(last);
     file.mark_exited();

@@ -14,6 +14,8 @@ on_each_stack!(
     a_disk_with_almost_no_room_costs_one_warning,
     a_folder_that_cannot_be_made_costs_one_warning,
     the_program_outlives_its_output_folder,
+    run_says_why_there_is_no_trace,
+    run_finds_a_trace_in_a_folder_of_the_jobs_choosing,
 );
 
 const MIB: u64 = 1 << 20;
@@ -158,4 +160,34 @@ fn the_program_outlives_its_output_folder(stack: Stack) {
     running.cue("first");
     running.cue("second");
     running.wait().output.assert_success();
+}
+
+fn run_says_why_there_is_no_trace(stack: Stack) {
+    let full_disk = Scenario::new(stack, "hsa", "disk_fills")
+        .arg("before")
+        .arg(65536);
+    let removed = Scenario::new(stack, "hsa", "disk_fills")
+        .arg("never")
+        .arg(0);
+    for (scenario, reason) in [(full_disk, "File too large"), (removed, "was removed")] {
+        let running = scenario.without_log().through_tool(&[]).spawn();
+        if reason == "was removed" {
+            running.wait_for_trace("work is submitted", |trace| trace.accounting.submitted > 0);
+            std::fs::remove_dir_all(running.trace()).unwrap();
+        }
+        running.cue("end");
+        let said = running.wait().output.stderr;
+        let last = said.lines().next_back().unwrap();
+        assert!(last.contains("no trace") && last.contains(reason), "{said}");
+    }
+}
+
+fn run_finds_a_trace_in_a_folder_of_the_jobs_choosing(stack: Stack) {
+    let scenario = Scenario::command(stack, "env").arg("HSATAP_OUTPUT=elsewhere");
+    let scenario = scenario
+        .arg(stack.program("hsa").display())
+        .arg("stages")
+        .arg(4);
+    let said = scenario.through_tool(&[]).run().output.stderr;
+    assert!(said.contains("elsewhere: 4 kernels"), "{said}");
 }

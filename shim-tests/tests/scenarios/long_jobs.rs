@@ -55,7 +55,12 @@ fn run_for_weeks(stack: Stack, mode: &str, writer: &str) {
     );
     assert_eq!(trace.accounting.submitted, steps * per_step + 1);
     assert!(trace.path.metadata().unwrap().len() <= mib << 20);
-    assert_eq!((&trace.damage, trace.losses()), (&vec![], vec![]));
+    assert_eq!(trace.damage, []);
+    let losses = trace.losses();
+    assert!(
+        losses.iter().all(|it| it.contains("last moments")),
+        "{losses:?}"
+    );
 
     let report = run.full_report();
     let rows = report["ranges"].as_array().unwrap().iter();

@@ -51,6 +51,8 @@ impl Trace {
         {
             "the program submitted packets that hsatap could not read; a newer hsatap may know them"
                 .into()
+        } else if self.may_lack_its_end() {
+            "the process was cut short before a kernel had reached its buffered trace".into()
         } else if self.gpus.is_empty() {
             format!("the runtime has shown no GPU{yet}; `hsatap doctor` checks the set-up")
         } else if self.queues.is_empty() {

@@ -31,6 +31,7 @@ pub use error::{Cause, Error};
 pub use packets::Packets;
 pub use process::Identity;
 
+use crate::format::names::property;
 use crate::model::*;
 use crate::text::count;
 use crate::write::TraceFile;
@@ -143,8 +144,16 @@ impl Trace {
                 ProcessState::Running => "The job overwrote some names while they were being read, so they are unknown here.".into(),
                 _ => "Some names did not reach the file, so some kernels, ranges or threads are unknown.".into(),
             }),
+            self.may_lack_its_end().then(|| {
+                "The trace was buffered, so it may lack the last moments before the process was cut short.".into()
+            }),
         ];
         losses.into_iter().flatten().collect()
+    }
+
+    fn may_lack_its_end(&self) -> bool {
+        let writer = self.process.properties.get(property::WRITER);
+        self.process.state == ProcessState::CutShort && writer.is_some_and(|it| &**it == "buffered")
     }
 
     /// The time between two instants, less that in which the process was stopped.

@@ -69,9 +69,9 @@ impl Trace {
         let mut listed = Listed::default();
         let add = |raw: super::entries::Raw| listed.add(raw, &timing.host_clock);
         let bad = self.names.each(&self.source, StreamKind::Names, add)?;
-        self.note_bad_names(bad, live);
         let gpus = std::mem::take(&mut listed.gpus);
         self.take_in(listed);
+        self.note_bad_names(bad, live);
         self.set_times(timing, gpus);
 
         let collections = self.source.header_word(header::COLLECTIONS)?;
@@ -95,7 +95,8 @@ impl Trace {
     /// A name that no record needs may be half written, or half replaced when a process is killed.
     fn note_bad_names(&mut self, bad: u64, live: bool) {
         let header = &self.source.header;
-        if bad == 0 || live || header[header::COLLECTIONS] != 0 && header[header::EXITED] != 1 {
+        let was_replacing = header[header::COLLECTIONS] != 0 && header[header::EXITED] != 1;
+        if bad == 0 || live || was_replacing || self.may_lack_its_end() {
             return;
         }
         match self

@@ -6,8 +6,9 @@
 //! anything takes the room of its names.
 
 use super::chunks::{self, Chunks};
-use super::disk::Disk;
+use super::disk::{Disk, DiskTrouble};
 use super::heap::Heap;
+use super::passes::Passes;
 use super::slots::{self, records};
 use crate::format::chunk::{self, StreamKind};
 use crate::format::record::{self, Words, outcome};
@@ -17,11 +18,8 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const PAGE_WORDS: usize = 512;
 const PAGES: usize = CHUNK_WORDS / PAGE_WORDS;
@@ -30,40 +28,8 @@ const KEPT_CHUNKS: usize = 64;
 /// How many chunks of names are searched for changed live words in one pass, beside those that
 /// have had any lately.
 const SEARCHED_CHUNKS: u64 = 16;
-/// Without a request there is a pass this often, for a runtime that has shut down.
-const LONGEST_REST: Duration = Duration::from_millis(250);
-
-/// What other threads see of the copying thread.
-#[derive(Default)]
-pub struct Progress {
-    thread: OnceLock<Thread>,
-    /// Thorough passes that were asked for, and how many of them have been made.
-    asked: AtomicU64,
-    made: AtomicU64,
-    writes: AtomicU64,
-}
-
-impl Progress {
-    /// Asks for a pass.
-    pub fn wake(&self) {
-        self.thread.get().inspect(|thread| thread.unpark());
-    }
-
-    /// Waits for a whole pass, but no longer than `patience` for any one write. It takes no lock.
-    pub fn flush(&self, patience: Duration) -> bool {
-        let ticket = self.asked.fetch_add(1, AcqRel);
-        self.wake();
-        let mut last = (self.writes.load(Relaxed), Instant::now());
-        while self.made.load(Acquire) <= ticket {
-            match self.writes.load(Relaxed) {
-                writes if writes != last.0 => last = (writes, Instant::now()),
-                _ if last.1.elapsed() >= patience => return false,
-                _ => thread::sleep(Duration::from_micros(50)),
-            }
-        }
-        true
-    }
-}
+/// One pass fails when the program closes our descriptor, which is no trouble to tell of.
+const FAILURES_TO_TELL: u64 = 3;
 
 /// A chunk that may still change.
 struct Open {
@@ -94,7 +60,7 @@ enum Content {
 pub struct Copier {
     chunks: &'static Chunks,
     heap: &'static Heap,
-    progress: &'static Progress,
+    requests: &'static Passes,
     disk: Disk,
     path: PathBuf,
     open: BTreeMap<u32, Open>,
@@ -112,14 +78,14 @@ pub struct Copier {
 impl Copier {
     pub fn new(
         (chunks, heap): (&'static Chunks, &'static Heap),
-        progress: &'static Progress,
+        requests: &'static Passes,
         disk: Disk,
         path: PathBuf,
     ) -> Self {
         Self {
             chunks,
             heap,
-            progress,
+            requests,
             disk,
             path,
             open: BTreeMap::new(),
@@ -141,21 +107,26 @@ impl Copier {
 
     /// Copies for as long as the process lives. What fails is tried again in the next pass.
     pub fn run(mut self) {
-        let progress = self.progress;
-        progress.thread.get_or_init(thread::current);
-        loop {
-            let asked = progress.asked.load(Acquire);
+        let mut failures = 0u64;
+        self.requests.serve(|is_thorough| {
             if self.disk.file().is_err()
                 && let Ok(disk) = Disk::open(&self.path)
             {
                 self.disk = disk;
             }
-            if let Err(error) = self.pass(asked != progress.made.load(Relaxed)) {
-                self.stop_growing(self.reserved.unwrap_or(0), error);
+            match self.pass(is_thorough) {
+                Ok(()) => failures = 0,
+                Err(error) if is_full(&error) => {
+                    self.stop_growing(self.reserved.unwrap_or(0), error)
+                }
+                Err(error) => {
+                    failures += 1;
+                    if failures == FAILURES_TO_TELL {
+                        self.chunks.tell(DiskTrouble::CannotWrite(error));
+                    }
+                }
             }
-            progress.made.store(asked, Release);
-            thread::park_timeout(LONGEST_REST);
-        }
+        })
     }
 
     fn pass(&mut self, is_thorough: bool) -> io::Result<()> {
@@ -204,7 +175,8 @@ impl Copier {
                     self.reserved = Some(got);
                     self.reserve();
                 }
-                Err(error) => self.stop_growing(reserved, error),
+                Err(error) if is_full(&error) => self.stop_growing(reserved, error),
+                Err(_may_pass) => {}
             }
         }
     }
@@ -289,7 +261,16 @@ impl Copier {
     }
 
     fn write_names(&mut self, is_thorough: bool) -> io::Result<()> {
-        let turns = (self.heap.places() as u64).div_ceil(SEARCHED_CHUNKS).max(1);
+        let is_live = |open: &&Open| {
+            matches!(
+                open.content,
+                Content::Names {
+                    has_live_words: true,
+                    ..
+                }
+            )
+        };
+        let turns = (self.open.values().filter(is_live).count() as u64).div_ceil(SEARCHED_CHUNKS);
         let is_due = |open: &Open| match open.content {
             Content::Records { .. } => false,
             Content::Names {
@@ -299,7 +280,7 @@ impl Copier {
                 ..
             } => {
                 let place = open.identity[1];
-                let is_turn = place % turns == self.passes % turns;
+                let is_turn = (place + self.passes).is_multiple_of(turns);
                 let is_lively = self.passes - changed_in_pass < 100;
                 open.header.is_none()
                     || revision != self.heap.revision(place as usize)
@@ -454,7 +435,7 @@ impl Copier {
         let bytes = Vec::from_iter(words.iter().map(|word| word.to_le_bytes()));
         let at = first_word as u64 * 8;
         self.disk.file()?.write_all_at(bytes.as_flattened(), at)?;
-        self.progress.writes.fetch_add(1, Relaxed);
+        self.requests.note_write();
         Ok(())
     }
 }
@@ -463,6 +444,11 @@ impl Open {
     fn is(&self, header: Words) -> bool {
         self.identity == [header[chunk::TAG], header[chunk::SEQUENCE]]
     }
+}
+
+fn is_full(error: &io::Error) -> bool {
+    use io::ErrorKind::*;
+    matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
 }
 
 fn load(words: &[AtomicU64]) -> Vec<u64> {

@@ -1,6 +1,6 @@
 //! The supply of empty chunks: fresh ones while the file may grow, then the oldest finished ones.
 
-use super::disk::Disk;
+use super::disk::{Disk, DiskTrouble};
 use super::lock;
 use super::memory::Memory;
 use super::open_ranges::{OpenRanges, loose_edges};
@@ -64,7 +64,7 @@ struct Keeper {
     /// Finished chunks that are on the disk and no longer in the buffer.
     shed: HashMap<u32, Digest>,
     open_ranges: OpenRanges,
-    disk_error: Option<io::Error>,
+    trouble: Option<DiskTrouble>,
 }
 
 /// All that the writer still needs of a finished chunk.
@@ -184,12 +184,16 @@ impl Chunks {
         }
     }
 
-    /// Prepares chunks ahead of the appenders. Returns the error that stopped growth, once.
-    pub fn maintain(&self) -> Option<io::Error> {
+    /// Prepares chunks ahead of the appenders. Returns any trouble, once.
+    pub fn maintain(&self) -> Option<DiskTrouble> {
         let mut keeper = lock(&self.keeper);
         self.replenish(&mut keeper);
         self.prefault(&mut keeper);
-        keeper.disk_error.take()
+        keeper.trouble.take()
+    }
+
+    pub fn tell(&self, trouble: DiskTrouble) {
+        lock(&self.keeper).trouble = Some(trouble);
     }
 
     /// Hands out no further chunk from `chunks` on, since the disk has no room for them.
@@ -197,7 +201,7 @@ impl Chunks {
         let mut keeper = lock(&self.keeper);
         self.give_up_reserve();
         self.limit.fetch_min(chunks, Relaxed);
-        keeper.disk_error = Some(error);
+        keeper.trouble = Some(DiskTrouble::CannotGrow(error));
     }
 
     /// Seals what is settled and gives back the unused reserve. Appending stays possible.
@@ -418,7 +422,7 @@ impl Chunks {
             Ok(end) => _ = self.fresh.fetch_add(u64::from(end - held) << 32, Release),
             Err(error) => {
                 self.limit.store(held, Relaxed);
-                keeper.disk_error = Some(error);
+                keeper.trouble = Some(DiskTrouble::CannotGrow(error));
             }
         }
     }

@@ -14,6 +14,14 @@ use std::path::Path;
 /// unlike for the file's status, never reaches a file server.
 const OUR_POSITION: u64 = 0x6873_6174;
 
+/// What the user must be told of the disk.
+pub enum DiskTrouble {
+    /// From now on the oldest finished work is overwritten.
+    CannotGrow(io::Error),
+    /// A buffered trace's writes keep failing, and are tried again.
+    CannotWrite(io::Error),
+}
+
 /// An open trace. Some programs close every descriptor, and the number may then name a file of
 /// theirs, so it is checked before each use and never closed.
 pub struct Disk(ManuallyDrop<File>);

@@ -1,13 +1,14 @@
 //! One process's trace file: its creation, its header and the completion of records.
 
-use super::behind::{Copier, Progress};
+use super::behind::Copier;
 use super::chunks::{Backing, Chunks};
 use super::collection::{Collection, Holder};
-use super::disk::{Disk, Presence};
+use super::disk::{Disk, DiskTrouble, Presence};
 use super::heap::Heap;
 use super::lock;
 use super::memory::Memory;
 use super::naming::Naming;
+use super::passes::Passes;
 use super::slots::Record;
 use crate::format::names::Property;
 use crate::format::record::{self, outcome};
@@ -80,7 +81,7 @@ pub struct TraceFile {
     words: &'static [AtomicU64],
     path: PathBuf,
     /// Nothing if the file is mapped.
-    copier: Option<Progress>,
+    copier: Option<Passes>,
     presence: Mutex<Option<Presence>>,
 }
 
@@ -141,7 +142,7 @@ impl TraceFile {
             collection: Collection::new(chunks, heap),
             words: chunks.words,
             path: path.to_owned(),
-            copier: matches!(writer, Writer::Buffered(_)).then(Progress::default),
+            copier: matches!(writer, Writer::Buffered(_)).then(Passes::default),
             presence: Mutex::default(),
         }))
     }
@@ -152,10 +153,10 @@ impl TraceFile {
         draft: PathBuf,
         spawn: fn(Box<dyn FnOnce() + Send>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let Some(progress) = &self.copier else {
+        let Some(passes) = &self.copier else {
             return Ok(());
         };
-        let mut copier = Copier::new((self.chunks, self.heap), progress, disk, self.path.clone());
+        let mut copier = Copier::new((self.chunks, self.heap), passes, disk, self.path.clone());
         let (tell, told) = mpsc::sync_channel(1);
         spawn(Box::new(move || {
             let started = copier.start().and_then(|()| fs::rename(&draft, &self.path));
@@ -242,13 +243,12 @@ impl TraceFile {
         self.words[header::SWEPT_NS].fetch_max(ns, Release);
     }
 
-    /// Prepares room ahead of the appenders, and has a buffer copied. Returns the error that stopped
-    /// the file's growth, once; from then on the oldest finished work is overwritten.
-    pub fn maintain(&self) -> Option<io::Error> {
-        let (error, began) = (self.chunks.maintain(), Instant::now());
+    /// Prepares room ahead of the appenders, and has a buffer copied. Returns any trouble, once.
+    pub fn maintain(&self) -> Option<DiskTrouble> {
+        let (trouble, began) = (self.chunks.maintain(), Instant::now());
         self.copier.as_ref().inspect(|copier| copier.wake());
         while self.collection.step() && began.elapsed() < COLLECTING {}
-        error
+        trouble
     }
 
     /// Waits until all that has been recorded is in the file, unless the disk is blocked. It takes

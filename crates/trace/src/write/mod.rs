@@ -14,10 +14,12 @@ mod heap;
 mod memory;
 mod naming;
 mod open_ranges;
+mod passes;
 mod slots;
 mod stream;
 
 pub use collection::Holder;
+pub use disk::DiskTrouble;
 pub use file::{Origin, Outcomes, RecordRef, TraceFile, Writer};
 pub use heap::{Defined, Live};
 pub use naming::Naming;

@@ -17,7 +17,13 @@ pub struct Naming<'a> {
 impl Naming<'_> {
     /// Adds a name. This takes a lock, so callers remember what they get.
     pub fn define(&self, entry: &impl Entry) -> Defined {
-        self.heap.define(entry, self.section.phase != Phase::Idle)
+        let phase = self.section.phase;
+        let defined = self.heap.define(entry, phase == Phase::Sweeping);
+        if phase == Phase::Marking {
+            // With all that it needs, whose holders may let go before they are asked.
+            self.heap.mark(defined.id);
+        }
+        defined
     }
 
     /// Adds a text, cut to [`MAX_TEXT_BYTES`].

@@ -115,3 +115,12 @@ fn host_ticks_follow_their_pairs_even_across_the_end_of_56_bits() {
         );
     }
 }
+
+#[test]
+fn no_clock_error_is_stated_for_a_clock_that_contradicts_the_submissions() {
+    for (submit_ns, is_stated) in [(1_000, true), (5_000_000_000, false)] {
+        let (_folder, mut job) = with_queue();
+        job.submit(1, Work::kernel(0).at(submit_ns).ran(2_000, 3_000));
+        assert_eq!(open(&job).gpus[0].clock_error_ns.is_some(), is_stated);
+    }
+}

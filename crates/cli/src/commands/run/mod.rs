@@ -66,7 +66,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
         launcher,
         began,
         status,
-        reasons: news.iter().flat_map(news::Listener::reasons).collect(),
+        news: news.iter().flat_map(news::Listener::news).collect(),
     }
     .summarize(context);
     Ok(child::end_like(status))

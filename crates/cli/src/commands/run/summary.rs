@@ -7,9 +7,10 @@ use std::process::ExitStatus;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use hsatap_analysis::{matches_kernel, report};
+use hsatap_settings::news::News;
 use hsatap_settings::{Launcher, Mode, Pattern, Serialize, Settings, Start};
 use hsatap_trace::run::{Listing, identify_all};
-use hsatap_trace::text::printable;
+use hsatap_trace::text::{printable, printable_path};
 use hsatap_trace::{Accounting, Identity, ProcessState, Run};
 
 use crate::Context;
@@ -27,8 +28,8 @@ pub struct Job {
     pub launcher: Launcher,
     pub began: SystemTime,
     pub status: ExitStatus,
-    /// What its processes said of why their traces may be missing.
-    pub reasons: BTreeSet<String>,
+    /// What its processes said of their traces.
+    pub news: BTreeSet<News>,
 }
 
 impl Job {
@@ -46,7 +47,14 @@ impl Job {
     fn lines(&self) -> Vec<String> {
         let folders = self.folder.expansions();
         let everyone = folders.iter().flat_map(identify_all).flatten();
-        let files: Vec<_> = everyone.filter(|file| self.is_own(file)).collect();
+        let mut files: Vec<_> = everyone.filter(|file| self.is_own(file)).collect();
+        if files.is_empty() {
+            // The job may have chosen another folder, or another run, for itself.
+            files.extend(self.news.iter().filter_map(|news| match news {
+                News::Trace(path) => Identity::of(path).ok(),
+                News::NoTrace(_) => None,
+            }));
+        }
         if files.is_empty() {
             return vec![format!("no trace: {}", self.why_no_trace())];
         }
@@ -166,8 +174,16 @@ impl Job {
         let ranks = &self.settings.ranks;
         match self.rank_among_peers() {
             _ if self.settings.mode == Mode::Off => "HSATAP_MODE is off".into(),
-            _ if !self.reasons.is_empty() => {
-                let first = self.reasons.iter().take(MAX_REASONS).map(printable);
+            _ if !self.news.is_empty() => {
+                let first = self.news.iter().take(MAX_REASONS).map(|news| match news {
+                    News::NoTrace(reason) => printable(reason).into_owned(),
+                    News::Trace(path) => {
+                        format!(
+                            "{} was removed, or its disk did not take it",
+                            printable_path(path)
+                        )
+                    }
+                });
                 Vec::from_iter(first).join("; in another process, ")
             }
             Some(rank) if !ranks.contains(rank) => {
