@@ -43,6 +43,7 @@ class Timings:
         if workload == BACK_TO_BACK:
             self.variants += [
                 bench.shim_with("hsatap light", HSATAP_MODE="light"),
+                bench.shim_with("hsatap buffered", HSATAP_WRITER="buffered"),
                 bench.shim_with("hsatap paused", HSATAP_START="paused"),
                 bench.shim_with("hsatap off", HSATAP_MODE="off"),
             ]

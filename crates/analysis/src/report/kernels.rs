@@ -152,7 +152,15 @@ impl<'a> KernelTotals<'a> {
             })
         });
         let mut rows: Vec<ShapeRow> = rows.collect();
-        rows.sort_by_key(|row| Reverse(row.times.total_ns));
+        // Shapes are numbered by their ids, which are in no order once a trace has wrapped.
+        rows.sort_by_cached_key(|it| {
+            (
+                Reverse(it.times.total_ns),
+                it.kernel.clone(),
+                it.grid,
+                it.workgroup,
+            )
+        });
         rows
     }
 
