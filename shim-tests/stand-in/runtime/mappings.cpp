@@ -6,6 +6,12 @@ namespace standin {
 
 static std::vector<std::pair<hsa_amd_system_event_callback_t, void *>> event_handlers;
 
+// It knows no memory's owner, so a copy's agents decide its direction.
+hsa_status_t hsa_amd_pointer_info(const void *, hsa_amd_pointer_info_t *info, void *(*)(size_t), uint32_t *, hsa_agent_t **) {
+    info->type = HSA_EXT_POINTER_TYPE_UNKNOWN;
+    return HSA_STATUS_SUCCESS;
+}
+
 hsa_status_t hsa_amd_ipc_memory_attach(const hsa_amd_ipc_memory_t *, size_t bytes, uint32_t, const hsa_agent_t *, void **memory) {
     return answer(memory, before_guard_page(bytes));
 }

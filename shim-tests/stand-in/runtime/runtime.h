@@ -139,6 +139,7 @@ Poller<HardwareQueue> &gpu();
     X(hsa_amd_profiling_convert_tick_to_system_domain) X(hsa_amd_queue_cu_set_mask) X(hsa_amd_queue_cu_get_mask)  \
     X(hsa_amd_queue_set_priority) X(hsa_amd_memory_pool_get_info) X(hsa_amd_agent_iterate_memory_pools)           \
     X(hsa_amd_memory_pool_allocate) X(hsa_amd_memory_pool_free) X(hsa_amd_agents_allow_access)                    \
+    X(hsa_amd_pointer_info)                                                                                       \
     X(hsa_amd_memory_async_copy) X(hsa_amd_signal_create) X(hsa_amd_register_system_event_handler)                \
     X(hsa_amd_queue_intercept_create) X(hsa_amd_queue_intercept_register) X(hsa_amd_ipc_memory_attach)            \
     X(hsa_amd_ipc_memory_detach)
