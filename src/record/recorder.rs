@@ -60,6 +60,7 @@ impl Recorder {
     }
 
     pub(super) fn forget() {
+        Self::current().inspect(|parents| parents.file.leave_to_parent());
         CURRENT.set(None);
     }
 

@@ -1,5 +1,6 @@
 // Jobs that go through more names than a trace can hold, or that outlast what is done to them.
 
+#include <csignal>
 #include <optional>
 #include <thread>
 
@@ -98,4 +99,24 @@ SCENARIO(uses_a_long_freed_buffer) {
     OK(hsa_amd_memory_pool_free(small));
     session.queue.submit(Packet(store).completing(done));
     wait(done);
+}
+
+// asks_about_itself TOOL: prints the state that the tool gives it: at first, after it has closed the
+// trace's descriptors, and, from a forked child that outlives it, after it has been killed.
+SCENARIO(asks_about_itself) {
+    const std::string ask = std::string(argument(0)) + " explain --json | grep -o '\"state\": *\"[a-z-]*'";
+    auto await_state = [&](const char *state) {
+        for (int tries = 0; system((ask + " | grep " + state).c_str()) != 0; tries++) CHECK(tries < 500);
+    };
+    Session session;
+    await_state("running");
+    for (int file = 3; file < 256; file++) {
+        char target[4096] = {};
+        const std::string link = "/proc/self/fd/" + std::to_string(file);
+        if (readlink(link.c_str(), target, sizeof target - 1) > 0 && strstr(target, "hsatap.out/")) close(file);
+    }
+    await_state("running");
+    if (fork() != 0) raise(SIGKILL);
+    await_state("cut-short");
+    _exit(0);
 }

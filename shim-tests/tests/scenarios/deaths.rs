@@ -25,6 +25,7 @@ on_each_stack!(
 fn die(stack: Stack, how: &str) -> Run {
     let running = Scenario::new(stack, "hsa", "dies")
         .arg(how)
+        .env("HSATAP_WRITER", "mapped")
         .software_gpu()
         .spawn();
     running.wait_for_trace("8 kernels are timed", |trace| trace.accounting.timed == 8);

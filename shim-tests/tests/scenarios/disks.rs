@@ -1,14 +1,18 @@
 //! A buffered trace, on a disk that blocks or has no room.
 
 use hsatap_trace::ProcessState;
-use shim_tests::{Run, Scenario, Stack, on_each_stack, scaled};
+use shim_tests::{Run, Scenario, Stack, on_each_stack, on_stacks, scaled};
 
 on_each_stack!(
     the_job_goes_on_while_writes_are_blocked,
     the_job_goes_on_while_writes_fail,
+    what_the_disk_never_takes_is_admitted,
     a_blocked_disk_does_not_keep_the_job_from_ending,
     a_buffered_trace_is_complete_and_can_be_steered,
 );
+
+// It needs the right to mount, which containers lack.
+on_stacks!([], all adds [system, rocm_7_2]: a_job_on_an_overlay_lives_exactly_as_long_as_its_process);
 
 fn buffered(stack: Stack, program: &str, scenario: &str) -> Scenario {
     Scenario::new(stack, program, scenario).env("HSATAP_WRITER", "buffered")
@@ -57,6 +61,40 @@ fn the_job_goes_on_while_writes_are_blocked(stack: Stack) {
 
 fn the_job_goes_on_while_writes_fail(stack: Stack) {
     with_trouble(stack, "full").assert_one_warning(&["No space left", "HSATAP_OUTPUT"]);
+}
+
+fn what_the_disk_never_takes_is_admitted(stack: Stack) {
+    let kernels = 600_000;
+    let scenario = buffered(stack, "hsa", "disk_fills").without_log();
+    let running = scenario.arg("during").arg(1 << 20).arg(kernels).spawn();
+    running.cue("end");
+    let run = running.wait();
+    run.assert_one_warning(&["cannot grow"]);
+    let trace = run.read_trace();
+    let is_admitted = trace.losses().iter().any(|it| it.contains("did not take"));
+    assert!(
+        trace.accounting.submitted == kernels || is_admitted,
+        "{trace:?}"
+    );
+}
+
+/// Containers have one. Only the job's own mount namespace sees it, so the tool is asked from there.
+fn a_job_on_an_overlay_lives_exactly_as_long_as_its_process(stack: Stack) {
+    let script = r#"mkdir lower upper work top &&
+        mount -t overlay overlay -o lowerdir=lower,upperdir=upper,workdir=work top &&
+        cd top && "$0" asks_about_itself "$1" | cat"#;
+    let run = Scenario::command(stack, "unshare")
+        .without_log()
+        .arg("--map-root-user")
+        .arg("--mount")
+        .arg("sh")
+        .arg("-c")
+        .arg(script)
+        .arg(stack.program("hsa").display())
+        .arg(shim_tests::tool_path().display())
+        .run();
+    let states = ["running", "cut-short"].map(|it| run.output.stdout.matches(it).count());
+    assert_eq!(states, [2, 1], "{}", run.output);
 }
 
 fn a_blocked_disk_does_not_keep_the_job_from_ending(stack: Stack) {

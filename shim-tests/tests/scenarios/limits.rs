@@ -70,6 +70,7 @@ fn graph_replays_need_no_more_memory(stack: Stack) {
         .arg(nodes)
         .arg(replays)
         .arg(1)
+        .env("HSATAP_WRITER", "mapped")
         .without_log()
         .run_both();
     assert!(traced.read_trace().accounting.timed >= nodes * replays);
@@ -95,6 +96,7 @@ fn bursts_reuse_their_signals(stack: Stack) {
 
 fn fill_disk(stack: Stack, moment: &str, bytes: u64, kernels: u64) -> Run {
     let running = Scenario::new(stack, "hsa", "disk_fills")
+        .env("HSATAP_WRITER", "mapped")
         .arg(moment)
         .arg(bytes)
         .arg(kernels)

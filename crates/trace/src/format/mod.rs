@@ -56,6 +56,8 @@ pub mod header {
     pub const EVENTS_LOST: usize = 11;
     /// How often the room of unused names has been taken back. It rises before any is.
     pub const COLLECTIONS: usize = 12;
+    /// 1 while the disk has refused a part of a buffered trace.
+    pub const UNWRITTEN: usize = 13;
 
     /// Raised by a controller after it has written a command. Controllers exclude each other with
     /// an open file description lock on byte 1.

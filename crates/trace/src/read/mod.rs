@@ -31,6 +31,7 @@ pub use error::{Cause, Error};
 pub use packets::Packets;
 pub use process::Identity;
 
+use crate::format::header;
 use crate::format::names::property;
 use crate::model::*;
 use crate::text::count;
@@ -143,6 +144,9 @@ impl Trace {
             missed.then(|| match self.process.state {
                 ProcessState::Running => "The job overwrote some names while they were being read, so they are unknown here.".into(),
                 _ => "Some names did not reach the file, so some kernels, ranges or threads are unknown.".into(),
+            }),
+            (self.source.header[header::UNWRITTEN] == 1).then(|| {
+                "The disk did not take all of the trace, so its latest work and counts are missing; free some space.".into()
             }),
             self.may_lack_its_end().then(|| {
                 "The trace was buffered, so it may lack the last moments before the process was cut short.".into()

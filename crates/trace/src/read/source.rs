@@ -19,7 +19,7 @@ pub const SLOT_BYTES: usize = record::WORDS * 8;
 pub const RECORDS: usize = CHUNK_BYTES / SLOT_BYTES - 1;
 /// The most chunks of a live file that are kept as they were when it was opened.
 const MAX_FROZEN: usize = 256;
-const HEADER_WORDS: usize = header::COLLECTIONS + 1;
+const HEADER_WORDS: usize = header::UNWRITTEN + 1;
 /// A file that ends before this is of no use.
 const LEAST_BYTES: usize = (header::EVENTS_LOST + 1) * 8;
 

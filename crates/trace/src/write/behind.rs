@@ -6,13 +6,15 @@
 //! anything takes the room of its names.
 
 use super::chunks::{self, Chunks};
-use super::disk::{Disk, DiskTrouble};
+use super::disk::{Disk, DiskTrouble, file_size_limit};
 use super::heap::Heap;
 use super::passes::Passes;
 use super::slots::{self, records};
 use crate::format::chunk::{self, StreamKind};
 use crate::format::record::{self, Words, outcome};
-use crate::format::{CHUNK_SLOTS, CHUNK_WORDS, Checksum, HEADER_BYTES, header, offset};
+use crate::format::{
+    CHUNK_BYTES, CHUNK_SLOTS, CHUNK_WORDS, Checksum, HEADER_BYTES, header, offset,
+};
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::ops::Range;
@@ -69,8 +71,8 @@ pub struct Copier {
     finished: VecDeque<(u32, Words)>,
     /// The chunks that have disk blocks; nothing once no more can be had.
     reserved: Option<u32>,
-    /// The counts of overwritten chunks and of collections that are on the disk.
-    counts: [u64; 2],
+    /// What the disk has of the header's counts: overwritten chunks, collections, and unwritten.
+    counts: [u64; 3],
     answered: u64,
     passes: u64,
 }
@@ -92,7 +94,7 @@ impl Copier {
             tagged: Vec::new(),
             finished: VecDeque::new(),
             reserved: Some(0),
-            counts: [0; 2],
+            counts: [0; 3],
             answered: 0,
             passes: 0,
         }
@@ -143,6 +145,7 @@ impl Copier {
         }
         start[header::CHUNKS] = self.tagged.len() as u64;
         start[header::CHUNKS_OVERWRITTEN] = self.counts[0];
+        self.write_count(2, header::UNWRITTEN, result.is_err().into())?;
         match result {
             Ok(()) => self.write(0, &start)?,
             // With newer times, work that only seems unfinished would be taken for stuck.
@@ -183,7 +186,10 @@ impl Copier {
 
     fn stop_growing(&mut self, chunks: u32, error: io::Error) {
         if self.reserved.take().is_some() {
-            self.chunks.stop_growing(chunks, error);
+            let allowed =
+                file_size_limit().saturating_sub(HEADER_BYTES as u64) / CHUNK_BYTES as u64;
+            self.chunks
+                .stop_growing(allowed.min(chunks.into()) as u32, error);
         }
     }
 

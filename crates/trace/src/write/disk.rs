@@ -2,13 +2,17 @@
 
 use super::memory::map_unforked;
 use crate::lock;
+use memmap2::MmapRaw;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Seek, SeekFrom};
 use std::mem::ManuallyDrop;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Where our descriptor's position stands, which no read or write of ours moves. Asking for it,
 /// unlike for the file's status, never reaches a file server.
@@ -68,22 +72,59 @@ impl Disk {
     }
 }
 
-/// Tells readers that the writer is alive, until it is dropped or the process dies or execs.
+/// Tells readers that the writer is alive, by a lock on byte 0, until the process dies or execs.
+///
+/// Where it can be, the lock is held by a mapping, so a forked child does not inherit it and closing
+/// descriptors does not drop it. An overlay maps the file below it, so there it takes a descriptor.
+#[derive(Default)]
 pub struct Presence {
-    _holds_the_lock: Box<dyn Send>,
+    mapping: Mutex<Option<MmapRaw>>,
+    /// 0 if there is none, or else its number plus 1.
+    descriptor: AtomicI32,
 }
 
 impl Presence {
-    /// Locks byte 0 of `path`. Where it can be, the lock is held by a mapping and not by a
-    /// descriptor, so a forked child does not inherit it and closing descriptors does not drop it.
-    pub fn announce(path: &Path) -> io::Result<Self> {
+    pub fn announce(&self, path: &Path) -> io::Result<()> {
         let file = options().open(path)?;
         lock::take(&file, lock::WRITER)?;
-        let _holds_the_lock: Box<dyn Send> = match map_unforked(&file, 1) {
-            Ok(map) => Box::new(map),
-            Err(_) => Box::new(file),
-        };
-        Ok(Self { _holds_the_lock })
+        *super::lock(&self.mapping) = map_unforked(&file, 1).ok();
+        drop(file);
+        match lock::is_held(&options().open(path)?, lock::WRITER)? {
+            true => Ok(()),
+            false => self.hold(&Disk::open(path)?),
+        }
+    }
+
+    /// Takes the lock again, in case the program has closed the descriptor that held it.
+    pub fn renew(&self, path: &Path) -> io::Result<()> {
+        match Self::disk(self.descriptor.load(Relaxed)) {
+            None => Ok(()),
+            Some(disk) if disk.file().is_ok() => self.hold(&disk),
+            Some(_) => self.hold(&Disk::open(path)?),
+        }
+    }
+
+    /// For a forked child, which must not keep its parent looking alive. It takes no lock.
+    pub fn close_descriptor(&self) {
+        let disk = Self::disk(self.descriptor.swap(0, Relaxed));
+        if let Some(disk) = disk.filter(|disk| disk.file().is_ok()) {
+            drop(ManuallyDrop::into_inner(disk.0));
+        }
+    }
+
+    pub fn withdraw(&self) {
+        super::lock(&self.mapping).take();
+        self.close_descriptor();
+    }
+
+    fn hold(&self, disk: &Disk) -> io::Result<()> {
+        self.descriptor.store(disk.0.as_raw_fd() + 1, Relaxed);
+        lock::take(&disk.0, lock::WRITER)
+    }
+
+    fn disk(stored: i32) -> Option<Disk> {
+        // SAFETY: a `Disk` uses its descriptor only after checking that it is still ours.
+        (stored != 0).then(|| Disk(ManuallyDrop::new(unsafe { File::from_raw_fd(stored - 1) })))
     }
 }
 
@@ -93,7 +134,7 @@ fn options() -> OpenOptions {
     options
 }
 
-fn file_size_limit() -> u64 {
+pub fn file_size_limit() -> u64 {
     let mut limit = libc::rlimit {
         rlim_cur: libc::RLIM_INFINITY,
         rlim_max: libc::RLIM_INFINITY,

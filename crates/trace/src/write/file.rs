@@ -5,7 +5,6 @@ use super::chunks::{Backing, Chunks};
 use super::collection::{Collection, Holder};
 use super::disk::{Disk, DiskTrouble, Presence};
 use super::heap::Heap;
-use super::lock;
 use super::memory::Memory;
 use super::naming::Naming;
 use super::passes::Passes;
@@ -16,7 +15,7 @@ use crate::format::{VERSION, header, offset};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Mutex, mpsc};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
@@ -82,7 +81,7 @@ pub struct TraceFile {
     path: PathBuf,
     /// Nothing if the file is mapped.
     copier: Option<Passes>,
-    presence: Mutex<Option<Presence>>,
+    presence: Presence,
 }
 
 impl TraceFile {
@@ -102,7 +101,7 @@ impl TraceFile {
         let new = |memory, backing| {
             let file = Self::new(Chunks::new(memory, backing), writer, path, origin);
             // Without locks, as on some network file systems, readers go by the heartbeat.
-            *lock(&file.presence) = Presence::announce(&draft).ok();
+            let _ = file.presence.announce(&draft);
             for (key, value) in properties {
                 file.set_property(key.as_ref(), value.as_ref());
             }
@@ -143,7 +142,7 @@ impl TraceFile {
             words: chunks.words,
             path: path.to_owned(),
             copier: matches!(writer, Writer::Buffered(_)).then(Passes::default),
-            presence: Mutex::default(),
+            presence: Presence::default(),
         }))
     }
 
@@ -247,6 +246,7 @@ impl TraceFile {
     pub fn maintain(&self) -> Option<DiskTrouble> {
         let (trouble, began) = (self.chunks.maintain(), Instant::now());
         self.copier.as_ref().inspect(|copier| copier.wake());
+        let _ = self.presence.renew(&self.path);
         while self.collection.step() && began.elapsed() < COLLECTING {}
         trouble
     }
@@ -270,7 +270,12 @@ impl TraceFile {
 
     /// Makes the trace look as it would after its process died. For generated traces.
     pub fn abandon(&self) {
-        lock(&self.presence).take();
+        self.presence.withdraw();
+    }
+
+    /// All that a forked child may do with its parent's trace, and must. It takes no lock.
+    pub fn leave_to_parent(&self) {
+        self.presence.close_descriptor();
     }
 
     /// Carries out a controller's command, if one is waiting, and answers it.
