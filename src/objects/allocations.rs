@@ -3,14 +3,12 @@
 use crate::failure::lock;
 use crate::sys::{clock, process};
 use dashmap::DashMap;
-use hsatap_trace::Allocation;
+use hsatap_trace::{Allocation, Fault};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Mutex;
 
 /// Freed buffers that are remembered, and stretches of addresses for those that are not.
 const MOST_FREED: usize = 4096;
-/// The driver reports a fault's address rounded down to its page.
-const PAGE_BYTES: u64 = 4096;
 
 #[derive(Default)]
 pub struct Allocations {
@@ -142,27 +140,23 @@ impl Allocations {
                 ..buffer(start, end - start)
             });
         let all = live.chain(locked).chain(freed.remembered.iter().copied());
-        all.chain(managed).min_by_key(|buffer| {
-            let end = buffer.address.saturating_add(buffer.bytes);
-            let before_it = buffer
-                .address
-                .saturating_sub(address.saturating_add(PAGE_BYTES - 1));
-            let after_it = address.saturating_add(1).saturating_sub(end);
-            (before_it.max(after_it), buffer.is_freed)
-        })
+        all.chain(managed)
+            .min_by_key(|it| (it.distance_from_fault(address), it.is_freed))
     }
 
     /// How many frees have been forgotten, if one of them may have been in this page; otherwise 0.
     pub fn forgotten_at(&self, page: u64) -> u64 {
         let freed = lock(&self.freed);
-        let mut before_end = freed.forgotten_at.range(..page.saturating_add(PAGE_BYTES));
+        let mut before_end = freed
+            .forgotten_at
+            .range(..page.saturating_add(Fault::PAGE_BYTES));
         let is_there = before_end.next_back().is_some_and(|(_, &end)| end > page);
         freed.forgotten * u64::from(is_there)
     }
 }
 
 fn is_mapped(address: u64) -> bool {
-    process::is_mapped(address - address % PAGE_BYTES)
+    process::is_mapped(address - address % Fault::PAGE_BYTES)
 }
 
 impl Freed {

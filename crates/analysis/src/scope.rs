@@ -210,6 +210,11 @@ impl<'a> Scope<'a> {
         losses
     }
 
+    /// The span's sentence and the losses, for a command that has no findings to put them among.
+    pub fn limits(&self) -> impl Iterator<Item = String> + use<> {
+        self.span_note().into_iter().chain(self.losses())
+    }
+
     /// Why the scope holds no timed kernel, for a caller that has found none.
     pub fn empty_reason(&self) -> String {
         let kernels = self.run.accounting();

@@ -43,21 +43,14 @@ impl Follower {
         &self.run.traces[..self.run.traces.partition_point(is_chosen)]
     }
 
-    /// Rests, and catches up. Returns false instead if no chosen process runs, or once `stops`.
-    pub fn next_look(&mut self, interval: Duration, stops: impl Fn() -> bool) -> Result<bool> {
-        if !self.is_running() {
-            return Ok(false);
-        }
-        self.look_after(interval, stops)
-    }
-
+    /// Whether a chosen process runs.
     pub fn is_running(&self) -> bool {
         let is_running = |trace: &Trace| trace.process.state == ProcessState::Running;
         self.traces().iter().any(is_running)
     }
 
-    /// Like [`Self::next_look`], also when no process runs, since more may join.
-    pub fn look_after(&mut self, interval: Duration, stops: impl Fn() -> bool) -> Result<bool> {
+    /// Rests, and catches up. Returns false instead once `stops`.
+    pub fn next_look(&mut self, interval: Duration, stops: impl Fn() -> bool) -> Result<bool> {
         let look = self.look_began.map(|began| began.elapsed());
         if !rest(interval.max(look.unwrap_or_default() * REST), stops) {
             return Ok(false);

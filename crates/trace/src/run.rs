@@ -48,15 +48,7 @@ impl Listing {
             let only_cause = skipped.pop().filter(|_| wanted.is_none());
             return Err(only_cause.unwrap_or_else(|| Error::new(path, Cause::NoTraces)));
         };
-        files.sort_by_key(|file| {
-            (
-                file.rank.is_none(),
-                file.rank,
-                file.host.clone(),
-                file.start_unix_ns,
-                file.pid,
-            )
-        });
+        files.sort_by_key(|it| place_in_run(it.rank, &it.host, it.start_unix_ns, it.pid));
         Ok(Self {
             id,
             files,
@@ -152,13 +144,7 @@ impl Run {
         self.traces.extend(members.flat_map(Trace::open));
         self.traces.sort_by_cached_key(|trace| {
             let it = &trace.process;
-            (
-                it.rank.is_none(),
-                it.rank,
-                it.host.clone(),
-                it.start_unix_ns,
-                it.pid,
-            )
+            place_in_run(it.rank, &it.host, it.start_unix_ns, it.pid)
         });
         match self.skipped.pop_if(|_| self.traces.is_empty()) {
             Some(error) => Err(error),
@@ -219,6 +205,11 @@ impl Run {
                 .join("; in another process, "),
         )
     }
+}
+
+/// The order of a run's processes. Those without a rank come last.
+fn place_in_run(rank: Option<u32>, host: &Text, start_unix_ns: u64, pid: u32) -> impl Ord + use<> {
+    (rank.is_none(), rank, host.clone(), start_unix_ns, pid)
 }
 
 /// Identifies a file, or every readable trace in a folder and its subfolders, whatever its run.

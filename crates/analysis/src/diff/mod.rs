@@ -142,7 +142,10 @@ impl<'a> Names<'a> {
 
 /// Compares the parts of two runs that `filter` chooses.
 pub fn compare(runs: [&Run; 2], filter: &Filter, options: &Options) -> Diff {
-    let reports = runs.map(|run| report::build(run, filter, options));
+    let scopes = runs.map(|run| Scope::new(run, filter));
+    let reports = scopes
+        .each_ref()
+        .map(|scope| report::build_watching(scope, options, None));
     let names = Names::new(&reports);
     let [a, b] = &reports;
     let [in_a, in_b] = [a, b].map(|report| -> FxHashMap<&str, &KernelRow> {
@@ -176,11 +179,10 @@ pub fn compare(runs: [&Run; 2], filter: &Filter, options: &Options) -> Diff {
         .collect();
     kernels.sort_by_key(|row| row.change.importance());
     let steps = a.steps.as_ref().zip(b.steps.as_ref());
-    let scopes = runs.map(|run| Scope::new(run, filter));
-    let limits = ["A", "B"].iter().zip(&scopes).flat_map(|(run, scope)| {
-        let notes = scope.span_note().into_iter().chain(scope.losses());
-        notes.map(move |note| format!("{run}: {note}"))
-    });
+    let limits = ["A", "B"]
+        .iter()
+        .zip(&scopes)
+        .flat_map(|(run, scope)| scope.limits().map(move |note| format!("{run}: {note}")));
     Diff {
         kernels,
         shapes: parts::changed_shapes(&reports, &names),

@@ -45,7 +45,7 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
         completions.try_for_each(|kernel| listing.add(&kernel, context))?;
         listing.end(&scope, context);
     }
-    for note in scope.span_note().into_iter().chain(scope.losses()) {
+    for note in scope.limits() {
         context.note(note);
     }
     Ok(0)

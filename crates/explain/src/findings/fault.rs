@@ -20,8 +20,6 @@ const MEMORY_REASONS: [(u64, &str); 8] = [
 ];
 /// The bits of `hsa_amd_memory_error_reason_t`.
 const ERROR_REASONS: [(u64, &str); 1] = [(1 << 0, "the memory is in use")];
-/// The driver gives only the page of a fault.
-const PAGE_BYTES: u64 = 4096;
 /// The bits of `hsa_amd_hw_exception_reset_cause_t`.
 const RESET_CAUSES: [(u64, &str); 2] = [(1 << 0, "GPU hang"), (1 << 1, "ECC error")];
 
@@ -146,16 +144,10 @@ fn reason(fault: &Fault) -> String {
 /// if the page touches it, or if it is nearer than it is long and no forgotten one can have been there.
 fn whereabouts(fault: &Fault) -> String {
     let first = fault.address;
-    let last = first | (PAGE_BYTES - 1);
-    let gap = |it: &Allocation| {
-        let end = it.address.saturating_add(it.bytes);
-        it.address
-            .saturating_sub(last)
-            .max(first.saturating_add(1).saturating_sub(end))
-    };
-    let is_related = |it: &Allocation| match gap(it) {
+    let last = first | (Fault::PAGE_BYTES - 1);
+    let is_related = |it: &Allocation| match it.distance_from_fault(first) {
         0 => true,
-        gap => fault.forgotten_frees == 0 && gap <= it.bytes.max(PAGE_BYTES),
+        gap => fault.forgotten_frees == 0 && gap <= it.bytes.max(Fault::PAGE_BYTES),
     };
     let Some(nearest) = fault.nearest.filter(is_related) else {
         return match fault.forgotten_frees {

@@ -249,6 +249,18 @@ pub struct Bytes {
     pub piece: Vec<u8>,
 }
 
+impl Bytes {
+    /// The pieces of `bytes`, the last first, since each must still be given the id of its `rest`.
+    pub fn pieces(bytes: &[u8]) -> impl Iterator<Item = Self> {
+        let starts = (0..bytes.len().max(1)).step_by(MAX_BYTES).rev();
+        starts.map(|start| Self {
+            rest: 0,
+            length: (bytes.len() - start) as u32,
+            piece: bytes[start..bytes.len().min(start + MAX_BYTES)].to_vec(),
+        })
+    }
+}
+
 impl Entry for Bytes {
     const KIND: Kind = Kind::Bytes;
     const LIVE_WORDS: usize = 0;

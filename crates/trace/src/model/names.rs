@@ -131,6 +131,9 @@ pub struct Fault {
 }
 
 impl Fault {
+    /// The driver rounds a fault's address down to a page of this size.
+    pub const PAGE_BYTES: u64 = 4096;
+
     /// As the file holds it.
     pub fn entry(&self) -> names::Fault {
         let buffer = self.nearest.unwrap_or_default();
@@ -161,6 +164,17 @@ pub struct Allocation {
     pub is_freed: bool,
     /// Unknown for managed memory, which is freed without a call to the runtime.
     pub freed_ns: Option<u64>,
+}
+
+impl Allocation {
+    /// How many bytes it is from the page of a fault at `address`; 0 if it reaches into that.
+    pub fn distance_from_fault(&self, address: u64) -> u64 {
+        let end = self.address.saturating_add(self.bytes);
+        let before_it = self
+            .address
+            .saturating_sub(address | (Fault::PAGE_BYTES - 1));
+        before_it.max(address.saturating_add(1).saturating_sub(end))
+    }
 }
 
 /// A sentence that the shim left for the user.

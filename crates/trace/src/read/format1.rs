@@ -6,7 +6,7 @@
 use super::entries::{Raw, SEARCH_WORDS, words};
 use super::source::{Chunk, Source};
 use crate::Table;
-use crate::format::entry::{self, Encoder, Entry, MAX_BYTES};
+use crate::format::entry::{self, Encoder, Entry};
 use crate::format::names::{self, Kind};
 use crate::format::record::{MAX_ID, id};
 use std::collections::HashMap;
@@ -266,13 +266,9 @@ impl Migration {
             return;
         };
         let mut rest = 0;
-        for start in (0..text.len().max(1)).step_by(MAX_BYTES).rev() {
-            let piece = names::Bytes {
-                rest,
-                length: (text.len() - start) as u32,
-                piece: text[start..text.len().min(start + MAX_BYTES)].into(),
-            };
-            if start == 0 {
+        for mut piece in names::Bytes::pieces(&text) {
+            piece.rest = rest;
+            if piece.length as usize == text.len() {
                 return self.put(id, &piece, &[]);
             }
             rest = MAX_ID + 1 + self.done.pieces.len() as u32;

@@ -27,7 +27,7 @@ pub enum DiskTrouble {
 }
 
 /// An open trace. Some programs close every descriptor, and the number may then name a file of
-/// theirs, so it is checked before each use and never closed.
+/// theirs, so it is checked before each use, and dropping this does not close it.
 pub struct Disk(ManuallyDrop<File>);
 
 impl Disk {

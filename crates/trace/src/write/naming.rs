@@ -2,7 +2,7 @@
 
 use super::collection::{Phase, Section};
 use super::heap::{Defined, Heap};
-use crate::format::entry::{Entry, MAX_BYTES, Weak};
+use crate::format::entry::{Entry, Weak};
 use crate::format::names::{Bytes, MAX_TEXT_BYTES};
 
 /// While this lives, the ids that it has given out are valid. Before it goes, each must have been
@@ -34,12 +34,8 @@ impl Naming<'_> {
     /// Adds up to 4 GiB of bytes, as a chain of pieces. The id is 0 unless all found room.
     pub fn bytes(&self, bytes: &[u8]) -> Weak {
         let mut rest = Weak::default();
-        for start in (0..bytes.len().max(1)).step_by(MAX_BYTES).rev() {
-            let piece = Bytes {
-                rest: rest.id(),
-                length: (bytes.len() - start) as u32,
-                piece: bytes[start..bytes.len().min(start + MAX_BYTES)].to_vec(),
-            };
+        for mut piece in Bytes::pieces(bytes) {
+            piece.rest = rest.id();
             rest = self.define(&piece).weak;
             if rest.id() == 0 {
                 break;

@@ -34,7 +34,7 @@ pub fn watch(
             )?;
         }
         context.out.flush()?;
-        if !follower.next_look(args.interval, || false)? {
+        if !follower.is_running() || !follower.next_look(args.interval, || false)? {
             return Ok(explanation);
         }
         explanation = explainer.explain(&follower)?;

@@ -49,7 +49,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
             output.write(&args.output, text.as_bytes())?;
             output.commit()?;
             let goes_on = follows_folder || args.watch && follower.is_running();
-            if !goes_on || !follower.look_after(args.interval, stops)? {
+            if !goes_on || !follower.next_look(args.interval, stops)? {
                 return monitor.obey_signal().map(|()| 0);
             }
             if follows_folder

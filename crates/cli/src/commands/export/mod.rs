@@ -129,7 +129,7 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
     if kernels == 0 {
         context.note(scope.empty_reason());
     }
-    for note in scope.span_note().into_iter().chain(scope.losses()) {
+    for note in scope.limits() {
         context.note(note);
     }
     Ok(0)
