@@ -1,11 +1,18 @@
 //! Each GPU's 100 MHz counter, as a function of the host's clock.
 
+use std::time::Duration;
+
 use crate::os::boottime_ns;
 
 const NS_PER_TICK: u64 = 10;
 const MILLION: i128 = 1_000_000;
 /// Distance between the GPUs' counters: about 20 minutes, so mixing two of them up shows.
 const OFFSET_TICKS: u64 = 123_456_789_012;
+
+/// How many ticks a GPU counts in `time`, by its own clock.
+pub fn ticks_in(time: Duration) -> u64 {
+    time.as_nanos() as u64 / NS_PER_TICK
+}
 
 /// Converts between `CLOCK_BOOTTIME` and one GPU's ticks.
 #[derive(Clone, Copy)]
@@ -54,6 +61,12 @@ impl Stamper {
     pub fn stamp(&mut self) -> u64 {
         self.last = self.clock.now().max(self.last + 1);
         self.last
+    }
+
+    /// Takes note of a tick that has passed and is used as a stamp, so that later ones exceed it.
+    pub fn stamp_at(&mut self, tick: u64) -> u64 {
+        self.last = self.last.max(tick);
+        tick
     }
 
     /// The tick after the last stamp: the end of work that takes no time, without a clock read.

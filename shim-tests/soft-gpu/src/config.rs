@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use crate::plan::{ChosenTime, Hang, KernelPlan};
+
 /// The most GPUs that can be offered.
 pub const MAX_GPUS: usize = 8;
 
@@ -50,6 +52,7 @@ pub struct Config {
     /// Complete vendor packets of unknown format instead of reporting a queue error.
     pub accept_unknown: bool,
     pub processor: ProcessorModel,
+    pub kernels: KernelPlan,
     pub log_path: Option<String>,
 }
 
@@ -75,6 +78,17 @@ impl Config {
             processor: match text("SOFTGPU_PROCESSOR") {
                 Some(value) => ProcessorModel::parse(&value)?,
                 None => ProcessorModel::default(),
+            },
+            kernels: KernelPlan {
+                models_all: number("SOFTGPU_MODEL", 0..=1, 0)? == 1,
+                times: match text("SOFTGPU_KERNEL_TIMES") {
+                    Some(value) => ChosenTime::parse_list(&value)?,
+                    None => Vec::new(),
+                },
+                hang: text("SOFTGPU_HANG")
+                    .as_deref()
+                    .map(Hang::parse)
+                    .transpose()?,
             },
             log_path: text("SOFTGPU_LOG").map(|path| path.replace("%p", &pid.to_string())),
         })

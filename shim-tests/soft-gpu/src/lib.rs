@@ -12,6 +12,7 @@ mod isa;
 mod log;
 mod memory;
 mod os;
+mod plan;
 pub mod preload;
 
 /// Ends the process because the model cannot go on faithfully. Carrying on would pass wrong data

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use super::backoff::WAKE_AHEAD;
 use super::cursor::Cursor;
 use super::kernels::Kernel;
 use super::packet::{INVALID, Kind, PACKET_BYTES, Packet, QueueError};
 use super::signal::Signal;
 use super::{Hardware, Progress, QueueFault, Ring};
+use crate::clock::ticks_in;
 use crate::config::ProcessorModel;
 use crate::driver::Device;
 use crate::isa::{Dispatch, Environment, Launch, Pause, Stop, WaveSync};
@@ -40,10 +42,21 @@ struct Launched {
     start: Option<u64>,
 }
 
+/// What ends a running kernel.
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a box would cost each launch an allocation"
+)]
+enum Execution {
+    Interpreted(Dispatch),
+    Timed { end_tick: u64 },
+    Hung,
+}
+
 struct RunningKernel {
     launched: Launched,
     kernel: Arc<Kernel>,
-    dispatch: Dispatch,
+    execution: Execution,
 }
 
 struct WaitingBarrier {
@@ -201,21 +214,31 @@ impl AqlProcessor {
             memory,
             kernels,
             stampers,
+            ..
         } = hardware;
         let kernel = match launched.kind {
             Kind::BarrierAnd | Kind::BarrierOr | Kind::BarrierValue => {
                 self.barrier = Some(WaitingBarrier { launched, met: 0 });
                 return self.release_barrier(device, hardware).map(drop);
             }
-            Kind::Dispatch => Some(kernels.get(memory, launched.packet.kernel_object())?),
+            Kind::Dispatch => {
+                let object = launched.packet.kernel_object();
+                Some(kernels.get(memory, object, &device.config.kernels)?)
+            }
             Kind::CacheFlush => {
                 kernels.forget_all();
                 None
             }
             Kind::UnknownVendor => None,
         };
-        if let Some(kernel) = kernel.filter(|kernel| !kernel.is_empty) {
-            self.start_kernel(launched, Arc::clone(kernel));
+        if let Some(kernel) = kernel.filter(|kernel| !kernel.takes_no_time()) {
+            let kernel = Arc::clone(kernel);
+            let execution = self.start_kernel(&launched, &kernel, device, hardware);
+            self.running.push(RunningKernel {
+                launched,
+                kernel,
+                execution,
+            });
             return Ok(());
         }
         let stamper = &mut stampers[self.ring.gpu];
@@ -223,9 +246,34 @@ impl AqlProcessor {
         self.complete(&launched, kernel.map(Arc::as_ref), ticks, device, memory)
     }
 
-    fn start_kernel(&mut self, launched: Launched, kernel: Arc<Kernel>) {
-        let packet = &launched.packet;
-        let dispatch = Dispatch::new(Launch {
+    fn start_kernel(
+        &mut self,
+        launched: &Launched,
+        kernel: &Kernel,
+        device: &Device,
+        hardware: &mut Hardware,
+    ) -> Execution {
+        let (Ring { gpu, id, .. }, packet) = (self.ring, &launched.packet);
+        if let Some(hang) = &device.config.kernels.hang
+            && kernel.treatment.may_hang
+        {
+            hardware.hang_candidates += 1;
+            if hardware.hang_candidates == hang.launch {
+                let (index, name) = (launched.index, log::quoted(kernel.name(&hardware.memory)));
+                device.log.line(
+                    "hang",
+                    format_args!(r#""gpu":{gpu},"queue":{id},"index":{index},"name":{name}"#),
+                );
+                return Execution::Hung;
+            }
+        }
+        if let Some(time) = kernel.treatment.timing.time(packet.grid()) {
+            let start = launched.start.unwrap_or_else(|| device.clock(gpu).now());
+            return Execution::Timed {
+                end_tick: start + ticks_in(time),
+            };
+        }
+        Execution::Interpreted(Dispatch::new(Launch {
             descriptor: kernel.descriptor,
             packet: packet.0,
             grid: packet.grid(),
@@ -234,12 +282,7 @@ impl AqlProcessor {
             arguments: packet.arguments(),
             queue: self.field(0),
             index: launched.index,
-        });
-        self.running.push(RunningKernel {
-            launched,
-            kernel,
-            dispatch,
-        });
+        }))
     }
 
     /// Gives a turn to each running kernel from the `first`.
@@ -251,22 +294,33 @@ impl AqlProcessor {
     ) -> Result<Progress, QueueFault> {
         let (mut next, mut progress) = (first, Progress::Idle);
         while let Some(RunningKernel {
-            kernel, dispatch, ..
+            kernel, execution, ..
         }) = self.running.get_mut(next)
         {
             let memory = &hardware.memory;
             let clock = hardware.stampers[self.ring.gpu].clock;
-            match dispatch.run(&Environment {
-                memory,
-                clock,
-                interrupt: &|id| device.events.set(id),
-                wave_sync: self.wave_sync.as_deref(),
-            }) {
+            let outcome = match execution {
+                Execution::Interpreted(dispatch) => dispatch.run(&Environment {
+                    memory,
+                    clock,
+                    interrupt: &|id| device.events.set(id),
+                    wave_sync: self.wave_sync.as_deref(),
+                }),
+                Execution::Timed { end_tick } => match end_tick.saturating_sub(clock.now()) {
+                    0 => Ok(Pause::Finished),
+                    ticks_left => {
+                        if ticks_left <= ticks_in(WAKE_AHEAD) {
+                            progress = progress.max(Progress::CaughtUp);
+                        }
+                        Ok(Pause::Waiting)
+                    }
+                },
+                Execution::Hung => Ok(Pause::Waiting),
+            };
+            match outcome {
                 Ok(Pause::Finished) => {
-                    let RunningKernel {
-                        launched, kernel, ..
-                    } = self.running.remove(next);
-                    self.complete_now(&launched, Some(&kernel), device, hardware)?;
+                    let finished = self.running.remove(next);
+                    self.complete_kernel(&finished, device, hardware)?;
                     progress = progress.max(Progress::CaughtUp);
                     continue;
                 }
@@ -303,21 +357,29 @@ impl AqlProcessor {
         }
         let launched = barrier.launched;
         self.barrier = None;
-        self.complete_now(&launched, None, device, hardware)
+        let stamper = &mut hardware.stampers[self.ring.gpu];
+        let ticks = launched.start.map(|start| (start, stamper.stamp()));
+        self.complete(&launched, None, ticks, device, &hardware.memory)
             .map(|()| true)
     }
 
-    fn complete_now(
+    /// A timed kernel is stamped with the end it was due, however late this thread comes by.
+    fn complete_kernel(
         &self,
-        launched: &Launched,
-        kernel: Option<&Kernel>,
+        RunningKernel {
+            launched,
+            kernel,
+            execution,
+        }: &RunningKernel,
         device: &Device,
         hardware: &mut Hardware,
     ) -> Result<(), Fault> {
-        let ticks = launched
-            .start
-            .map(|start| (start, hardware.stampers[self.ring.gpu].stamp()));
-        self.complete(launched, kernel, ticks, device, &hardware.memory)
+        let stamper = &mut hardware.stampers[self.ring.gpu];
+        let ticks = launched.start.map(|start| match execution {
+            Execution::Timed { end_tick } => (start, stamper.stamp_at(*end_tick)),
+            _ => (start, stamper.stamp()),
+        });
+        self.complete(launched, Some(kernel), ticks, device, &hardware.memory)
     }
 
     /// Logs first, so that the log already holds whatever the host has seen finish.

@@ -14,6 +14,8 @@ const STAY_AWAKE: Duration = Duration::from_micros(200);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 /// Sleeps last this fraction of the time spent idle, which bounds how much they stretch a wait.
 const SLEEP_DIVISOR: u32 = 64;
+/// The engine stays awake for this long before a known deadline, so that no sleep overshoots it.
+pub const WAKE_AHEAD: Duration = LONGEST_SLEEP.saturating_add(STAY_AWAKE);
 
 pub struct Backoff {
     idle_since: Instant,

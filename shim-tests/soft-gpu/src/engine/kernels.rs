@@ -8,16 +8,38 @@ use std::sync::{Arc, OnceLock};
 use super::symbols;
 use crate::isa::Descriptor;
 use crate::memory::{Fault, Memory};
+use crate::plan::{KernelPlan, Treatment};
 
 pub struct Kernel {
     pub descriptor: Descriptor,
     /// Its first instruction ends it, so no wave needs to be set up.
-    pub is_empty: bool,
+    is_empty: bool,
+    pub treatment: Treatment,
     object: u64,
     name: OnceLock<Option<String>>,
 }
 
 impl Kernel {
+    fn read(memory: &Memory, object: u64, plan: &KernelPlan) -> Result<Self, Fault> {
+        let descriptor = Descriptor::read(memory, object)?;
+        let mut kernel = Self {
+            descriptor,
+            is_empty: descriptor.ends_at_once(memory)?,
+            treatment: Treatment::default(),
+            object,
+            name: OnceLock::new(),
+        };
+        if !plan.interprets_all() {
+            kernel.treatment = plan.treatment(kernel.name(memory));
+        }
+        Ok(kernel)
+    }
+
+    /// Whether a launch is over as soon as it begins.
+    pub fn takes_no_time(&self) -> bool {
+        self.is_empty && self.treatment == Treatment::default()
+    }
+
     /// The symbol without `.kd`. The runtime's own copy and fill kernels have none.
     pub fn name(&self, memory: &Memory) -> Option<&str> {
         self.name
@@ -30,18 +52,16 @@ impl Kernel {
 pub struct Kernels(BTreeMap<u64, Arc<Kernel>>);
 
 impl Kernels {
-    pub fn get(&mut self, memory: &Memory, object: u64) -> Result<&Arc<Kernel>, Fault> {
+    pub fn get(
+        &mut self,
+        memory: &Memory,
+        object: u64,
+        plan: &KernelPlan,
+    ) -> Result<&Arc<Kernel>, Fault> {
         match self.0.entry(object) {
             Entry::Occupied(known) => Ok(known.into_mut()),
             Entry::Vacant(unknown) => {
-                let descriptor = Descriptor::read(memory, object)?;
-                let is_empty = descriptor.ends_at_once(memory)?;
-                Ok(unknown.insert(Arc::new(Kernel {
-                    descriptor,
-                    is_empty,
-                    object,
-                    name: OnceLock::new(),
-                })))
+                Ok(unknown.insert(Arc::new(Kernel::read(memory, object, plan)?)))
             }
         }
     }

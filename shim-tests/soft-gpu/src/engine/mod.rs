@@ -126,6 +126,8 @@ pub struct Hardware {
     kernels: Kernels,
     /// One per GPU.
     stampers: Vec<Stamper>,
+    /// The launches so far of the kernels that `SOFTGPU_HANG` names.
+    hang_candidates: u64,
 }
 
 /// The queues of all GPUs and what they run on.
@@ -147,6 +149,7 @@ impl Machine {
                 memory: Memory::default(),
                 kernels: Kernels::default(),
                 stampers,
+                hang_candidates: 0,
             },
             model: config.processor,
             queues: Vec::new(),

@@ -1,6 +1,7 @@
 //! The AQL processor's rules, with rounds driven by hand instead of by the engine's thread.
 
 mod models;
+mod timed;
 
 use super::*;
 
@@ -38,7 +39,14 @@ impl Bench {
     }
 
     fn with_processor(model: &str) -> Self {
-        let variable = |name: &str| (name == "SOFTGPU_PROCESSOR").then(|| model.to_owned());
+        Self::with_settings(&[("SOFTGPU_PROCESSOR", model)])
+    }
+
+    fn with_settings(settings: &[(&str, &str)]) -> Self {
+        let variable = |asked: &str| {
+            let setting = settings.iter().find(|(name, _)| *name == asked);
+            setting.map(|(_, value)| value.to_string())
+        };
         let device = Device::leak(Config::parse(variable, 0).unwrap());
         let mut machine = Machine::new(&device.config);
         for start in [RING, RECORD, SIGNALS, CODE] {
