@@ -13,6 +13,8 @@ def trace_size(bench: Bench) -> None:
     for variant, kernels in [(bench.shim, 4_000_000), *([(bench.peer, 100_000)] if bench.peer else [])]:
         with bench.run(variant, bench.command("hsa", "bench_back_to_back", kernels, 1)) as run:
             print(f"  trace of {variant.name}: {run.written_bytes() / run.figures['all_kernels']:.2f} bytes a kernel")
+    with bench.run(bench.shim, bench.command("hip", "bench_launches", 1_000_000)) as run:
+        print(f"  trace of HIP launches: {run.written_bytes() / run.figures['all_kernels']:.2f} bytes a kernel")
 
 
 def added_milliseconds(bench: Bench, command: Sequence[str], rounds: int) -> float:

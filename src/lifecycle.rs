@@ -6,6 +6,7 @@ use crate::failure::{self, Inside, contained, guarded};
 use crate::queue::producer;
 use crate::record::{self, Recorder};
 use crate::session::{Session, control};
+use crate::sys::python::Python;
 use crate::sys::runtime::Runtime;
 use crate::sys::{Published, forks, libraries};
 use crate::watchdog;
@@ -82,6 +83,18 @@ pub fn begin_session(recorder: &'static Recorder, runtime: Runtime, layout: Layo
     Session::set_current(Some(session));
     contained(|| control::begin_session(session));
     true
+}
+
+/// Makes launches and calls carry their Python stacks, if the process has a Python that we know.
+pub fn find_python(recorder: &Recorder) {
+    if settings().context.python
+        && let Err(version) = Python::find()
+    {
+        let text = format!(
+            "Python's lines are unknown, since hsatap reads only CPython 3.9 to 3.14 with a GIL, and this is {version}."
+        );
+        recorder.note(NoteKind::Warning, &text);
+    }
 }
 
 /// Records all that has ended by now, on any thread and at any time. Says whether that is sure.

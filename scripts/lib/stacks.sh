@@ -111,6 +111,8 @@ fetch_unpacked() {
     local tree
     tree=$(tree_of "$1")
     fill_once "$1" fill_from_debian
+    # hipGetProcAddress opens HIP by this name, which Debian leaves to the development package.
+    [[ -e $(libraries_of "$1")/libamdhip64.so ]] || ln -s libamdhip64.so.5 "$(libraries_of "$1")/libamdhip64.so"
     build_helper loader-identity "$tree/loader-identity.so"
     build_helper loader-switch "$tree/loader-switch.so" -nostdlib -ffreestanding -fno-stack-protector \
         "-DLOADER=\"$(realpath "$(loader_of "$1")")\"" "-DLIBRARIES=\"$(libraries_of "$1")\"" \

@@ -34,8 +34,10 @@ odd_system_NEEDS := $(MAIN)
 odd_system_LIBS := -rdynamic -lhsa-runtime64
 demo_LIBS := -lamdhip64
 
-system: $(PROGRAMS:%=system/%) $(ARCHS:%=kernels-%.co)
-$(UNPACKED): $(PROGRAMS:%=$(UNPACKED)/%) kernels-gfx906.co
+LOADED := generated-1.co generated-10.co generated-20.co liblaunches.so
+
+system: $(PROGRAMS:%=system/%) $(ARCHS:%=kernels-%.co) $(LOADED)
+$(UNPACKED): $(PROGRAMS:%=$(UNPACKED)/%) kernels-gfx906.co $(LOADED)
 
 .PHONY: system $(UNPACKED)
 .DELETE_ON_ERROR:
@@ -55,7 +57,10 @@ $(UNPACKED)/%: $$(call objects_of,$$*)
 libearly.so: objects/common/kernels.o objects/library/constructor.o
 	$(CXX) -shared -o $@ $^ $(LDFLAGS) -lamdhip64
 
-objects/library/constructor.o: CXXFLAGS += -fPIC
+liblaunches.so: objects/common/kernels.o objects/library/launches.o
+	$(CXX) -shared -o $@ $^ $(LDFLAGS) -lamdhip64
+
+objects/library/%.o: CXXFLAGS += -fPIC
 
 objects/%.o: src/%.cpp src/Makefile
 	mkdir -p $(@D) && $(CXX) $(CXXFLAGS) -c -o $@ $<
@@ -67,5 +72,8 @@ objects/%.o: src/%.hip $(DEVICE_HEADERS) settings
 
 kernels-%.co: src/common/kernels.hip $(DEVICE_HEADERS) settings
 	hipcc $(HIPFLAGS) --offload-arch=$* --cuda-device-only --no-gpu-bundle-output -c -o $@ $<
+
+generated-%.co: src/common/generated.hip $(DEVICE_HEADERS)
+	hipcc $(HIPFLAGS) -DMILLISECONDS=$* --offload-arch=gfx906 --cuda-device-only --no-gpu-bundle-output -c -o $@ $<
 
 -include $(wildcard objects/*/*.d)

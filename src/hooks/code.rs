@@ -1,6 +1,8 @@
 //! Loading and unloading code, which gives kernel objects their names.
 
 use super::common::traced;
+use crate::record::calls;
+use crate::record::thread::with_local;
 use crate::sys::runtime::call;
 use hsa_abi::functions::{EXECUTABLE_DESTROY, EXECUTABLE_FREEZE};
 use hsa_abi::table::ApiTable;
@@ -16,6 +18,7 @@ unsafe extern "C" fn freeze(executable: Executable, options: *const c_char) -> S
     // SAFETY: the arguments are the program's.
     let status = unsafe { call!(EXECUTABLE_FREEZE(executable, options)) };
     if status == SUCCESS {
+        with_local(calls::note_loaded_code);
         traced(|session| {
             // SAFETY: it is frozen, and the hook below drops its kernels.
             let kernels = unsafe { session.runtime.kernels(executable) };

@@ -1,6 +1,6 @@
 //! The calls of the loader and of the runtime's tool interface, `fork` and exit.
 
-use super::{code, copies, exports, faults, handles, indices, memory, queues, references};
+use super::{code, copies, exports, faults, handles, hip, indices, memory, queues, references};
 use super::{signals, waits};
 use crate::config::environment;
 use crate::failure::{self, guarded, unnoticed};
@@ -99,6 +99,8 @@ unsafe fn attach(recorder: &'static Recorder, table: *mut c_void) {
     memory::install(table);
     // SAFETY: the runtime is attached.
     unsafe { faults::install() };
+    lifecycle::find_python(recorder);
+    hip::install_in_caller(recorder);
 }
 
 /// The runtime is shutting down. From 7.2 on it no longer answers. It may start again later.

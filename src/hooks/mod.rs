@@ -12,6 +12,7 @@ mod copies;
 mod exports;
 mod faults;
 mod handles;
+mod hip;
 mod indices;
 mod loading;
 mod memory;

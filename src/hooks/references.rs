@@ -3,6 +3,8 @@
 //! ROCr 7.2 refuses every call by the time that it tells its tools. But the last stamps need its
 //! clocks, and it reports the signals that are not given back.
 
+use super::common::traced;
+use super::hip;
 use crate::failure::guarded;
 use crate::lifecycle;
 use crate::session::Session;
@@ -77,6 +79,7 @@ fn count_start() {
 }
 
 unsafe extern "C" fn init() -> Status {
+    traced(|session| hip::install_in_caller(session.recorder));
     // SAFETY: this hook has replaced that function.
     counting(|| unsafe { call!(INIT()) })
 }

@@ -8,6 +8,7 @@ use hsa_abi::{Executable, Packet};
 use hsatap_settings::{Pattern, Serialize};
 use hsatap_trace::format::entry::Weak;
 use hsatap_trace::format::names;
+use hsatap_trace::short_names::{short_name, spellings};
 use hsatap_trace::text::{demangle, printable};
 use hsatap_trace::write::Naming;
 use std::sync::atomic::AtomicU32;
@@ -126,7 +127,7 @@ impl Kernels {
         let is_it = |loaded: &Loaded| loaded.launched.is_some_and(|it| it.serial == kernel);
         let found = self.loaded.iter().find(|entry| is_it(entry.value()));
         let raw = found.map_or_else(|| "an unloaded kernel".into(), |entry| entry.name());
-        printable(&*demangle(&raw)).into_owned()
+        printable(&short_name(&demangle(&raw))).into_owned()
     }
 }
 
@@ -176,6 +177,8 @@ impl Loaded {
                 descriptor.rsrc3,
                 descriptor.properties.into(),
             ],
+            code: self.code(),
+            place: self.launched.map_or(0, |it| it.serial),
             ..Default::default()
         };
         self.name = naming.define(&entry).weak;
@@ -191,7 +194,12 @@ impl Loaded {
 
     /// Users copy names from our reports as well as from a compiler's output.
     fn matches(&self, pattern: &Pattern) -> bool {
-        let name = self.name();
-        pattern.is_match(&name) || pattern.is_match(&demangle(&name))
+        let symbol = self.name();
+        let name = demangle(&symbol);
+        pattern.selects([&name, &symbol], || spellings(&name, self.code()))
+    }
+
+    fn code(&self) -> u64 {
+        self.symbol.as_ref().map_or(0, |symbol| symbol.code)
     }
 }

@@ -2,10 +2,13 @@
 
 use super::traced::TracedQueue;
 use crate::failure::Inside;
+use crate::record::calls::Detail;
 use crate::record::thread::{self, Local, with_local};
 use crate::record::{Recorder, context};
 use crate::rewrite::{Origin, Tag};
+use crate::sys::clock;
 use hsatap_trace::format::entry::Weak;
+use hsatap_trace::format::event::CallPart;
 use hsatap_trace::write::Naming;
 use std::cell::Cell;
 
@@ -46,7 +49,51 @@ pub fn look_up(local: &Local, queue: &'static TracedQueue, inside: &Inside) -> O
         }
     });
     local.set_producer(queue.handle(), revision, context);
+    if let Some(context) = context
+        && let Some(part) = local.call.next_part()
+    {
+        record_part(local, queue, context, part);
+    }
     context
+}
+
+/// Says that the kernels to come on this queue are those of a graph's launch, or run a copy.
+fn record_part(
+    local: &Local,
+    queue: &TracedQueue,
+    context: u32,
+    (detail, continues): (Detail, bool),
+) {
+    let services = queue.services;
+    let gpu_at = |end: Option<u64>| match end {
+        Some(address) => Some(
+            services
+                .gpus
+                .of(services.runtime.owner_of(address)?)?
+                .number,
+        ),
+        None => Some(services.gpu.number),
+    };
+    let (amount, source, destination) = match detail {
+        Detail::GraphLaunch(number) => (number, None, None),
+        Detail::Copy {
+            bytes,
+            source,
+            destination,
+        } => (bytes, gpu_at(source), gpu_at(destination)),
+    };
+    let part = CallPart {
+        host_tick: clock::tick(),
+        context,
+        queue: queue.number(),
+        continues,
+        amount,
+        source,
+        destination,
+    };
+    services
+        .recorder
+        .call(local.thread(services.recorder).lane, &part);
 }
 
 /// Puts a tag on this thread's last queue. Before there is one, it waits for the first.

@@ -2,9 +2,9 @@
 
 use super::tag_times::TagTimes;
 use crate::failure::lock;
-use crate::objects::Gpu;
 use crate::objects::kernels::{Kernels, LaunchInfo};
 use crate::objects::signals::{Interest, Signals, Subject};
+use crate::objects::{Gpu, Gpus};
 use crate::planted;
 use crate::record::Recorder;
 use crate::rewrite::Services;
@@ -23,6 +23,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 pub struct GpuServices {
     pub gpu: &'static Gpu,
+    pub gpus: Gpus,
     pub runtime: Runtime,
     pub recorder: &'static Recorder,
     pub signals: &'static Signals,

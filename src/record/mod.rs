@@ -1,7 +1,10 @@
-//! The process's trace, and the host side of what goes into it: threads, ranges and launch sites.
+//! The process's trace, and the host side of what goes into it: threads, ranges, calls and stacks.
 
+pub mod calls;
 pub mod context;
+mod context_cache;
 mod interner;
+mod open_call;
 mod properties;
 pub mod ranges;
 mod recorder;

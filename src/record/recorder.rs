@@ -40,11 +40,13 @@ pub struct Recorder {
     events: [Mutex<EventStream>; EVENT_STREAMS],
     /// Apart from ranges, since a copy that never ends would keep old ones in the trace.
     copies: [Mutex<EventStream>; EVENT_STREAMS / 2],
+    call_events: [Mutex<EventStream>; EVENT_STREAMS / 2],
     queues: AtomicU32,
     pub(super) threads: &'static Threads,
     labels: Interner,
     pub(super) ranges: Interner,
     pub(super) contexts: Interner,
+    pub(super) calls: Interner,
     pub(super) sites: sites::Sites,
     notes: Mutex<HashSet<String>>,
     /// A mask of the GPUs that are being recorded.
@@ -136,11 +138,13 @@ impl Recorder {
             gpus: Mutex::default(),
             events: std::array::from_fn(|_| Mutex::new(EventStream::new(file))),
             copies: std::array::from_fn(|_| Mutex::new(EventStream::new(file))),
+            call_events: std::array::from_fn(|_| Mutex::new(EventStream::new(file))),
             queues: AtomicU32::new(0),
             threads,
             labels: Interner::default(),
             ranges: Interner::default(),
             contexts: Interner::default(),
+            calls: Interner::default(),
             sites: sites::Sites::default(),
             notes: Mutex::default(),
             recorded_gpus: AtomicU64::new(0),
@@ -180,6 +184,11 @@ impl Recorder {
 
     pub fn copy(&self, lane: usize, copy: &MemoryCopy) -> RecordRef {
         lock(&self.copies[lane % self.copies.len()]).append(copy)
+    }
+
+    /// Appends what is told of a HIP call. Those of one lane stay in order.
+    pub fn call(&self, lane: usize, event: &impl Event) {
+        lock(&self.call_events[lane % self.call_events.len()]).append(event);
     }
 
     /// Appends an event that the reading of older records depends on.

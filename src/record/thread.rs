@@ -1,14 +1,18 @@
 //! What we keep for each of the program's threads.
 
+use super::context_cache::ContextCache;
+use super::open_call::OpenCall;
 use super::recorder::Recorder;
 use crate::config::settings;
+use crate::sys::python::Python;
 use crate::sys::{libraries, process, stack};
+use hsatap_settings::Sources;
 use hsatap_trace::format::entry::Weak;
 use hsatap_trace::format::names::{self, thread};
 use hsatap_trace::write::Live;
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 /// Rises whenever something changes that threads have cached. [`revise_contexts`] releases the
 /// change, and [`revision`] acquires it.
@@ -24,14 +28,28 @@ pub struct Thread {
     pub name: Weak,
     /// Spreads threads evenly over locks.
     pub lane: usize,
-    /// A runtime's thread that submits on behalf of others: its ranges and stack say nothing.
-    pub is_worker: bool,
+    pub(super) starter: Starter,
+    tid: u64,
     pub live: Live,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Starter {
+    Program,
+    /// It submits on behalf of others, so its ranges and stack say nothing. OpenCL has one for
+    /// each command queue.
+    Runtime {
+        stream: Option<u32>,
+    },
 }
 
 impl Thread {
     pub fn id(self) -> u32 {
         self.name.id()
+    }
+
+    pub fn is_worker(self) -> bool {
+        self.starter != Starter::Program
     }
 
     /// Keeps a context in the trace, in place of the last one. Whatever that one was put in is seen
@@ -49,8 +67,13 @@ pub struct Local {
     producer_of: Cell<(u64, u64)>,
     /// The context that it notes in that queue's slots, unless that is not being recorded.
     producer_context: Cell<Option<u32>>,
-    /// A context, with the revision for which it holds or 0.
-    context: Cell<(u32, u64)>,
+    /// Its plain context, with the revision for which that holds or 0, and what it consists of.
+    context: Cell<(Weak, u64)>,
+    pub(super) plain_parts: Cell<names::Context>,
+    pub(super) contexts: Cell<ContextCache>,
+    /// Whether that is the one for its next submission to the same queue outside a call.
+    keeps_plain: Cell<bool>,
+    pub call: OpenCall,
     /// Labels of range edges that are to get a tag once there is a queue.
     waiting_edges: Cell<[Weak; MOST_WAITING_EDGES]>,
     /// Whether it has ever pushed a range.
@@ -63,7 +86,11 @@ thread_local! {
             thread: Cell::new(None),
             producer_of: Cell::new((0, 0)),
             producer_context: Cell::new(None),
-            context: Cell::new((0, 0)),
+            context: Cell::new((Weak(0), 0)),
+            plain_parts: Cell::new(names::Context { thread: 0, range: 0, process_range: 0, site: 0, call: 0 }),
+            contexts: Cell::new(ContextCache::NONE),
+            keeps_plain: Cell::new(false),
+            call: OpenCall::none(),
             waiting_edges: Cell::new([Weak(0); MOST_WAITING_EDGES]),
             has_ranges: Cell::new(false),
         }
@@ -85,9 +112,15 @@ pub fn revision() -> u64 {
     REVISION.load(Acquire)
 }
 
-/// How long what was worked out at `revision` holds. With launch sites, each submission differs.
-fn kept_for(revision: u64) -> u64 {
-    if settings().stacks { 0 } else { revision }
+/// Whether the context of a submission depends on the thread's stack.
+pub(super) fn takes_stacks() -> bool {
+    settings().stacks || Python::current().is_some()
+}
+
+/// The number for a new stream.
+pub fn new_stream_number() -> u32 {
+    static STREAMS: AtomicU32 = AtomicU32::new(0);
+    STREAMS.fetch_add(1, Relaxed).saturating_add(1)
 }
 
 impl Local {
@@ -105,16 +138,63 @@ impl Local {
 
     pub fn set_producer(&self, queue_address: u64, revision: u64, context: Option<u32>) {
         self.producer_context.set(context);
-        self.producer_of.set((queue_address, kept_for(revision)));
+        self.keeps_plain
+            .set(!takes_stacks() && self.kept_context(revision).is_some());
+        let is_kept = self.call.context.get() != 0 || !takes_stacks();
+        self.producer_of
+            .set((queue_address, if is_kept { revision } else { 0 }));
     }
 
-    pub(super) fn kept_context(&self, revision: u64) -> Option<u32> {
+    /// Makes the next submission look up its queue and its context.
+    #[inline(always)]
+    pub(super) fn forget_producer(&self) {
+        self.producer_of.set((0, 0));
+    }
+
+    #[inline(always)]
+    pub(super) fn enter_call(&self, context: u32) {
+        self.call.context.set(context);
+        self.producer_context
+            .set(self.producer_context.get().map(|_| context));
+    }
+
+    #[inline(always)]
+    pub(super) fn leave_call(&self) {
+        self.call.context.set(0);
+        let plain = self.context.get().0.id();
+        self.producer_context
+            .set(self.producer_context.get().map(|_| plain));
+        if !self.keeps_plain.get() {
+            self.forget_producer();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn kept_context(&self, revision: u64) -> Option<Weak> {
         let (context, kept_at) = self.context.get();
         (kept_at == revision).then_some(context)
     }
 
-    pub(super) fn keep_context(&self, revision: u64, context: u32) {
-        self.context.set((context, kept_for(revision)));
+    pub(super) fn keep_context(&self, revision: u64, context: Weak) {
+        self.context.set((context, revision));
+    }
+
+    pub(super) fn context_cache(&self, thread: Thread) -> ContextCache {
+        if !self.contexts.get().has_room() {
+            self.contexts.set(
+                thread
+                    .recorder
+                    .threads
+                    .new_cache(thread.tid, takes_stacks()),
+            );
+        }
+        self.contexts.get()
+    }
+
+    /// Those of its entry, for a caller that has just been given a context.
+    #[inline(always)]
+    pub(super) fn live_words(&self) -> Option<&'static [AtomicU64; thread::LIVE_WORDS]> {
+        self.thread.get()?.live.first_chunk()
     }
 
     pub fn add_waiting_edge(&self, label: Weak) {
@@ -133,8 +213,8 @@ impl Local {
 
     /// This thread's ranges have changed.
     pub(super) fn revise(&self) {
-        self.context.set((0, 0));
-        self.producer_of.set((0, 0));
+        self.context.set((Weak(0), 0));
+        self.forget_producer();
     }
 
     /// The first call begins a [`Recorder::naming`], and so must not be made within one.
@@ -151,9 +231,10 @@ impl Local {
     #[cold]
     fn define_thread(&self, recorder: &'static Recorder) -> Thread {
         static LANES: AtomicUsize = AtomicUsize::new(1);
+        let starter = starter();
         let entry = names::Thread {
             tid: process::thread_id(),
-            is_runtime_worker: was_started_by_a_runtime(),
+            is_runtime_worker: starter != Starter::Program,
             name: process::thread_name(),
         };
         let naming = recorder.naming();
@@ -163,17 +244,19 @@ impl Local {
             recorder,
             name: defined.weak,
             lane: LANES.fetch_add(1, Relaxed),
-            is_worker: entry.is_runtime_worker,
+            starter,
+            tid: entry.tid,
             live: defined.live,
         };
         self.thread.set(Some(thread));
+        self.contexts.set(ContextCache::NONE);
 
         thread
     }
 }
 
-/// Whether the thread's outermost function, past the thread libraries, is in a ROCm runtime.
-fn was_started_by_a_runtime() -> bool {
+/// By the module of the thread's outermost function, past the thread libraries.
+fn starter() -> Starter {
     const DEPTH: usize = 128;
     let mut buffer = [0; DEPTH];
     let (frames, modules) = (stack::capture(&mut buffer), libraries::modules());
@@ -185,6 +268,13 @@ fn was_started_by_a_runtime() -> bool {
     let mut outermost_first = frames.iter().rev().filter_map(module_of);
     let starter = outermost_first
         .find(|module| !module.is_named_like(&["libc.so", "libc-", "libpthread", "libstdc++"]));
-    frames.len() < DEPTH
-        && starter.is_some_and(|module| module.is_named_like(&["amdhip", "amdocl", "hsa-runtime"]))
+    match starter.filter(|_| frames.len() < DEPTH) {
+        Some(module) if module.is_named_like(&["amdocl"]) => Starter::Runtime {
+            stream: (settings().context != Sources::default()).then(new_stream_number),
+        },
+        Some(module) if module.is_named_like(&["amdhip", "hsa-runtime"]) => {
+            Starter::Runtime { stream: None }
+        }
+        _ => Starter::Program,
+    }
 }

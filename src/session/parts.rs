@@ -53,6 +53,7 @@ impl Session {
         let (tag_times, collector) = (leak(TagTimes::default()), leak(Waker::default()));
         let services = |gpu: &'static Gpu| GpuServices {
             gpu,
+            gpus,
             runtime,
             recorder,
             signals,

@@ -26,7 +26,7 @@ fn named_target(session: &Session, address: u64) -> Result<Target, &'static str>
 }
 
 fn own_target(session: &Session) -> Result<Target, &'static str> {
-    let is_worker = with_local(|local| local.thread(session.recorder).is_worker);
+    let is_worker = with_local(|local| local.thread(session.recorder).is_worker());
     producer::last_target().filter(|_| !is_worker).ok_or(
         "this thread has not submitted to a queue; launch a kernel first. Under OpenCL or AMD_DIRECT_DISPATCH=0 a runtime thread submits, so a queue must be named",
     )

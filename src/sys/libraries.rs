@@ -73,11 +73,12 @@ pub fn keep_loaded(address: usize) {
     std::mem::forget(module_at(address).and_then(|module| module.open()));
 }
 
-/// Where the functions that we export would have been found without us.
+/// Where symbols are looked up.
 pub struct Provider(Option<Library>);
 
 impl Provider {
-    /// The next libraries in the global scope if they define `probe`. Otherwise the privately
+    /// Where the functions that we export would have been found without us:
+    /// the next libraries in the global scope if they define `probe`. Otherwise the privately
     /// loaded library that does, since its users are bound to our exports all the same; of several,
     /// the one that holds the address `preferred`.
     pub fn find(probe: &str, preferred: usize) -> Option<Self> {
@@ -91,9 +92,17 @@ impl Provider {
         });
         candidates.sort_by_key(|module| !module.contains(preferred));
         candidates.iter().find_map(|module| {
-            Some(Self(Some(module.open()?)))
-                .filter(|provider| module.contains(provider.address(probe)))
+            Self::of(module).filter(|provider| module.contains(provider.address(probe)))
         })
+    }
+
+    pub fn of(module: &Module) -> Option<Self> {
+        Some(Self(Some(module.open()?)))
+    }
+
+    /// The program, and all libraries in the global scope.
+    pub fn global() -> Self {
+        Self(Some(Library::this()))
     }
 
     /// The address of a function, or 0. It is valid while the program keeps the library loaded.

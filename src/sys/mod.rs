@@ -1,13 +1,16 @@
-//! Safe types over the operating system, the dynamic loader and the HSA runtime.
+//! Safe types over the operating system, the dynamic loader, the runtimes and CPython.
 
 pub mod clock;
+mod code;
 pub mod driver;
 pub mod forks;
+pub mod hip;
 pub mod libraries;
 mod lock;
 pub mod process;
 pub mod proxy;
 mod published;
+pub mod python;
 pub mod runtime;
 mod sanitizers;
 pub mod stack;

@@ -4,7 +4,7 @@
 //! runtime's own answers, or an `unsafe` function, can make.
 
 use super::sanitizers::LEAK_CHECKS;
-use super::{clock, driver, libraries};
+use super::{clock, code, driver, libraries};
 use hsa_abi::table::{ApiTable, SavedFunctions};
 use hsa_abi::*;
 use std::ffi::{CStr, c_void};
@@ -40,6 +40,8 @@ pub struct KernelSymbol {
     symbol: Symbol,
     pub object: u64,
     pub descriptor: KernelDescriptor,
+    /// A hash of its executable's machine code, or 0.
+    pub code: u64,
 }
 
 pub fn until_nul(bytes: &[u8]) -> &[u8] {
@@ -172,32 +174,28 @@ impl Runtime {
             unsafe { collect(symbol, all) }
         }
         let mut symbols = Vec::<Symbol>::new();
-        let mut query = None::<QueryHostAddress>;
-        // SAFETY: `add` uses `symbols` only during the call, and we ask for one function's room.
-        unsafe {
+        // SAFETY: `add` uses `symbols` only during the call; the rest is as the caller promises.
+        let (query, code) = unsafe {
             call!(ITERATE_SYMBOLS(executable, add, (&raw mut symbols).cast()));
-            call!(GET_MAJOR_EXTENSION_TABLE(
-                EXTENSION_AMD_LOADER,
-                1,
-                size_of_val(&query),
-                (&raw mut query).cast()
-            ));
-        }
+            let loader = code::loader();
+            (loader.host_address, code::hash(&loader, executable))
+        };
         let describe = |symbol| {
             let mut kernel = KernelSymbol {
                 symbol,
                 object: 0,
                 descriptor: KernelDescriptor::default(),
+                code: code.unwrap_or(0),
             };
             if kernel.number(symbol_info::TYPE) != symbol_info::TYPE_KERNEL.into() {
                 return None;
             }
             kernel.object = kernel.number(symbol_info::KERNEL_OBJECT);
-            let mut host = ptr::null();
+            let mut host = ptr::null::<c_void>();
             // SAFETY: on success the loader points to its host copy of the kernel's descriptor.
-            let read = |query: QueryHostAddress| unsafe {
-                (query(kernel.object, &mut host) == SUCCESS && !host.is_null())
-                    .then(|| host.read_unaligned())
+            let read = |query: unsafe extern "C" fn(_, _) -> Status| unsafe {
+                (query(kernel.object, &raw mut host) == SUCCESS && !host.is_null())
+                    .then(|| host.cast::<KernelDescriptor>().read_unaligned())
             };
             kernel.descriptor = query.and_then(read).unwrap_or_default();
             Some(kernel)

@@ -12,6 +12,7 @@ unsafe extern "C" {
         data: *mut c_void,
     ) -> c_int;
     fn _Unwind_GetIP(frame: *mut c_void) -> usize;
+    fn _Unwind_FindEnclosingFunction(return_address: usize) -> usize;
 }
 
 const GO_ON: c_int = 0;
@@ -36,4 +37,11 @@ pub fn capture(buffer: &mut [u64]) -> &[u64] {
     unsafe { _Unwind_Backtrace(visit, (&raw mut room).cast()) };
     let unused = room.len();
     &buffer[..buffer.len() - unused]
+}
+
+/// Where the function with this return address in it begins, or 0.
+pub fn function_at(return_address: u64) -> usize {
+    let _no_fork = NoFork::begin();
+    // SAFETY: the address is only looked up.
+    unsafe { _Unwind_FindEnclosingFunction(return_address as usize) }
 }

@@ -5,10 +5,10 @@ use std::collections::binary_heap::PeekMut;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
 use hsatap_settings::Pattern;
-use hsatap_trace::{Bookmarks, Mode, Packet, State, Text, Trace};
+use hsatap_trace::{Bookmarks, Mode, Packet, State, Trace};
 
 use crate::busy::Busy;
-use crate::scope::Numbering;
+use crate::names::KernelNames;
 use crate::steps::{Launch, StepFinder};
 
 /// The latest step is looked for among this many of a GPU's last kernels.
@@ -18,7 +18,7 @@ const MAX_NAMES: usize = 1 << 16;
 
 pub struct Activity {
     bookmarks: Bookmarks,
-    names: Numbering<Text>,
+    names: KernelNames,
     gpus: BTreeMap<u32, Gpu>,
 }
 
@@ -44,7 +44,7 @@ impl Default for Activity {
     fn default() -> Self {
         Self {
             bookmarks: Bookmarks::default(),
-            names: Numbering::new(),
+            names: KernelNames::new(),
             gpus: BTreeMap::new(),
         }
     }
@@ -63,17 +63,13 @@ impl Activity {
         if is_full {
             self.catch_up(trace, running);
         }
-        let names = &self.names.values;
-        let anchors = || {
-            step.iter()
-                .flat_map(|it| names.iter().map(|name| it.is_match(name)))
-        };
+        let anchors = step.map_or(Vec::new(), |step| self.names.named_by(step));
         let figures = trace.gpus.iter().map(|known| {
             let gpu = self.gpus.entry(known.number).or_default();
             if std::mem::take(&mut gpu.has_news) {
                 let mut launches = Vec::from_iter(gpu.recent.iter().copied());
                 launches.sort_by_key(|launch| launch.submit);
-                gpu.step_ns = StepFinder::new(anchors().collect())
+                gpu.step_ns = StepFinder::new(anchors.clone())
                     .of_gpu(trace, known.number)
                     .latest_ns(&launches);
             }
@@ -97,7 +93,7 @@ impl Activity {
 
     fn catch_up(&mut self, trace: &Trace, running: &[(u32, u64)]) {
         if self.names.values.len() > MAX_NAMES {
-            self.names = Numbering::new();
+            self.names = KernelNames::new();
             self.gpus.values_mut().for_each(|gpu| gpu.recent.clear());
         }
         let mut name_numbers = vec![None; trace.launches.len()];
@@ -123,7 +119,7 @@ impl Activity {
                 let Some(position) = trace.launches.position(kernel.argument) else {
                     continue;
                 };
-                let name = || self.names.number(trace.kernel_name(kernel.argument).into());
+                let name = || self.names.number(trace, kernel.argument);
                 gpu.add(&kernel, *name_numbers[position].get_or_insert_with(name));
             }
             if since.is_some() {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use hsatap_settings::{Pattern, Selection};
+use hsatap_trace::short_names::spellings;
 
 /// Narrows a run down. The default leaves nothing out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -14,6 +15,8 @@ pub struct Filter {
     pub gpus: Selection,
     pub pids: Selection,
     pub ranks: Selection,
+    /// Work whose stream is unknown is in no list of streams.
+    pub streams: Selection,
     /// Keeps the work submitted inside a range whose label matches, at any depth.
     pub range: Option<Pattern>,
     /// Keeps the kernels whose demangled name or symbol matches.
@@ -54,7 +57,9 @@ impl Filter {
     }
 }
 
-/// Whether the pattern matches the kernel's demangled name or its symbol.
+/// Whether the pattern matches the kernel's demangled name or its symbol, or is a short name of it.
 pub fn matches_kernel(pattern: &Pattern, kernel: &hsatap_trace::Kernel) -> bool {
-    pattern.is_match(&kernel.name) || pattern.is_match(&kernel.raw_name)
+    pattern.selects([&kernel.name, &kernel.raw_name], || {
+        spellings(&kernel.name, kernel.code)
+    })
 }

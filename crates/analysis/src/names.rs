@@ -1,144 +1,144 @@
-//! Kernel names made short enough for a table, and kept distinct.
+//! The kernels of a run, told apart by name and code, and their names in narrow places.
 
+use hsatap_settings::Pattern;
+use hsatap_trace::short_names::{distinct, spellings};
+use hsatap_trace::{Text, Trace};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// The most characters of a name that needs nothing to tell it from others.
-const PLAIN_CHARS: usize = 40;
-/// The most characters of the stem, and of the telling words, in a name that needs both.
-const STEM_CHARS: usize = 18;
-const TELLING_CHARS: usize = 20;
+use crate::numbering::Numbering;
 
-/// A short form of each demangled name, in the same order. No two forms are equal.
-pub fn short_names<S: AsRef<str>>(names: &[S]) -> Vec<String> {
-    let mut short: Vec<String> = names
-        .iter()
-        .map(|name| clip(&stem(name.as_ref()), PLAIN_CHARS))
-        .collect();
-    let mut groups: FxHashMap<String, Vec<usize>> = FxHashMap::default();
-    for (index, name) in short.iter().enumerate() {
-        // Long stems that begin alike are told apart by a word, not by whatever clipping leaves.
-        let is_clipped = name.contains('…');
-        let key = if is_clipped {
-            clip(name, STEM_CHARS)
-        } else {
-            name.clone()
+pub use hsatap_trace::short_names::clip;
+
+/// One kernel, in all the processes and on all the GPUs that have loaded it.
+pub(crate) struct Named {
+    pub name: Text,
+    symbol: Text,
+    pub code: u64,
+    /// Where it first comes in the order of a process's first launches.
+    place: u32,
+}
+
+/// Numbers kernels from 0.
+pub(crate) struct KernelNames {
+    pub values: Vec<Named>,
+    numbers: Numbering<(Text, u64)>,
+}
+
+impl KernelNames {
+    pub fn new() -> Self {
+        Self {
+            values: Vec::new(),
+            numbers: Numbering::new(),
+        }
+    }
+
+    /// The number of a launch's kernel.
+    pub fn number(&mut self, trace: &Trace, launch: u32) -> u32 {
+        let kernel = trace.kernel_of(launch);
+        let name = kernel.map_or(Trace::UNKNOWN_KERNEL.into(), |it| it.name.clone());
+        let (code, place) = kernel.map_or((0, 0), |it| (it.code, it.place));
+        let number = self.numbers.number((name.clone(), code));
+        match self.values.get_mut(number as usize) {
+            Some(known) => known.place = known.place.min(place),
+            None => self.values.push(Named {
+                symbol: kernel.map_or(name.clone(), |it| it.raw_name.clone()),
+                name,
+                code,
+                place,
+            }),
+        }
+        number
+    }
+
+    pub fn short_names(&self) -> Vec<String> {
+        distinct(&self.numbers.values)
+    }
+
+    /// For each kernel, whether `pattern` names it. A whole short name means that kernel alone.
+    pub fn named_by(&self, pattern: &Pattern) -> Vec<bool> {
+        let is_spelt = |it: &Named| {
+            spellings(&it.name, it.code)
+                .iter()
+                .any(|it| pattern.spells(it))
         };
-        groups.entry(key).or_default().push(index);
-    }
-    for group in groups.values().filter(|group| group.len() > 1) {
-        let members: Vec<&str> = group.iter().map(|&index| names[index].as_ref()).collect();
-        for (&index, word) in group.iter().zip(telling_words(&members)) {
-            if let Some(word) = word {
-                short[index] = format!("{}[{word}]", clip(&short[index], STEM_CHARS));
-            }
+        let spelt = Vec::from_iter(self.values.iter().map(is_spelt));
+        let matches = |it: &Named| pattern.is_match(&it.name) || pattern.is_match(&it.symbol);
+        match spelt.contains(&true) {
+            true => spelt,
+            false => self.values.iter().map(matches).collect(),
         }
     }
-    number_duplicates(&mut short);
-    short
+
+    /// Short names for the kernels of two runs, equal for those that correspond. Among kernels of
+    /// one name, those do whose code is the same, and the rest in the order of their first launches.
+    pub fn shared_short_names(&self, other: &Self) -> [Vec<String>; 2] {
+        let mut changed = FxHashMap::<&str, Vec<usize>>::default();
+        for at in self.missing_from(other).into_iter().rev() {
+            changed.entry(&self.values[at].name).or_default().push(at);
+        }
+        let mut all = self.numbers.values.clone();
+        let unchanged = other.numbers.values.iter().map(|it| self.numbers.get(it));
+        let mut partners = Vec::from_iter(unchanged.map(|it| it.unwrap_or(0) as usize));
+        for at in other.missing_from(self) {
+            let partner = changed.get_mut(&*other.values[at].name).and_then(Vec::pop);
+            partners[at] = partner.unwrap_or_else(|| {
+                all.push(other.numbers.values[at].clone());
+                all.len() - 1
+            });
+        }
+        let mut own = distinct(&all);
+        let others = partners.iter().map(|&at| own[at].clone()).collect();
+        own.truncate(self.values.len());
+        [own, others]
+    }
+
+    /// The numbers of the kernels that `other` lacks, in the order of their first launches.
+    fn missing_from(&self, other: &Self) -> Vec<usize> {
+        let is_missing = |&at: &usize| other.numbers.get(&self.numbers.values[at]).is_none();
+        let mut missing = Vec::from_iter((0..self.values.len()).filter(is_missing));
+        missing.sort_by_key(|&at| self.values[at].place);
+        missing
+    }
 }
 
-/// Short names cut to about `limit` characters. Those that differed still differ.
+/// Names cut to about `limit` characters. Those that differed still differ, and each still serves
+/// as a pattern.
 pub fn narrow(names: &[&str], limit: usize) -> Vec<String> {
-    let mut places = FxHashMap::default();
-    let mut narrowed = Vec::new();
+    let limit = limit.max(12);
+    let mut alike = FxHashMap::<String, FxHashSet<&str>>::default();
     for &name in names {
-        places.entry(name).or_insert_with(|| {
-            narrowed.push(narrow_one(name, limit));
-            narrowed.len() - 1
+        alike.entry(clip(name, limit)).or_default().insert(name);
+    }
+    let cut = |name: &&str| {
+        let others = alike[&clip(name, limit)]
+            .iter()
+            .filter(|&other| other != name);
+        let common = others.map(|other| {
+            other
+                .chars()
+                .zip(name.chars())
+                .take_while(|(a, b)| a == b)
+                .count()
         });
-    }
-    number_duplicates(&mut narrowed);
-    names
-        .iter()
-        .map(|name| narrowed[places[name]].clone())
-        .collect()
-}
-
-fn narrow_one(name: &str, limit: usize) -> String {
-    if name.chars().count() <= limit {
-        return name.to_owned();
-    }
-    // This leaves room for a duplicate's number.
-    let limit = limit.saturating_sub(2).max(12);
-    let Some((stem, word)) = name.split_once('[') else {
-        return clip(name, limit);
-    };
-    let word = clip(word, limit / 2);
-    format!("{}[{word}", clip(stem, limit - 1 - word.chars().count()))
-}
-
-/// The function's own name, without return type, namespaces, template arguments or parameters.
-fn stem(name: &str) -> String {
-    let plain = name.replace("(anonymous namespace)::", "");
-    let mut depth = 0usize;
-    let mut outside = String::new();
-    for character in plain.chars() {
-        match character {
-            '(' if depth == 0 => break,
-            '<' | '(' => depth += 1,
-            '>' | ')' if depth > 0 => depth -= 1,
-            _ if depth == 0 => outside.push(character),
-            _ => {}
+        match common.max() {
+            Some(common) => around(name, common, limit),
+            None => clip(name, limit),
         }
-    }
-    let unqualified = outside.rsplit("::").next().unwrap_or_default();
-    match unqualified
-        .strip_prefix("void ")
-        .unwrap_or(unqualified)
-        .trim()
-    {
-        "" => name.to_owned(),
-        stem => stem.to_owned(),
-    }
-}
-
-fn words(name: &str) -> Vec<&str> {
-    let identifiers = name.split(|c: char| !c.is_alphanumeric() && c != '_');
-    // Generated names, such as Tensile's, are lists of settings joined by underscores.
-    let parts = identifiers.flat_map(|word| word.split(|c| c == '_' && word.len() > 64));
-    let mut seen = FxHashSet::default();
-    parts
-        .filter(|word| !word.is_empty() && seen.insert(*word))
-        .collect()
-}
-
-/// For each name, the word that the fewest others have; none if all of its words are common to all.
-fn telling_words(names: &[&str]) -> Vec<Option<String>> {
-    let lists: Vec<Vec<&str>> = names.iter().map(|name| words(name)).collect();
-    let mut users: FxHashMap<&str, usize> = FxHashMap::default();
-    for word in lists.iter().flatten() {
-        *users.entry(word).or_default() += 1;
-    }
-    let rarest = |list: &Vec<&str>| {
-        let word = list.iter().min_by_key(|word| users[*word])?;
-        (users[word] < names.len()).then(|| clip(word, TELLING_CHARS))
     };
-    lists.iter().map(rarest).collect()
+    names.iter().map(cut).collect()
 }
 
-fn number_duplicates(names: &mut [String]) {
-    let mut taken = FxHashSet::default();
-    let mut last_number: FxHashMap<String, usize> = FxHashMap::default();
-    for name in names {
-        let base = name.clone();
-        while !taken.insert(name.clone()) {
-            let number = last_number.entry(base.clone()).or_insert(1);
-            *number += 1;
-            *name = format!("{base}#{number}");
-        }
-    }
-}
-
-/// `text` with its middle left out if it has more than `limit` characters.
-pub fn clip(text: &str, limit: usize) -> String {
-    let length = text.chars().count();
-    if length <= limit {
-        return text.to_owned();
-    }
-    let tail = limit / 4;
-    let head = text.chars().take(limit - tail - 1);
-    head.chain(['…'])
-        .chain(text.chars().skip(length - tail))
+/// The beginning of a name, and its characters around the one at `place`.
+fn around(name: &str, place: usize, limit: usize) -> String {
+    let (head, window) = (limit / 2 - 1, limit - limit / 2 - 1);
+    let from = place.saturating_sub(window / 2).max(head);
+    let rest = (name.chars().count() > from + window).then_some('…');
+    let middle = name.chars().skip(from).take(window);
+    name.chars()
+        .take(head)
+        .chain((from > head).then_some('…'))
+        .chain(middle)
+        .chain(rest)
         .collect()
 }
 
@@ -147,50 +147,28 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_alone_is_cut_to_its_stem() {
-        let names = [
-            "void at::native::(anonymous namespace)::gather<16, (Kind)1>(char*, long)",
-            "void scale<float>(float*)",
-            "attn_fwd",
-        ];
-        assert_eq!(short_names(&names), ["gather", "scale", "attn_fwd"]);
-    }
-
-    #[test]
-    fn instances_of_a_template_are_told_apart_by_a_word() {
-        let names = [
-            "void each<4, Add<float>>(int)",
-            "void each<4, Mul<float>>(int)",
-        ];
-        assert_eq!(short_names(&names), ["each[Add]", "each[Mul]"]);
-    }
-
-    #[test]
-    fn narrowing_keeps_different_names_different_and_equal_ones_equal() {
-        let (a, b) = ("elementwise_1_kernel_manual", "elementwise_2_kernel_manual");
+    fn narrowed_names_stay_distinct_and_spell_their_kernels() {
+        let (a, b) = (
+            "elementwise_for_1_kernel_manual",
+            "elementwise_for_2_kernel_manual",
+        );
+        let names = [a, b, a, "fill", "a_long_kernel[with_a_word]#k3x9"];
+        let narrowed = narrow(&names, 16);
         let expected = [
-            "elementwis…ual",
-            "elementwis…ual#2",
-            "elementwis…ual",
+            "element…or_1_ke…",
+            "element…or_2_ke…",
+            "element…or_1_ke…",
             "fill",
+            "a_long_ker…#k3x9",
         ];
-        assert_eq!(narrow(&[a, b, a, "fill"], 16), expected);
-    }
-
-    #[test]
-    fn long_names_that_differ_anywhere_stay_distinct() {
-        let long = "x".repeat(5_000);
-        let names = [
-            format!("{long}{long}a"),
-            format!("{long}{long}b"),
-            format!("{long}1{long}"),
-            format!("{long}2{long}"),
-            "f<A, B>".into(),
-            "f<B, A>".into(),
-            "f#2".into(),
-        ];
-        let short = short_names(&names);
-        assert_eq!(short.iter().collect::<FxHashSet<_>>().len(), names.len());
-        assert!(short.iter().all(|name| name.chars().count() <= 44));
+        assert_eq!(narrowed, expected);
+        for (narrow, name) in narrowed.iter().zip(names) {
+            let pattern: Pattern = narrow.parse().unwrap();
+            assert!(
+                names
+                    .iter()
+                    .all(|&other| pattern.spells(other) == (other == name))
+            );
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use hsatap_trace::{Text, Waits};
+use hsatap_trace::{Packet, Text, Waits};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -36,6 +36,11 @@ pub struct Completion<'a> {
     /// Its end on a clock that all of the run's hosts share, as far as theirs agree.
     #[serde(skip)]
     pub common_end_ns: u64,
+    /// Its place in [`Scope::processes`] and its record, for a [`crate::labels::Labeller`].
+    #[serde(skip)]
+    pub process: usize,
+    #[serde(skip)]
+    pub packet: Packet,
 }
 
 /// The kernel that overtook another.
@@ -230,6 +235,8 @@ impl<'a> Completions<'a> {
             ),
             order: previous.map(|previous| self.reason(&kernel, &previous, view.imported)),
             common_end_ns,
+            process,
+            packet: *packet,
         }
     }
 }

@@ -1,17 +1,17 @@
 //! A run seen through a filter, with kernels and shapes numbered across its processes.
 
-use std::hash::Hash;
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use hsatap_trace::units::duration;
-use hsatap_trace::{MemoryCopy, Packet, Process, Run, State, Text, Trace};
+use hsatap_trace::{HostCall, MemoryCopy, Packet, Process, Run, State, Trace};
 use rustc_hash::FxHashMap;
 
 use crate::Filter;
-use crate::names::short_names;
+use crate::names::KernelNames;
+use crate::numbering::Numbering;
 
 /// How many contexts are remembered as chosen or not.
 const JUDGED_CONTEXTS: usize = 1 << 14;
@@ -27,7 +27,7 @@ pub struct Scope<'a> {
     /// If a chosen trace has wrapped, from when on they all lack nothing, on that clock. Nothing
     /// that ended earlier is chosen.
     pub complete_from_ns: Option<u64>,
-    pub(crate) names: Numbering<Text>,
+    pub(crate) names: KernelNames,
     pub(crate) shapes: Numbering<Shape>,
     short_names: Vec<String>,
 }
@@ -45,7 +45,7 @@ pub struct ProcessView<'a> {
     window: Range<u64>,
     launches: Vec<LaunchView>,
     unknown_launch: LaunchView,
-    /// Ids of contexts, each above a bit that says whether it is in a chosen range.
+    /// Ids of contexts, each above a bit that says whether its range and stream are chosen.
     judged: Box<[AtomicU32]>,
 }
 
@@ -64,32 +64,6 @@ pub(crate) struct Shape {
     pub workgroup: [u32; 3],
 }
 
-/// Numbers distinct values from 0.
-pub(crate) struct Numbering<T> {
-    pub values: Vec<T>,
-    numbers: FxHashMap<T, u32>,
-}
-
-impl<T: Clone + Eq + Hash> Numbering<T> {
-    pub fn new() -> Self {
-        Self {
-            values: Vec::new(),
-            numbers: FxHashMap::default(),
-        }
-    }
-
-    pub fn get(&self, value: &T) -> Option<u32> {
-        self.numbers.get(value).copied()
-    }
-
-    pub fn number(&mut self, value: T) -> u32 {
-        *self.numbers.entry(value).or_insert_with_key(|value| {
-            self.values.push(value.clone());
-            self.values.len() as u32 - 1
-        })
-    }
-}
-
 impl<'a> Scope<'a> {
     pub fn new(run: &'a Run, filter: &'a Filter) -> Self {
         let mut scope = Self {
@@ -98,7 +72,7 @@ impl<'a> Scope<'a> {
             processes: Vec::new(),
             start_ns: 0,
             complete_from_ns: None,
-            names: Numbering::new(),
+            names: KernelNames::new(),
             shapes: Numbering::new(),
             short_names: Vec::new(),
         };
@@ -115,8 +89,13 @@ impl<'a> Scope<'a> {
             let view = scope.view(trace, offset);
             scope.processes.push(view);
         }
-        scope.short_names = short_names(&scope.names.values);
+        scope.short_names = scope.names.short_names();
         scope
+    }
+
+    /// Gives the kernels that correspond in two runs the same short names.
+    pub(crate) fn share_names(&mut self, other: &mut Scope) {
+        [self.short_names, other.short_names] = self.names.shared_short_names(&other.names);
     }
 
     fn view(&mut self, trace: &'a Trace, clock_offset: i64) -> ProcessView<'a> {
@@ -126,7 +105,8 @@ impl<'a> Scope<'a> {
         };
         let chosen = self.filter.from.map_or(0, at)..self.filter.to.map_or(u64::MAX, at);
         let window = chosen.start.max(self.complete_from_ns.map_or(0, own))..chosen.end;
-        let judged = self.filter.range.iter().flat_map(|_| 0..JUDGED_CONTEXTS);
+        let chooses_contexts = self.filter.range.is_some() || !self.filter.streams.is_all();
+        let judged = 0..if chooses_contexts { JUDGED_CONTEXTS } else { 0 };
         let mut kernels = FxHashMap::default();
         let ids = trace.launches.ids().iter();
         ProcessView {
@@ -157,7 +137,7 @@ impl<'a> Scope<'a> {
             .or_insert_with(|| {
                 let kernel = trace.kernel_of(id);
                 LaunchView {
-                    name: self.names.number(trace.kernel_name(id).into()),
+                    name: self.names.number(trace, id),
                     shape: 0,
                     chosen: kernel
                         .map_or(self.filter.name.is_none(), |k| self.filter.keeps_kernel(k)),
@@ -173,11 +153,16 @@ impl<'a> Scope<'a> {
     }
 
     pub(crate) fn name(&self, name: u32) -> &str {
-        &self.names.values[name as usize]
+        &self.names.values[name as usize].name
     }
 
     pub(crate) fn short_name(&self, name: u32) -> &str {
         &self.short_names[name as usize]
+    }
+
+    /// The short name of the kernel of a process's launch.
+    pub fn short_name_of(&self, view: &ProcessView, launch: u32) -> &str {
+        self.short_name(view.launch(launch).name)
     }
 
     /// The span that is covered, as times since the run's start, if a wrapped trace limits it.
@@ -215,6 +200,18 @@ impl<'a> Scope<'a> {
         self.span_note().into_iter().chain(self.losses())
     }
 
+    /// Whether any of the latest packets has a stream.
+    pub fn knows_streams(&self) -> bool {
+        self.processes.iter().map(|view| view.trace).any(|trace| {
+            let mut packets = trace
+                .queues
+                .ids()
+                .iter()
+                .flat_map(|&queue| trace.packets(queue).recent(1));
+            packets.any(|packet| trace.stream(packet.context).is_some())
+        })
+    }
+
     /// Why the scope holds no timed kernel, for a caller that has found none.
     pub fn empty_reason(&self) -> String {
         let kernels = self.run.accounting();
@@ -230,6 +227,9 @@ impl<'a> Scope<'a> {
                 kernels.filtered,
                 kernels.overwritten
             )
+        } else if !self.filter.streams.is_all() && !self.knows_streams() {
+            "the trace knows no streams, which take HIP 6 or later, or OpenCL; leave --stream out"
+                .into()
         } else if *self.filter == Filter::default() && self.complete_from_ns.is_some() {
             "no kernel was timed since the last that was overwritten; raise HSATAP_MAX_SIZE".into()
         } else {
@@ -323,10 +323,21 @@ impl ProcessView<'_> {
     fn keeps_work(&self, context: u32, state: State, start_ns: u64, submit_ns: u64) -> bool {
         let ns = if start_ns == 0 { submit_ns } else { start_ns };
         (self.covers(ns) || !state.is_finished() && self.chosen.contains(&ns))
-            && (self.judged.is_empty() || self.is_in_chosen_range(context))
+            && self.keeps_context(context)
     }
 
-    fn is_in_chosen_range(&self, id: u32) -> bool {
+    /// The HIP calls that reach into the chosen time, in a chosen range and about a chosen stream.
+    pub fn host_calls(&self) -> impl Iterator<Item = HostCall> {
+        let calls = self.trace.host_calls(self.window.clone());
+        calls.filter(|call| self.keeps_context(call.context))
+    }
+
+    #[inline]
+    fn keeps_context(&self, id: u32) -> bool {
+        self.judged.is_empty() || self.judge(id)
+    }
+
+    fn judge(&self, id: u32) -> bool {
         let place = &self.judged[(id.wrapping_mul(0x9E37_79B9) >> 16) as usize % JUDGED_CONTEXTS];
         let known = place.load(Relaxed);
         if known >> 1 == id {
@@ -335,8 +346,9 @@ impl ProcessView<'_> {
         let context = self.trace.context(id).unwrap_or_default();
         let innermost = [context.range, context.process_range].into_iter();
         let mut ranges = innermost.flat_map(|it| self.trace.enclosing_ranges(it));
-        let pattern = self.filter.range.as_ref();
-        let is_chosen = ranges.any(|(_, it)| pattern.is_some_and(|p| p.is_match(&it.label)));
+        let (pattern, streams) = (self.filter.range.as_ref(), &self.filter.streams);
+        let is_chosen = (streams.is_all() || context.stream.is_some_and(|it| streams.contains(it)))
+            && pattern.is_none_or(|pattern| ranges.any(|(_, it)| pattern.is_match(&it.label)));
         place.store(id << 1 | u32::from(is_chosen), Relaxed);
         is_chosen
     }

@@ -66,6 +66,8 @@ impl Work {
 pub(crate) struct Call {
     pub lane: u32,
     pub context: u32,
+    /// In its queue.
+    pub index: u64,
     pub launch: LaunchView,
     pub state: State,
     /// Whether it is in the chosen time.
@@ -85,6 +87,7 @@ impl Call {
         Self {
             lane: work.lane as u32,
             context: packet.context,
+            index: packet.index,
             launch: view.launch(packet.argument),
             state: packet.state,
             covered: view.covers(work.at),

@@ -24,6 +24,9 @@ pub struct FilterArgs {
     /// Keep these ranks
     #[arg(long, value_name = "LIST", alias = "ranks")]
     rank: Option<Selection>,
+    /// Keep the work of these streams; 0 is the default stream
+    #[arg(long, value_name = "LIST", alias = "streams")]
+    stream: Option<Selection>,
     /// Keep the work submitted inside a range whose label matches
     #[arg(long, value_name = "PATTERN")]
     range: Option<Pattern>,
@@ -50,6 +53,7 @@ impl FilterArgs {
             gpus: self.gpu.unwrap_or_default(),
             pids: self.pid.unwrap_or_default(),
             ranks: self.rank.unwrap_or_default(),
+            streams: self.stream.unwrap_or_default(),
             range: self.range,
             name: self.name,
             exclude: self.exclude,

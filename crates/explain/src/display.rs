@@ -1,6 +1,5 @@
 //! An explanation as text.
 
-use crate::waits::name;
 use crate::{Explanation, QueueStatus};
 use hsatap_trace::text::count;
 use hsatap_trace::units::duration;
@@ -83,8 +82,8 @@ impl Explanation {
             if queue.unfinished > 0 {
                 write!(f, "; {} unfinished", count(queue.unfinished, "kernel"))?;
             }
-            if let Some(kernel) = &queue.last_finished {
-                write!(f, "; last finished {}", name(kernel))?;
+            if let Some(kernel) = &queue.last_finished_short_name {
+                write!(f, "; last finished {kernel}")?;
             }
             writeln!(f)?;
         }

@@ -1,7 +1,7 @@
 //! The result, as plain data. Its sentences and labels are safe for a terminal; names of type
 //! [`Text`] are the user's, unchanged.
 
-use hsatap_trace::{ProcessState, Text};
+use hsatap_trace::{GraphNode, ProcessState, Text};
 
 /// The answer in one word. Later ones outrank earlier ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -114,6 +114,7 @@ pub struct QueueStatus {
     pub queue: u32,
     /// The last kernel that is known to have finished.
     pub last_finished: Option<Text>,
+    pub last_finished_short_name: Option<String>,
     /// The first kernel that is known not to have finished.
     pub first_unfinished: Option<Text>,
     /// How many kernels are known not to have finished.
@@ -147,6 +148,10 @@ pub struct Node {
     pub label: String,
     pub gpu: Option<u32>,
     pub queue: Option<u32>,
+    pub stream: Option<u32>,
+    pub graph: Option<GraphNode>,
+    /// The HIP function that submitted it, or that a thread is in.
+    pub call: Option<Text>,
     /// For how long it has stood like this.
     pub age_ns: u64,
     /// One of the things that it waits for is enough.

@@ -115,7 +115,7 @@ fn describe(trace: &Trace, launch: u32) -> Option<(&Launch, &Kernel)> {
 /// A bounded part of a name tells kernels apart well enough, however long it is.
 fn name_key(kernel: &Kernel) -> u64 {
     let end = kernel.raw_name.as_bytes().rchunks(4096).next();
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(end)
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((end, kernel.code))
 }
 
 impl<K> Default for Tally<K> {

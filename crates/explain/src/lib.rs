@@ -5,6 +5,7 @@
 //! crate, so it depends on nothing but the reader.
 #![forbid(unsafe_code)]
 
+mod calls;
 mod display;
 mod explanation;
 mod findings;
@@ -17,13 +18,13 @@ pub use explanation::{
 };
 
 use history::History;
-use hsatap_trace::Trace;
+use hsatap_trace::{Context, Frame, Trace};
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// Describes a trace's launch site, given its id.
-pub type Locate<'a> = &'a dyn Fn(&Trace, u32) -> Option<String>;
+/// Describes frames of a context's stacks.
+pub type Locate<'a> = &'a dyn Fn(&Trace, &Context) -> Vec<String>;
 
 /// What counts as stuck, and what to show.
 #[derive(Clone, Copy)]
@@ -36,7 +37,7 @@ pub struct Options<'a> {
     pub queues: &'a dyn Fn(&Trace, u32) -> bool,
     /// Whether the traces are all that the run left. Only then can a rank be called missing.
     pub whole_run: bool,
-    /// Puts launch sites in words.
+    /// Gives the user's own frame, and then any frames that are to be listed under it.
     pub locate: Locate<'a>,
 }
 
@@ -47,9 +48,20 @@ impl Default for Options<'_> {
             gpus: &|_| true,
             queues: &|_, _| true,
             whole_run: true,
-            locate: &|_, _| Some("a recorded site, which `hsatap explain` shows".into()),
+            locate: &locate_without_symbols,
         }
     }
+}
+
+fn locate_without_symbols(trace: &Trace, context: &Context) -> Vec<String> {
+    vec![match Frame::own(&trace.frames(context.frame)) {
+        Some(Frame {
+            function,
+            file,
+            line,
+        }) => format!("{function} at {file}:{line}"),
+        None => "a recorded site, which `hsatap explain` shows".into(),
+    }]
 }
 
 impl Options<'_> {

@@ -3,7 +3,7 @@
 use crate::findings::{Cause, capitalized};
 use crate::waits::{Process, Standing, Subject, list, name};
 use crate::{
-    Edge, Explanation, Graph, Node, NodeKind, Options, ProcessStatus, QueueStatus, Verdict,
+    Edge, Explanation, Graph, Node, NodeKind, Options, ProcessStatus, QueueStatus, Verdict, calls,
 };
 use hsatap_trace::text::count;
 use hsatap_trace::units::duration;
@@ -17,6 +17,7 @@ const SILENCE: Duration = Duration::from_secs(5);
 const SECOND_NS: u64 = 1_000_000_000;
 /// The most notes of one kind about one process.
 const MAX_NOTES: usize = 4;
+const MAX_THREADS: usize = 64;
 
 pub fn assemble(processes: &[Process], causes: Vec<Cause>, options: &Options) -> Explanation {
     let mut blamed: Vec<Vec<usize>> = vec![Vec::new(); processes.len()];
@@ -64,7 +65,8 @@ pub fn assemble(processes: &[Process], causes: Vec<Cause>, options: &Options) ->
             .collect(),
         notes: processes
             .iter()
-            .flat_map(|process| notes(process, verdict, options))
+            .zip(&blamed)
+            .flat_map(|(process, blamed)| notes(process, blamed, verdict, options))
             .collect(),
         processes: processes.iter().zip(verdicts).map(process_status).collect(),
         queues,
@@ -153,7 +155,7 @@ fn shorter_limit(age_ns: u64, options: &Options) -> Option<String> {
         .then(|| format!("; `--stuck-after {seconds}s` treats it as stuck"))
 }
 
-fn notes(process: &Process, verdict: Verdict, options: &Options) -> Vec<String> {
+fn notes(process: &Process, blamed: &[usize], verdict: Verdict, options: &Options) -> Vec<String> {
     let (trace, mut notes) = (process.trace, Vec::new());
     let with_age = |node: usize| {
         format!(
@@ -214,6 +216,7 @@ fn notes(process: &Process, verdict: Verdict, options: &Options) -> Vec<String> 
             ));
         }
     }
+    notes.extend(other_blocked_threads(process, blamed, options).take(MAX_THREADS));
     match trace.process.state {
         ProcessState::CutShort if verdict != Verdict::CutShort => {
             notes.push("The process was cut short; this is how it stood then".into())
@@ -243,6 +246,24 @@ fn notes(process: &Process, verdict: Verdict, options: &Options) -> Vec<String> 
         .iter()
         .map(|note| format!("{prefix}{}.", note.trim_end_matches('.')))
         .collect()
+}
+
+/// The threads that have long been in a HIP call, and that no finding lists as waiting behind it.
+fn other_blocked_threads(
+    process: &Process,
+    blamed: &[usize],
+    options: &Options,
+) -> impl Iterator<Item = String> {
+    let behind = process.behind(blamed);
+    let trace = process.trace;
+    trace.open_calls.iter().filter_map(move |&(id, call)| {
+        let age_ns = trace.running_ns(call.begin_ns, call.end_ns);
+        let is_listed = behind
+            .iter()
+            .any(|&node| process.nodes[node].subject == Subject::Thread(id));
+        (!is_listed && age_ns >= options.stuck_after_ns().min(SECOND_NS))
+            .then(|| capitalized(&calls::blocked_thread(process, id, age_ns, options).0))
+    })
 }
 
 fn threads_waiting_for_host(process: &Process) -> impl Iterator<Item = usize> {
@@ -293,6 +314,7 @@ fn queue_statuses(position: usize, process: &Process, blamed: &[usize]) -> Vec<Q
         gpu: queue.gpu,
         queue: queue.id,
         last_finished: queue.last_finished.map(kernel),
+        last_finished_short_name: queue.last_finished.map(|it| process.kernel_name(it)),
         first_unfinished: queue.first_unfinished().map(kernel),
         unfinished: queue.open_kernels().0,
         unknown: queue.open_kernels().1,
@@ -333,6 +355,11 @@ fn queue_statuses(position: usize, process: &Process, blamed: &[usize]) -> Vec<Q
 fn add_to_graph(graph: &mut Graph, position: usize, process: &Process, blamed: &[usize]) {
     let first = graph.nodes.len();
     for (node, wait) in process.nodes.iter().enumerate() {
+        let (context, queue) = (
+            process.context(node),
+            process.queue_of(node).map(|queue| queue.id),
+        );
+        let kernel = process.packet(node).filter(|packet| packet.is_kernel());
         graph.nodes.push(Node {
             process: position,
             kind: match wait.subject {
@@ -351,7 +378,14 @@ fn add_to_graph(graph: &mut Graph, position: usize, process: &Process, blamed: &
             },
             label: process.node_label(node),
             gpu: process.gpu_of(node),
-            queue: process.queue_of(node).map(|queue| queue.id),
+            queue,
+            stream: context.and_then(|it| it.stream),
+            graph: queue
+                .zip(kernel)
+                .and_then(|(queue, kernel)| process.trace.graph_node(queue, &kernel)),
+            call: context
+                .filter(|it| it.function != 0)
+                .map(|it| process.trace.text(it.function)),
             age_ns: process.age_ns(node),
             waits_for_any: wait.any,
             is_cause: false,

@@ -216,8 +216,23 @@ pub const COPY_BROADCAST: u16 = 1;
 
 pub type QueueErrorCallback = Option<unsafe extern "C" fn(Status, *mut Queue, *mut c_void)>;
 pub type EventHandler = unsafe extern "C" fn(*const SystemEvent, *mut c_void) -> Status;
-/// The first function of the loader extension's table.
-pub type QueryHostAddress = unsafe extern "C" fn(u64, *mut *const KernelDescriptor) -> Status;
+
+/// The start of `hsa_ven_amd_loader_1_01_pfn_t`.
+#[repr(C)]
+#[derive(Default)]
+pub struct LoaderTable {
+    pub host_address: Option<unsafe extern "C" fn(u64, *mut *const c_void) -> Status>,
+    unused: [usize; 2],
+    pub iterate_code_objects:
+        Option<unsafe extern "C" fn(Executable, VisitCodeObject, *mut c_void) -> Status>,
+    pub code_object_info: Option<unsafe extern "C" fn(u64, u32, *mut u64) -> Status>,
+}
+pub type VisitCodeObject = unsafe extern "C" fn(Executable, u64, *mut c_void) -> Status;
+
+pub mod code_object_info {
+    pub const LOAD_BASE: u32 = 9;
+    pub const LOAD_SIZE: u32 = 10;
+}
 
 const _: () = {
     assert!(offset_of!(AmdQueue, write_index) == 56 && offset_of!(AmdQueue, read_index) == 128);

@@ -26,7 +26,7 @@ pub use pattern::Pattern;
 pub use problem::{Invalid, Problem};
 pub use selection::Selection;
 pub use text::{parse_duration, parse_size};
-pub use values::{Markers, Mode, Serialize, Start, Writer};
+pub use values::{Markers, Mode, Serialize, Sources, Start, Writer};
 pub use variables::{RUN_VARIABLE, RUNTIME_VARIABLES, VARIABLES, Variable};
 
 /// What the user asked the shim to do. [`VARIABLES`] describes each field.
@@ -62,6 +62,8 @@ pub struct Settings {
     pub watchdog: Option<Duration>,
     /// Whether launch sites are recorded.
     pub stacks: bool,
+    /// What labels the packets.
+    pub context: Sources,
     /// An `env_logger` filter.
     pub log: String,
     /// The run's id, if one was given; see [`run_id`].
@@ -86,6 +88,7 @@ impl Default for Settings {
             writer: Writer::Auto,
             watchdog: None,
             stacks: false,
+            context: Sources::ALL,
             log: "warn".into(),
             run: None,
         }

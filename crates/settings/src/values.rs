@@ -73,6 +73,58 @@ impl FromStr for Writer {
     }
 }
 
+/// The sources that label packets with what the program meant by them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sources {
+    /// Streams, graphs and calls.
+    pub hip: bool,
+    /// Collectives.
+    pub rccl: bool,
+    /// Stacks, and PyTorch's ranges.
+    pub python: bool,
+}
+
+impl Sources {
+    /// The default setting.
+    pub const ALL: Self = Self {
+        hip: true,
+        rccl: true,
+        python: true,
+    };
+}
+
+impl FromStr for Sources {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let (text, mut sources) = (normalized(text), Self::default());
+        match switch(&text) {
+            Some(true) => return Ok(Self::ALL),
+            Some(false) => return Ok(sources),
+            None => {}
+        }
+        for word in items(&text) {
+            match word {
+                "all" => sources = Self::ALL,
+                "hip" => sources.hip = true,
+                "rccl" | "nccl" => sources.rccl = true,
+                "python" => sources.python = true,
+                "none" => return Err(Invalid::new("none cannot stand in a list")),
+                _ => {
+                    return Err(Invalid::unknown_word(
+                        word,
+                        &["all", "none", "hip", "rccl", "python"],
+                    ));
+                }
+            }
+        }
+        match sources == Self::default() {
+            true => Err(Invalid::new("the list is empty")),
+            false => Ok(sources),
+        }
+    }
+}
+
 /// Where timestamp markers are injected. The default is nowhere.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Markers {

@@ -205,8 +205,17 @@ pub static VARIABLES: &[Variable] = &[
         placeholder: "0|1",
         default: "0",
         accepted: "0 or 1",
-        help: "Record where each kernel was launched",
+        help: "Record the native stack of each launch and blocking call",
         set: set!(stacks, parse_switch),
+    },
+    Variable {
+        name: "HSATAP_CONTEXT",
+        flag: "context",
+        placeholder: "SOURCES",
+        default: "all",
+        accepted: "all, none, or a list of hip, rccl and python",
+        help: "Which sources label the work with streams, calls and lines",
+        set: set!(context, str::parse::<crate::Sources>),
     },
     Variable {
         name: "HSATAP_LOG",

@@ -9,12 +9,13 @@ mod model;
 #[forbid(unsafe_code)]
 mod read;
 pub mod run;
+pub mod short_names;
 pub mod synthetic;
 pub mod text;
 pub mod units;
 pub mod write;
 
-pub use format::names::{FaultKind, NoteKind};
+pub use format::names::{Activity, FaultKind, NoteKind};
 pub use format::record::Kind;
 pub use model::*;
 pub use read::{Bookmarks, Cause, Error, Identity, Packets, Trace};

@@ -37,6 +37,12 @@ pub fn count(number: u64, noun: &str) -> String {
     )
 }
 
+/// A copy's ends, such as `host to GPU 0`.
+pub fn direction(source: Option<u32>, destination: Option<u32>) -> String {
+    let end = |gpu: Option<u32>| gpu.map_or("host".into(), |gpu| format!("GPU {gpu}"));
+    format!("{} to {}", end(source), end(destination))
+}
+
 /// A kernel's symbol as its source spells it, or unchanged if it is not a C++ symbol.
 pub fn demangle(symbol: &str) -> Cow<'_, str> {
     let symbol = symbol.strip_suffix(".kd").unwrap_or(symbol);

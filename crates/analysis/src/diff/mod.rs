@@ -7,7 +7,6 @@ use hsatap_trace::Run;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
-use crate::names::short_names;
 use crate::order::{Completion, Completions, Reason};
 use crate::report::{self, KernelRow, Name, Options, Report};
 use crate::{Filter, Scope};
@@ -120,48 +119,30 @@ impl Diff {
     }
 }
 
-/// Gives the kernels of both runs one set of short names.
-struct Names<'a>(FxHashMap<&'a str, String>);
-
-impl<'a> Names<'a> {
-    fn new(reports: &'a [Report; 2]) -> Self {
-        let rows = reports.iter().flat_map(|report| &report.top);
-        let mut names: Vec<&str> = rows.map(|row| row.name.name.as_str()).collect();
-        names.sort_unstable();
-        names.dedup();
-        Self(names.iter().copied().zip(short_names(&names)).collect())
-    }
-
-    fn of(&self, name: &str) -> Name {
-        Name {
-            name: name.into(),
-            short_name: self.0.get(name).map_or(name, String::as_str).into(),
-        }
-    }
-}
-
 /// Compares the parts of two runs that `filter` chooses.
 pub fn compare(runs: [&Run; 2], filter: &Filter, options: &Options) -> Diff {
-    let scopes = runs.map(|run| Scope::new(run, filter));
+    let mut scopes = runs.map(|run| Scope::new(run, filter));
+    let [before, after] = &mut scopes;
+    before.share_names(after);
     let reports = scopes
         .each_ref()
         .map(|scope| report::build_watching(scope, options, None));
-    let names = Names::new(&reports);
+
     let [a, b] = &reports;
     let [in_a, in_b] = [a, b].map(|report| -> FxHashMap<&str, &KernelRow> {
         report
             .top
             .iter()
-            .map(|row| (row.name.name.as_str(), row))
+            .map(|row| (row.name.short_name.as_str(), row))
             .collect()
     });
     let only_in = |report: &Report, other: &FxHashMap<&str, &KernelRow>| {
         let rows = report
             .top
             .iter()
-            .filter(|row| !other.contains_key(row.name.name.as_str()));
+            .filter(|row| !other.contains_key(row.name.short_name.as_str()));
         rows.map(|row| Unmatched {
-            name: names.of(&row.name.name),
+            name: row.name.clone(),
             calls: row.calls,
             total_ns: row.times.total_ns,
         })
@@ -170,10 +151,10 @@ pub fn compare(runs: [&Run; 2], filter: &Filter, options: &Options) -> Diff {
     let common = a
         .top
         .iter()
-        .filter_map(|a| Some((a, *in_b.get(a.name.name.as_str())?)));
+        .filter_map(|a| Some((a, *in_b.get(a.name.short_name.as_str())?)));
     let mut kernels: Vec<KernelChange> = common
         .map(|(a, b)| KernelChange {
-            name: names.of(&a.name.name),
+            name: a.name.clone(),
             change: Change::between([&a.times, &b.times], [a.timed, b.timed], [a.calls, b.calls]),
         })
         .collect();
@@ -185,22 +166,22 @@ pub fn compare(runs: [&Run; 2], filter: &Filter, options: &Options) -> Diff {
         .flat_map(|(run, scope)| scope.limits().map(move |note| format!("{run}: {note}")));
     Diff {
         kernels,
-        shapes: parts::changed_shapes(&reports, &names),
-        positions: parts::changed_positions(&reports, &names),
+        shapes: parts::changed_shapes(&reports),
+        positions: parts::changed_positions(&reports),
         step: steps.map(|(a, b)| {
             Change::between([&a.times, &b.times], [a.count, b.count], [a.count, b.count])
         }),
         kernels_per_step: steps.map(|(a, b)| [a.kernels_per_step, b.kernels_per_step]),
         added: only_in(b, &in_a),
         lost: only_in(a, &in_b),
-        first_order_difference: order_difference(&scopes, &names),
+        first_order_difference: order_difference(&scopes),
         empty_reasons: [a.empty_reason.clone(), b.empty_reason.clone()],
         notes: notes(a, b).into_iter().chain(limits).collect(),
     }
 }
 
 /// Processes correspond by their place in the order of rank, host and start.
-fn order_difference([a, b]: &[Scope; 2], names: &Names) -> Option<OrderDifference> {
+fn order_difference([a, b]: &[Scope; 2]) -> Option<OrderDifference> {
     let with_kernels = |scope: &Scope| -> Vec<usize> {
         (0..scope.processes.len())
             .filter(|&at| scope.processes[at].trace.accounting.timed > 0)
@@ -208,7 +189,10 @@ fn order_difference([a, b]: &[Scope; 2], names: &Names) -> Option<OrderDifferenc
     };
     let completed = |kernel: Option<Completion>, rest: &mut Completions| {
         kernel.map(|kernel| Completed {
-            name: names.of(kernel.name),
+            name: Name {
+                name: kernel.name.into(),
+                short_name: kernel.short_name.into(),
+            },
             queue: kernel.queue,
             dispatch: kernel.dispatch,
             end_ns: kernel.end_ns,
@@ -223,8 +207,9 @@ fn order_difference([a, b]: &[Scope; 2], names: &Names) -> Option<OrderDifferenc
             let mut rest_b = Completions::of_processes(b, [process_b]);
             let pairs = std::iter::repeat_with(|| (rest_a.next(), rest_b.next()));
             let mut pairs = (1..).zip(pairs.take_while(|(a, b)| a.is_some() || b.is_some()));
-            let (position, (in_a, in_b)) = pairs
-                .find(|(_, (a, b))| a.as_ref().map(|a| a.name) != b.as_ref().map(|b| b.name))?;
+            let (position, (in_a, in_b)) = pairs.find(|(_, (a, b))| {
+                a.as_ref().map(|a| a.short_name) != b.as_ref().map(|b| b.short_name)
+            })?;
             Some(OrderDifference {
                 rank: a.processes[process_a].trace.process.rank,
                 position,

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::{Change, Names};
+use super::Change;
 use crate::report::{KernelRow, Position, Report, ShapeRow};
 
 /// A launch shape of both runs.
@@ -42,24 +42,27 @@ fn by_short_name(report: &Report) -> FxHashMap<&String, &KernelRow> {
 
 type ShapeKey<'a> = (&'a str, [u32; 3], [u32; 3]);
 
-/// The shapes of the kernels that have several, keyed by the kernel's whole name.
+/// The shapes of the kernels that have several.
 fn partial_shapes(report: &Report) -> impl Iterator<Item = (ShapeKey<'_>, &ShapeRow)> {
     let kernels = by_short_name(report);
     report.shapes.iter().filter_map(move |row| {
         let kernel = kernels
             .get(&row.kernel)
             .filter(|kernel| kernel.timed > row.calls)?;
-        Some(((kernel.name.name.as_str(), row.grid, row.workgroup), row))
+        Some((
+            (kernel.name.short_name.as_str(), row.grid, row.workgroup),
+            row,
+        ))
     })
 }
 
-pub(super) fn changed_shapes([a, b]: &[Report; 2], names: &Names) -> Vec<ShapeChange> {
+pub(super) fn changed_shapes([a, b]: &[Report; 2]) -> Vec<ShapeChange> {
     let in_b: FxHashMap<_, _> = partial_shapes(b).collect();
     let changes = partial_shapes(a).filter_map(|(key @ (name, grid, workgroup), a)| {
         let b = in_b.get(&key)?;
         let change = Change::between([&a.times, &b.times], [a.calls, b.calls], [a.calls, b.calls]);
         change.is_clear().then(|| ShapeChange {
-            kernel: names.of(name).short_name,
+            kernel: name.into(),
             grid,
             workgroup,
             change,
@@ -70,23 +73,20 @@ pub(super) fn changed_shapes([a, b]: &[Report; 2], names: &Names) -> Vec<ShapeCh
     changes
 }
 
-/// The positions of each kernel, keyed by its whole name.
+/// The positions of each kernel.
 fn positions(report: &Report) -> FxHashMap<&str, Vec<&Position>> {
-    let kernels = by_short_name(report);
     let mut positions: FxHashMap<_, Vec<_>> = FxHashMap::default();
     for position in report.steps.iter().flat_map(|steps| &steps.positions) {
-        if let Some(kernel) = kernels.get(&position.kernel) {
-            positions
-                .entry(&*kernel.name.name)
-                .or_default()
-                .push(position);
-        }
+        positions
+            .entry(&*position.kernel)
+            .or_default()
+            .push(position);
     }
     positions
 }
 
 /// A kernel's launches correspond only if both steps have equally many, and begin at the same place.
-pub(super) fn changed_positions([a, b]: &[Report; 2], names: &Names) -> Vec<PositionChange> {
+pub(super) fn changed_positions([a, b]: &[Report; 2]) -> Vec<PositionChange> {
     let beginnings = [a, b].map(|report| {
         let steps = report.steps.as_ref()?;
         Some((&steps.anchor, steps.anchor_position))
@@ -103,7 +103,7 @@ pub(super) fn changed_positions([a, b]: &[Report; 2], names: &Names) -> Vec<Posi
             let calls = [a.calls, b.calls];
             let change = Change::between([&a.times, &b.times], calls, calls);
             changes.extend(change.is_clear().then(|| PositionChange {
-                kernel: names.of(name).short_name,
+                kernel: name.into(),
                 position: b.position,
                 occurrence: b.occurrence,
                 change,

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, VecDeque};
 use hsatap_trace::{Kind, Mode, Waits};
 use rustc_hash::FxHashMap;
 
+use super::host_late::HostLate;
 use super::{Cause, Gap, GapRow, GpuRow, Idle, IdleWatcher, NotAlone, QueueRef, Report};
 use crate::Scope;
 use crate::busy::Busy;
@@ -164,14 +165,14 @@ impl<'a> Gaps<'a> {
 
     /// Notes a timed kernel.
     #[inline]
-    pub fn add_kernel(&mut self, work: &Work, call: &Call) {
+    pub fn add_kernel(&mut self, work: &Work, call: &Call, late: &mut HostLate) {
         let name = call.launch.name;
         let packet = &work.packet;
         self.queues[work.lane].follow_index(work);
         if let Some(place) = self.queues[work.lane].gpu.filter(|_| call.covered) {
             let idle_since = self.gpus[place].all.until;
             if idle_since != 0 && idle_since < packet.start_ns {
-                self.explain(place, work, name);
+                self.explain(place, work, name, late);
             }
             let gpu = &mut self.gpus[place];
             if idle_since > packet.start_ns {
@@ -203,7 +204,7 @@ impl<'a> Gaps<'a> {
         queue.unseen_since = None;
     }
 
-    fn explain(&mut self, place: usize, work: &Work, name: u32) {
+    fn explain(&mut self, place: usize, work: &Work, name: u32, late: &mut HostLate) {
         let (queue, gpu) = (&self.queues[work.lane], &mut self.gpus[place]);
         let (from, to) = (gpu.all.until, work.packet.start_ns);
         let mut cursor = from;
@@ -231,6 +232,12 @@ impl<'a> Gaps<'a> {
             let submitted = queue.unseen_since.unwrap_or(work.packet.submit_ns);
             if submitted > from {
                 charge(submitted, (Cause::HostLate, None));
+                late.add(
+                    queue.process,
+                    queue.id.gpu,
+                    work.packet.context,
+                    from..submitted.min(to),
+                );
             }
         }
         if queue.explains && queue.unseen_since.is_none() {

@@ -1,16 +1,16 @@
-//! Kernels by name, by launch shape and by launch site, and copies by direction.
+//! Kernels by name, by launch shape and by launch site.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use hsatap_trace::{Kernel, State};
+use hsatap_trace::{Context, Kernel, State, Trace};
 use rustc_hash::FxHashMap;
 
-use super::{CopyRow, KernelRow, Name, Report, ShapeRow, SiteRow};
+use super::{KernelRow, Name, Report, Resources, ShapeRow, SiteRow};
 use crate::Scope;
 use crate::distribution::Distribution;
 use crate::scope::LaunchView;
-use crate::sites::Symbolizer;
+use crate::sites::Sites;
 
 /// How many launch shapes get percentiles. Programs with dynamic sizes have no end of them.
 const MAX_SHAPES: usize = 10_000;
@@ -36,8 +36,8 @@ pub(super) struct KernelTotals<'a> {
     shape_counts: Vec<u32>,
     shapes_in_use: usize,
     launches_without_shape: u64,
-    /// Calls and time by process, site and name.
-    sites: FxHashMap<(usize, u32, u32), (u64, u64)>,
+    /// Calls and time by process, native and Python stack, and name.
+    sites: FxHashMap<(usize, [u32; 2], u32), (u64, u64)>,
 }
 
 impl<'a> KernelTotals<'a> {
@@ -81,20 +81,23 @@ impl<'a> KernelTotals<'a> {
         }
     }
 
-    pub fn add_site(&mut self, process: usize, site: u32, name: u32, ns: u64) {
-        let (calls, total) = self.sites.entry((process, site, name)).or_default();
+    pub fn add_site(&mut self, process: usize, context: &Context, name: u32, ns: u64) {
+        let (calls, total) = self
+            .sites
+            .entry((process, [context.site, context.frame], name))
+            .or_default();
         (*calls, *total) = (*calls + 1, total.saturating_add(ns));
     }
 
-    pub fn finish(self, report: &mut Report) {
-        report.top = self.by_name();
+    pub fn finish(self, sites: &mut Sites, report: &mut Report) {
+        report.shapes = self.by_shape();
+        report.top = self.by_name(&report.shapes);
         report.kernel_ns = report
             .top
             .iter()
             .map(|row| row.times.total_ns)
             .fold(0, u64::saturating_add);
-        report.shapes = self.by_shape();
-        report.sites = self.by_site();
+        report.sites = self.by_site(sites);
         if self.launches_without_shape > 0 {
             report.notes.push(format!(
                 "Of the kernels with several launch shapes, only the first {MAX_SHAPES} shapes are listed, which leaves out {} launches; choose kernels with --name.",
@@ -103,7 +106,9 @@ impl<'a> KernelTotals<'a> {
         }
     }
 
-    fn by_name(&self) -> Vec<KernelRow> {
+    fn by_name(&self, shapes: &[ShapeRow]) -> Vec<KernelRow> {
+        let resources =
+            FxHashMap::from_iter(shapes.iter().rev().map(|it| (&*it.kernel, it.resources)));
         let used = (0..)
             .zip(&self.names)
             .filter(|(_, totals)| totals.calls() > 0);
@@ -120,6 +125,10 @@ impl<'a> KernelTotals<'a> {
                     short_name: self.scope.short_name(number).into(),
                 },
                 runtime: Kernel::names_a_runtime_kernel(name),
+                resources: resources
+                    .get(self.scope.short_name(number))
+                    .copied()
+                    .flatten(),
                 calls: totals.calls(),
                 timed,
                 times,
@@ -137,20 +146,24 @@ impl<'a> KernelTotals<'a> {
 
     fn by_shape(&self) -> Vec<ShapeRow> {
         let shapes = self.scope.shapes.values.iter().zip(&self.shapes);
-        let rows = shapes.filter_map(|(shape, durations)| {
-            let durations = match self.shape_counts[shape.name as usize] {
-                1 => Some(&self.names[shape.name as usize].durations)
-                    .filter(|all| all.count() > 0)?,
-                _ => durations.as_deref()?,
-            };
-            Some(ShapeRow {
-                kernel: self.scope.short_name(shape.name).into(),
-                grid: shape.grid,
-                workgroup: shape.workgroup,
-                calls: durations.count(),
-                times: durations.times(),
-            })
-        });
+        let rows =
+            shapes
+                .zip(self.resources_by_shape())
+                .filter_map(|((shape, durations), resources)| {
+                    let durations = match self.shape_counts[shape.name as usize] {
+                        1 => Some(&self.names[shape.name as usize].durations)
+                            .filter(|all| all.count() > 0)?,
+                        _ => durations.as_deref()?,
+                    };
+                    Some(ShapeRow {
+                        kernel: self.scope.short_name(shape.name).into(),
+                        grid: shape.grid,
+                        workgroup: shape.workgroup,
+                        resources,
+                        calls: durations.count(),
+                        times: durations.times(),
+                    })
+                });
         let mut rows: Vec<ShapeRow> = rows.collect();
         // Shapes are numbered by their ids, which are in no order once a trace has wrapped.
         rows.sort_by_cached_key(|it| {
@@ -164,11 +177,28 @@ impl<'a> KernelTotals<'a> {
         rows
     }
 
-    fn by_site(&self) -> Vec<SiteRow> {
-        let mut symbolizer = Symbolizer::default();
+    fn resources_by_shape(&self) -> Vec<Option<Resources>> {
+        let mut found: Vec<Option<Resources>> = vec![None; self.shapes.len()];
+        for view in &self.scope.processes {
+            for (id, launch) in view.trace.launches.iter() {
+                let known = &mut found[view.launch(id).shape as usize];
+                if known.is_none_or(|known| known.lds_bytes < launch.group_bytes) {
+                    *known = resources(view.trace, id).or(*known);
+                }
+            }
+        }
+        found
+    }
+
+    fn by_site(&self, sites: &mut Sites) -> Vec<SiteRow> {
         let mut merged = BTreeMap::new();
-        for (&(process, site, name), &(calls, ns)) in &self.sites {
-            if let Some(place) = symbolizer.locate(self.scope.processes[process].trace, site) {
+        for (&(process, [site, frame], name), &(calls, ns)) in &self.sites {
+            let context = Context {
+                site,
+                frame,
+                ..Context::default()
+            };
+            if let Some(place) = sites.of(process, self.scope.processes[process].trace, &context) {
                 let sum: &mut (u64, u64) = merged.entry((name, place)).or_default();
                 *sum = (sum.0 + calls, sum.1.saturating_add(ns));
             }
@@ -177,11 +207,7 @@ impl<'a> KernelTotals<'a> {
             .into_iter()
             .map(|((name, place), (calls, total_ns))| SiteRow {
                 kernel: self.scope.short_name(name).into(),
-                function: place.function,
-                file: place.file,
-                line: place.line,
-                module: place.module,
-                address: place.address,
+                site: (*place).clone(),
                 calls,
                 total_ns,
             });
@@ -191,47 +217,17 @@ impl<'a> KernelTotals<'a> {
     }
 }
 
-/// The copies in one direction.
-#[derive(Default)]
-struct Direction {
-    bytes: u64,
-    durations: Distribution,
-    untimed: u64,
-    unfinished: u64,
-}
-
-pub(super) fn copies(scope: &Scope) -> Vec<CopyRow> {
-    let mut directions: BTreeMap<_, Direction> = BTreeMap::new();
-    for view in &scope.processes {
-        for copy in view.trace.copies().filter(|copy| view.keeps_copy(copy)) {
-            let direction = directions
-                .entry((copy.source, copy.destination))
-                .or_default();
-            if copy.state == State::Timed {
-                direction.bytes = direction.bytes.saturating_add(copy.bytes);
-                direction
-                    .durations
-                    .add(copy.end_ns.saturating_sub(copy.start_ns));
-            } else if copy.state.is_unfinished() {
-                direction.unfinished += 1;
-            } else {
-                direction.untimed += 1;
-            }
-        }
-    }
-    let rows = directions.into_iter().map(|((source, destination), all)| {
-        let times = all.durations.times();
-        let rate = (u128::from(all.bytes) * 1_000_000_000).checked_div(times.total_ns.into());
-        CopyRow {
-            source,
-            destination,
-            calls: all.durations.count(),
-            bytes: all.bytes,
-            bytes_per_second: rate.and_then(|rate| rate.try_into().ok()),
-            untimed: all.untimed,
-            unfinished: all.unfinished,
-            times,
-        }
-    });
-    rows.collect()
+fn resources(trace: &Trace, launch: u32) -> Option<Resources> {
+    let (kernel, launch) = trace.kernel_of(launch).zip(trace.launches.get(launch))?;
+    let occupancy = || {
+        kernel
+            .registers?
+            .occupancy(&trace.gpu(kernel.gpu)?.architecture, launch)
+    };
+    Some(Resources {
+        registers: kernel.registers,
+        lds_bytes: launch.group_bytes,
+        scratch_bytes: launch.private_bytes,
+        occupancy: occupancy(),
+    })
 }

@@ -1,13 +1,18 @@
 //! Where the GPU time went. `docs/finding-slowness.md` describes each method and its limits.
 
 mod collectives;
+mod copies;
 mod findings;
 mod gaps;
+mod graphs;
+mod host_calls;
+mod host_late;
 mod kernels;
 mod model;
 mod overview;
 mod path;
 mod ranges;
+mod streams;
 mod sweep;
 mod tally;
 
@@ -29,10 +34,8 @@ pub struct Options {
 impl Options {
     /// For each of the scope's names, whether it begins a step. Empty if the user did not say.
     pub(crate) fn anchors(&self, scope: &Scope) -> Vec<bool> {
-        let (steps, names) = (self.step.iter(), &scope.names.values);
-        steps
-            .flat_map(|step| names.iter().map(|name| step.is_match(name)))
-            .collect()
+        let step = self.step.as_ref();
+        step.map_or(Vec::new(), |step| scope.names.named_by(step))
     }
 }
 
@@ -59,7 +62,7 @@ pub fn build(run: &Run, filter: &Filter, options: &Options) -> Report {
 pub fn build_watching(scope: &Scope, options: &Options, watcher: IdleWatcher) -> Report {
     let mut report = overview::describe(scope);
     sweep::run(scope, options, watcher, &mut report);
-    report.copies = kernels::copies(scope);
+
     if report.top.iter().all(|row| row.timed == 0) {
         report.empty_reason = Some(scope.empty_reason());
     }

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use hsatap_trace::{Kind, Mode, State, WhyUntimed};
 
 use super::gaps::Gaps;
+use super::host_late::HostLate;
 use super::path::{NodeId, PathFinder};
 use super::tally::{Feed, Tally};
 use super::{IdleWatcher, Options, Report, TagRow, UntimedRow};
 use crate::Scope;
 use crate::dependencies::{Dependencies, Release};
 use crate::scope::{ClockId, ProcessView, clock_of};
+use crate::sites::Sites;
 use crate::timeline::{Call, Lane, Timeline, Work};
 
 const LISTED_TAGS: usize = 10_000;
@@ -98,6 +100,7 @@ struct Sweep<'a> {
     /// None if its trace holds only a sample of times.
     focus: Option<(usize, u32)>,
     path: PathFinder,
+    late: HostLate<'a>,
     tags: u64,
     out_of_order: u64,
     untimed: BTreeMap<WhyUntimed, u64>,
@@ -119,6 +122,7 @@ pub(super) fn run<'a>(
         watcher,
         focus,
         path: PathFinder::default(),
+        late: HostLate::new(scope),
         tags: 0,
         out_of_order: 0,
         untimed: BTreeMap::new(),
@@ -129,8 +133,9 @@ pub(super) fn run<'a>(
         let lanes = timeline.lanes.clone();
         tally.beside(&lanes, |feed| sweep.sweep_group(timeline, feed));
     }
-    tally.finish(sweep.report);
-    sweep.finish();
+    let mut sites = Sites::default();
+    tally.finish(&mut sites, sweep.report);
+    sweep.finish(&mut sites);
 }
 
 impl<'a> Sweep<'a> {
@@ -182,7 +187,7 @@ impl<'a> Sweep<'a> {
         if work.is_timed() {
             self.out_of_order += u64::from(call.start_ns < group.latest_start);
             group.latest_start = group.latest_start.max(call.start_ns);
-            group.gaps.add_kernel(work, &call);
+            group.gaps.add_kernel(work, &call, &mut self.late);
         } else {
             group.gaps.add_other(work, &release);
         }
@@ -232,8 +237,9 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    fn finish(self) {
+    fn finish(self, sites: &mut Sites) {
         let (scope, report) = (self.scope, self.report);
+        report.host_late = self.late.finish(sites);
         if let Some((process, _)) = self.focus {
             let pid = scope.processes[process].trace.process.pid;
             report.critical_path = self.path.finish(scope, pid);

@@ -2,14 +2,18 @@
 
 use std::sync::mpsc::{SyncSender, sync_channel};
 
-use hsatap_trace::Context;
+use hsatap_trace::{Activity, Context};
 
 use super::collectives::Matcher;
+use super::copies::Copies;
+use super::graphs::Graphs;
 use super::kernels::KernelTotals;
 use super::ranges::Ranges;
-use super::{Options, QueueRow, Report};
+use super::streams::Streams;
+use super::{Options, QueueRow, Report, host_calls};
 use crate::Scope;
 use crate::distribution::Distribution;
+use crate::sites::Sites;
 use crate::steps::StepFinder;
 use crate::timeline::{Call, Lane};
 
@@ -18,13 +22,17 @@ const LISTED_QUEUES: usize = 100_000;
 const BATCH: usize = 4096;
 const WAITING_BATCHES: usize = 16;
 
-/// Sums over kernels by name, range, queue, step and collective.
+/// Sums over kernels by name, range, stream, graph, queue, step and collective.
 pub(super) struct Tally<'a> {
     scope: &'a Scope<'a>,
     /// The process and GPU whose steps are found.
     focus: Option<(usize, u32)>,
     kernels: KernelTotals<'a>,
     ranges: Ranges<'a>,
+    no_range_ns: u64,
+    streams: Streams,
+    graphs: Graphs,
+    copies: Copies,
     matcher: Matcher<'a>,
     steps: StepFinder,
     queues: Vec<QueueRow>,
@@ -78,6 +86,10 @@ impl<'a> Tally<'a> {
             focus,
             kernels: KernelTotals::new(scope),
             ranges: Ranges::new(scope),
+            no_range_ns: 0,
+            streams: Streams::default(),
+            graphs: Graphs::default(),
+            copies: Copies::default(),
             matcher: Matcher::new(scope, several_hosts),
             steps,
             queues: Vec::new(),
@@ -125,10 +137,13 @@ impl<'a> Tally<'a> {
                 view.trace.context(call.context).unwrap_or_default(),
             );
         }
-        let (context, ns) = (queue.context.1, call.duration_ns());
-        if context.site != 0 {
+        let (context, ns) = (&queue.context.1, call.duration_ns());
+        if context.has_stack() {
             self.kernels
-                .add_site(lane.process, context.site, call.launch.name, ns);
+                .add_site(lane.process, context, call.launch.name, ns);
+        }
+        if context.activity == Some(Activity::Copying) {
+            self.copies.add_kernel(view.trace, lane, call);
         }
         if !call.is_timed() {
             return self.kernels.add_untimed(call.launch, call.state);
@@ -136,6 +151,14 @@ impl<'a> Tally<'a> {
         self.kernels.add(call.launch, ns);
         if context.range != 0 || context.process_range != 0 {
             self.ranges.add(lane, call);
+        } else {
+            self.no_range_ns = self.no_range_ns.saturating_add(ns);
+        }
+        if let Some(stream) = context.stream {
+            self.streams.add_kernel(lane, stream, ns);
+        }
+        if context.graph != 0 {
+            self.graphs.add(view.trace, lane, call);
         }
         queue.total_ns = queue.total_ns.saturating_add(ns);
         queue
@@ -167,10 +190,16 @@ impl<'a> Tally<'a> {
         }
     }
 
-    pub fn finish(self, report: &mut Report) {
+    pub fn finish(mut self, sites: &mut Sites, report: &mut Report) {
         report.span_ns = self.span.1.saturating_sub(self.span.0);
         report.queues = self.queues;
-        self.kernels.finish(report);
+        report.no_range_ns = self.no_range_ns;
+        self.kernels.finish(sites, report);
+        report.copies = self.copies.finish(self.scope, &mut self.streams);
+        self.streams.finish(self.scope, report);
+        let calls = host_calls::sum(self.scope, sites);
+        report.host_calls = calls.rows;
+        self.graphs.finish(self.scope, &calls.graph_updates, report);
         if let Some((process, gpu)) = self.focus {
             let pid = self.scope.processes[process].trace.process.pid;
             report.steps = self.steps.finish(self.scope, pid, gpu);

@@ -22,9 +22,17 @@ pub struct Pattern {
 
 /// The outermost cycle that covers at least half of `names`.
 pub fn find(names: &[u32]) -> Option<Pattern> {
-    ANCHOR_LENGTHS
+    // A pass through a model may have no kernel that its layers lack, only a run of them.
+    let found = ANCHOR_LENGTHS
         .iter()
-        .find_map(|&length| find_with(names, length))
+        .filter_map(|&length| find_with(names, length));
+    found.reduce(|inner, other| {
+        if other.length >= 2 * inner.length {
+            other
+        } else {
+            inner
+        }
+    })
 }
 
 /// The cycle that begins wherever `anchor` occurs.

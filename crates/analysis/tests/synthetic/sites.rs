@@ -45,16 +45,16 @@ fn site(build_id: &[u8]) -> SiteRow {
 #[test]
 fn the_first_frame_outside_the_runtime_is_named() {
     let site = site(b"");
-    assert!(site.function.unwrap().contains("launches_a_kernel"));
+    assert!(site.site.function.unwrap().contains("launches_a_kernel"));
     // Release builds have no line tables.
     if cfg!(debug_assertions) {
-        assert!(site.file.unwrap().ends_with("synthetic/sites.rs"));
-        assert!(site.line.unwrap().abs_diff(launches_a_kernel()) <= 1);
+        assert!(site.site.file.unwrap().ends_with("synthetic/sites.rs"));
+        assert!(site.site.line.unwrap().abs_diff(launches_a_kernel()) <= 1);
     }
 }
 
 #[test]
 fn a_rebuilt_program_gives_an_address_and_no_wrong_line() {
     let site = site(b"another build");
-    assert_eq!((site.function, site.line), (None, None));
+    assert_eq!((site.site.function, site.site.line), (None, None));
 }

@@ -2,9 +2,11 @@
 
 use std::io;
 
+use hsatap_analysis::labels::{Labeller, Labels};
 use hsatap_analysis::order::{Completion, Completions, Reason};
+use hsatap_analysis::sites::Location;
 use hsatap_analysis::{Scope, names};
-use hsatap_trace::text::printable;
+use hsatap_trace::text::{direction, printable};
 
 use crate::filter::FilterArgs;
 use crate::{Context, input, page, units};
@@ -27,15 +29,37 @@ pub struct Args {
     /// Print one JSON object for each kernel
     #[arg(long)]
     json: bool,
+    /// Give the whole stack of each launch, and not only your own line
+    #[arg(long)]
+    stack: bool,
     #[command(flatten)]
     filter: FilterArgs,
+}
+
+/// A line of `--json`.
+#[derive(serde::Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    kernel: Completion<'a>,
+    #[serde(flatten)]
+    labels: Labels,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stack: Option<Vec<Location>>,
 }
 
 pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
     let filter = args.filter.into_filter()?;
     let run = args.trace.open(context)?;
     let scope = Scope::new(&run, &filter);
-    let mut completions = Completions::new(&scope).peekable();
+    let mut labeller = Labeller::new(&scope);
+    let lines = Completions::new(&scope).map(|kernel| Line {
+        labels: labeller.labels(kernel.process, kernel.queue, &kernel.packet),
+        stack: args
+            .stack
+            .then(|| labeller.stack(kernel.process, kernel.packet.context)),
+        kernel,
+    });
+    let mut completions = lines.peekable();
     if completions.peek().is_none() {
         context.note(scope.empty_reason());
     } else if args.json {
@@ -55,6 +79,7 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
 struct Listing {
     start_ns: u64,
     shows_pid: bool,
+    shows_stream: bool,
     listed: u64,
     has_marks: bool,
     first_gpu: Option<(u32, u32)>,
@@ -66,28 +91,43 @@ impl Listing {
         let listing = Self {
             start_ns: scope.start_ns,
             shows_pid: scope.processes.len() > 1,
+            shows_stream: scope.knows_streams(),
             listed: 0,
             has_marks: false,
             first_gpu: None,
             has_several_gpus: false,
         };
         let figures = listing.figures([
-            "End (s)", "Took", "Pid", "GPU", "Queue", "Packet", "Order", "",
+            "End (s)", "Took", "Pid", "GPU", "Stream", "Queue", "Packet", "Order", "",
         ]);
         writeln!(context.out, "{figures}Kernel")?;
         Ok(listing)
     }
 
-    fn figures(&self, [end, took, pid, gpu, queue, packet, order, marks]: [&str; 8]) -> String {
+    fn figures(
+        &self,
+        [end, took, pid, gpu, stream, queue, packet, order, marks]: [&str; 9],
+    ) -> String {
         let pid = if self.shows_pid {
             format!(" {pid:>7}")
         } else {
             String::new()
         };
-        format!("{end:>12} {took:>8}{pid} {gpu:>3} {queue:>5} {packet:>7}  {order:<10} {marks:<2} ")
+        let stream = match self.shows_stream {
+            true => format!(" {stream:>6}"),
+            false => String::new(),
+        };
+        format!(
+            "{end:>12} {took:>8}{pid} {gpu:>3}{stream} {queue:>5} {packet:>7}  {order:<10} {marks:<2} "
+        )
     }
 
-    fn add(&mut self, kernel: &Completion, context: &mut Context) -> io::Result<()> {
+    fn add(&mut self, line: &Line, context: &mut Context) -> io::Result<()> {
+        let Line {
+            kernel,
+            labels,
+            stack,
+        } = line;
         let end = kernel.common_end_ns.saturating_sub(self.start_ns);
         let marks = [(kernel.tie, "="), (kernel.overtaken_by.is_some(), "!")];
         let marks: String = marks
@@ -100,6 +140,7 @@ impl Listing {
             &units::duration(kernel.end_ns - kernel.start_ns),
             &kernel.pid.to_string(),
             &kernel.gpu.to_string(),
+            &labels.stream.map_or("-".into(), |it| it.to_string()),
             &kernel.queue.to_string(),
             &kernel.dispatch.to_string(),
             kernel.order.map_or("", word),
@@ -111,19 +152,19 @@ impl Listing {
                 .max(SHORTEST_NAME)
         });
         let mut name = names::clip(&printable(kernel.short_name), room);
-        if let Some(range) = &kernel.range {
-            let with_range = format!("{name}  in {}", printable(&**range));
-            name = if with_range.chars().count() <= room {
-                with_range
-            } else {
-                name
-            };
+        for remark in remarks(kernel, labels) {
+            let longer = format!("{name}  {}", printable(&remark));
+            if longer.chars().count() <= room {
+                name = longer;
+            }
         }
         let gpu = (kernel.pid, kernel.gpu);
         self.has_several_gpus |= *self.first_gpu.get_or_insert(gpu) != gpu;
         self.has_marks |= !marks.is_empty();
         self.listed += 1;
-        writeln!(context.out, "{figures}{name}")
+        writeln!(context.out, "{figures}{name}")?;
+        let mut frames = stack.iter().flatten();
+        frames.try_for_each(|frame| writeln!(context.out, "    {}", printable(&frame.to_string())))
     }
 
     fn end(&self, scope: &Scope, context: &mut Context) {
@@ -141,6 +182,34 @@ impl Listing {
             ));
         }
     }
+}
+
+/// What follows a kernel's name, as far as there is room.
+fn remarks(kernel: &Completion, labels: &Labels) -> impl Iterator<Item = String> {
+    let inferred = if labels.range_inferred {
+        " (inferred)"
+    } else {
+        ""
+    };
+    let remarks = [
+        labels.copy.map(|it| {
+            format!(
+                "{} from {}",
+                units::bytes(it.bytes),
+                direction(it.source, it.destination)
+            )
+        }),
+        labels.graph.map(|node| node.to_string()),
+        kernel
+            .range
+            .as_ref()
+            .map(|range| format!("in {range}{inferred}")),
+        labels
+            .site
+            .as_ref()
+            .map(|site| format!("at {}", site.place())),
+    ];
+    remarks.into_iter().flatten()
 }
 
 fn word(reason: Reason) -> &'static str {

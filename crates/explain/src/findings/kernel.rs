@@ -1,9 +1,9 @@
 //! A kernel that does not end.
 
 use super::{Case, Cause};
-use crate::Verdict;
 use crate::waits::{Running, Standing, name};
-use hsatap_trace::text::count;
+use crate::{Verdict, calls};
+use hsatap_trace::text::{count, direction};
 use hsatap_trace::units::{self, duration};
 use hsatap_trace::{Mode, Packet};
 
@@ -23,20 +23,24 @@ impl Case<'_> {
         if !self.is_overdue(own_ns) || own_ns <= self.patience_ns(running) {
             return None;
         }
+        if let Some(deadlock) = self.value_wait_on_shared_queue(node) {
+            return Some(deadlock);
+        }
         let (what, age) = (process.running_label(running), duration(age_ns));
+        let place = process.place_label(queue, node);
         let summary = match running.suspects.kernels {
-            1 => format!("{what} has been running for {age} on {}", queue.label()),
-            _ => format!(
-                "{what} is stuck: nothing has been seen to finish for {age} on {}",
-                queue.label()
-            ),
+            1 => {
+                let in_graph = process
+                    .packet(node)
+                    .and_then(|it| self.place_in_graph(queue.id, &it));
+                let in_graph = in_graph.map(|it| format!(", as {it}")).unwrap_or_default();
+                format!("{what} has been running for {age} on {place}{in_graph}")
+            }
+            _ => format!("{what} is stuck: nothing has been seen to finish for {age} on {place}"),
         };
-        Some(self.cause(
-            Verdict::StuckKernel,
-            summary,
-            self.running_details(queue, running, Some(age_ns)),
-            &[node],
-        ))
+        let mut details = self.running_details(queue, running, Some(age_ns));
+        details.extend(self.other_streams_behind(node));
+        Some(self.cause(Verdict::StuckKernel, summary, details, &[node]))
     }
 
     /// For how long the slowest suspect may usually run.
@@ -74,7 +78,7 @@ impl Case<'_> {
         let process = self.process;
         let (suspects, mut lines) = (running.suspects.launches(), Vec::new());
         if let [(only, 1)] = &suspects[..] {
-            lines = self.kernel_details(only, age_ns);
+            lines = self.kernel_details(queue.id, only, age_ns);
         } else if !suspects.is_empty() {
             lines.push(match process.trace.process.mode {
                 Mode::Light => "Light mode times only a sample, so it could be any of these; HSATAP_MODE=full tells which.",
@@ -87,7 +91,7 @@ impl Case<'_> {
                     count(*times, "call")
                 ));
                 lines.extend(
-                    self.kernel_details(first, None)
+                    self.kernel_details(queue.id, first, None)
                         .iter()
                         .map(|line| format!("  {line}")),
                 );
@@ -134,7 +138,17 @@ impl Case<'_> {
         ))
     }
 
-    fn kernel_details(&self, kernel: &Packet, age_ns: Option<u64>) -> Vec<String> {
+    fn kernel_details(&self, queue: u32, kernel: &Packet, age_ns: Option<u64>) -> Vec<String> {
+        let trace = self.process.trace;
+        let whole_name = name(trace.kernel_name(kernel.argument));
+        let is_shortened = whole_name != self.process.kernel_name(kernel.argument);
+        let copy = trace.copy_run_by(queue, kernel).map(|copy| {
+            format!(
+                "It copies {} from {}",
+                units::bytes(copy.amount),
+                direction(copy.source, copy.destination)
+            )
+        });
         let shape = self
             .process
             .trace
@@ -149,8 +163,10 @@ impl Case<'_> {
                     kernel.index
                 )
             });
-        shape
+        let whole_name = is_shortened.then(|| format!("Name: {whole_name}"));
+        [whole_name, copy, shape]
             .into_iter()
+            .flatten()
             .chain([self.usual_line(kernel, age_ns)])
             .chain(self.origin(kernel.context))
             .collect()
@@ -191,20 +207,31 @@ impl Case<'_> {
             .map(|(_, range)| name(&range.label))
             .collect();
         labels.reverse();
-        let site = (context.site != 0).then(|| (self.options.locate)(trace, context.site));
-        [
-            (!labels.is_empty()).then(|| format!("Range: {}", labels.join(" > "))),
+        let inferred = match context.inferred_from {
+            0 => String::new(),
+            waiter => format!(
+                " (inferred from {}, which was waiting)",
+                self.process.thread_label(waiter)
+            ),
+        };
+        let call =
+            (context.function != 0).then(|| format!(", in {}", self.process.call_label(&context)));
+        let (own, stack) = calls::locate(self.process, &context, self.options).unzip();
+        let lines = [
+            (!labels.is_empty()).then(|| format!("Range: {}{inferred}", labels.join(" > "))),
             (context.thread != 0).then(|| {
                 format!(
-                    "Submitted by: {}",
-                    self.process.thread_label(context.thread)
+                    "Submitted by: {}{}",
+                    self.process.thread_label(context.thread),
+                    call.unwrap_or_default()
                 )
             }),
-            site.flatten()
-                .map(|site| format!("Launched from: {}", hsatap_trace::text::printable(&site))),
-        ]
-        .into_iter()
-        .flatten()
-        .collect()
+            own.map(|own| format!("Launched from: {own}")),
+        ];
+        let stack = stack
+            .into_iter()
+            .flatten()
+            .map(|frame| format!("  {frame}"));
+        lines.into_iter().flatten().chain(stack).collect()
     }
 }

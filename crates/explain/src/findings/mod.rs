@@ -4,12 +4,13 @@ mod collective;
 mod fault;
 mod kernel;
 mod stall;
+mod streams;
 
 use crate::history::History;
 use crate::waits::{Process, Subject};
-use crate::{Finding, Options, Verdict};
+use crate::{Finding, Options, Verdict, calls};
 use hsatap_trace::Trace;
-use hsatap_trace::units::duration;
+
 use std::cell::OnceCell;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
@@ -166,20 +167,22 @@ impl Case<'_> {
         let process = self.process;
         let mut behind = process.behind(nodes);
         behind.retain(|&node| !matches!(process.nodes[node].subject, Subject::Signal(_)));
-        let line = |&node: &usize| match process.nodes[node].subject {
-            Subject::Thread(_) => format!(
-                "  {}, blocked for {}",
-                process.node_label(node),
-                duration(process.age_ns(node))
-            ),
-            _ => format!("  {}", process.node_label(node)),
+        let lines = |&node: &usize| {
+            let (line, stack) = match process.nodes[node].subject {
+                Subject::Thread(id) => {
+                    calls::blocked_thread(process, id, process.age_ns(node), self.options)
+                }
+                _ => (process.node_label(node), Vec::new()),
+            };
+            let stack = stack.into_iter().map(|frame| format!("    {frame}"));
+            [format!("  {line}")].into_iter().chain(stack)
         };
         let heading = (!behind.is_empty()).then(|| "Waiting behind it:".to_owned());
         let more = (behind.len() > MAX_BEHIND)
             .then(|| format!("  and {} more", behind.len() - MAX_BEHIND));
         heading
             .into_iter()
-            .chain(behind.iter().take(MAX_BEHIND).map(line))
+            .chain(behind.iter().take(MAX_BEHIND).flat_map(lines))
             .chain(more)
             .collect()
     }

@@ -86,6 +86,9 @@ impl Case<'_> {
         if !self.is_overdue(age_ns) {
             return None;
         }
+        if let Some(deadlock) = self.value_wait_on_shared_queue(waiter) {
+            return Some(deadlock);
+        }
         let summary = format!(
             "the host must set signal {handle:#x}, since no submitted work will: {} has waited for it for {}",
             process.node_label(waiter),
@@ -112,6 +115,7 @@ impl Case<'_> {
                 .iter()
                 .flat_map(|copy| self.origin(copy.context)),
         );
+        details.extend(self.other_streams_behind(waiter));
         Some(self.cause(Verdict::WaitsForHost, summary, details, &[node]))
     }
 

@@ -2,7 +2,8 @@
 
 use super::{Group, Process, Running, Standing, Subject, signals};
 use hsatap_trace::text::{count, printable};
-use hsatap_trace::{Kind, MemoryCopy, Packet, Waits, units};
+use hsatap_trace::{Context, Kind, MemoryCopy, Packet, Trace, Waits, short_names, units};
+use std::collections::BTreeSet;
 
 /// Longer names lose their end.
 const NAME_CHARS: usize = 160;
@@ -50,7 +51,11 @@ impl Process<'_> {
     /// A node with its place, such as `kernel gemm on GPU 0 queue 2`.
     pub fn node_label(&self, node: usize) -> String {
         match self.queue_of(node) {
-            Some(queue) => format!("{} on {}", self.subject_label(node), queue.label()),
+            Some(queue) => format!(
+                "{} on {}",
+                self.subject_label(node),
+                self.place_label(queue, node)
+            ),
             None => self.subject_label(node),
         }
     }
@@ -73,8 +78,39 @@ impl Process<'_> {
         label.unwrap_or_default()
     }
 
+    /// The short name of a launch's kernel.
     pub fn kernel_name(&self, launch: u32) -> String {
-        name(self.trace.kernel_name(launch))
+        let names = self.short_names.get_or_init(|| {
+            let all = self
+                .trace
+                .kernels
+                .values()
+                .iter()
+                .map(|it| (it.name.clone(), it.code));
+            let all = Vec::from_iter(BTreeSet::from_iter(all));
+            all.iter()
+                .cloned()
+                .zip(short_names::distinct(&all))
+                .collect()
+        });
+        let kernel = self.trace.kernel_of(launch);
+        name(kernel.map_or(Trace::UNKNOWN_KERNEL, |it| {
+            &names[&(it.name.clone(), it.code)]
+        }))
+    }
+
+    /// Such as `hipStreamSynchronize on stream 2`.
+    pub fn call_label(&self, context: &Context) -> String {
+        let stream = context.stream.map(|stream| format!(" on stream {stream}"));
+        name(&self.trace.text(context.function)) + &stream.unwrap_or_default()
+    }
+
+    /// A queue, with the stream of the node there if that is known.
+    pub fn place_label(&self, queue: &Standing, node: usize) -> String {
+        match self.context(node).and_then(|it| it.stream) {
+            Some(stream) => format!("{} (stream {stream})", queue.label()),
+            None => queue.label(),
+        }
     }
 
     pub fn thread_label(&self, id: u32) -> String {

@@ -9,15 +9,16 @@ pub use labels::{list, name};
 pub use queue::{Group, Running, Standing};
 pub use signals::Signals;
 
-use hsatap_trace::{Comparison, MemoryCopy, Packet, ProcessState, Trace};
+use hsatap_trace::{Comparison, Context, MemoryCopy, Packet, ProcessState, Text, Trace};
 use signals::Lane;
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 
 /// How many packets before a queue's unfinished ones are looked at.
 const HISTORY: u64 = 16_384;
 
 /// A queue's latest packets, each with its place among them.
-fn recent_packets(trace: &Trace, queue: u32) -> impl Iterator<Item = (usize, Packet)> {
+pub fn recent_packets(trace: &Trace, queue: u32) -> impl Iterator<Item = (usize, Packet)> {
     trace.packets(queue).recent(HISTORY).enumerate()
 }
 
@@ -52,6 +53,8 @@ pub struct Process<'a> {
     pub nodes: Vec<Wait>,
     /// For each node, whether submitted work is not enough to end it.
     pub needs_help: Vec<bool>,
+    /// By name and code.
+    short_names: OnceCell<HashMap<(Text, u64), String>>,
 }
 
 /// The nodes of one queue.
@@ -85,6 +88,7 @@ impl<'a> Process<'a> {
             queues,
             nodes: Vec::new(),
             needs_help: Vec::new(),
+            short_names: OnceCell::new(),
         };
         let mut lookup = Lookup::default();
         for position in 0..process.queues.len() {
@@ -134,6 +138,26 @@ impl<'a> Process<'a> {
             Subject::Running(at) => self.queues[at].running.as_ref(),
             _ => None,
         }
+    }
+
+    /// The one packet that a node stands for, if it stands for one.
+    pub fn packet(&self, node: usize) -> Option<Packet> {
+        let queue = self.queue_of(node)?;
+        match self.nodes[node].subject {
+            Subject::Running(_) => queue.running.as_ref()?.only_suspect(),
+            Subject::Barrier(_) => Some(queue.blocked.as_ref()?.packet),
+            _ => None,
+        }
+    }
+
+    /// The context of a node's packet or copy, or of the HIP call that its thread is in.
+    pub fn context(&self, node: usize) -> Option<Context> {
+        let id = match self.nodes[node].subject {
+            Subject::Thread(id) => self.trace.thread(id)?.call?.context,
+            Subject::Copy(_) => self.copy(node)?.context,
+            _ => self.packet(node)?.context,
+        };
+        self.trace.context(id)
     }
 
     pub fn copy(&self, node: usize) -> Option<&MemoryCopy> {
@@ -274,7 +298,9 @@ impl<'a> Process<'a> {
             // The runtime's idle workers wait for ever, and that means nothing.
             let is_worker = trace.thread(id).is_some_and(|it| it.is_runtime_worker);
             if !is_worker || !self.signals.of(wait.signal).setters.is_empty() {
-                let node = self.add(Subject::Thread(id), wait.since_ns);
+                let call = trace.thread(id).and_then(|it| it.call);
+                let since_ns = call.map_or(wait.since_ns, |it| it.begin_ns.min(wait.since_ns));
+                let node = self.add(Subject::Thread(id), since_ns);
                 self.wait_for_signal(node, wait.signal, lookup);
             }
         }

@@ -6,6 +6,7 @@ use hsatap_trace::{Kind, Packet, State, Trace};
 use std::collections::BTreeMap;
 
 const SECOND_NS: u64 = 1_000_000_000;
+const MAX_CONTEXTS: usize = 4096;
 
 /// Packets, counted by launch so that any number of them takes little room.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +17,8 @@ pub struct Group {
     /// The program's packets other than kernels.
     pub others: u64,
     pub last_kernel: Option<Packet>,
+    /// The first kernel of each of the first contexts.
+    pub by_context: BTreeMap<u32, Packet>,
 }
 
 impl Group {
@@ -26,6 +29,9 @@ impl Group {
                 .or_insert((*packet, 0))
                 .1 += 1;
             (self.kernels, self.last_kernel) = (self.kernels + 1, Some(*packet));
+            if self.by_context.len() < MAX_CONTEXTS {
+                self.by_context.entry(packet.context).or_insert(*packet);
+            }
         } else {
             self.others += u64::from(!packet.is_injected());
         }
@@ -67,6 +73,16 @@ pub struct Running {
     pub since_ns: u64,
     /// The place after the last of these packets.
     pub until_place: usize,
+}
+
+impl Running {
+    pub fn only_suspect(&self) -> Option<Packet> {
+        match self.suspects.kernels {
+            0 => Some(self.witness),
+            1 => self.suspects.last_kernel,
+            _ => None,
+        }
+    }
 }
 
 /// A barrier that waits, or a kernel whose packet has a dependency of its own.

@@ -79,6 +79,73 @@ events! {
         1 from_ns: u64,
         2 until_ns: u64,
     }
+
+    /// A HIP call that may block, or one that took long. Its host tick is its end.
+    HostCall {
+        1 context: u32,
+        2 begin_tick: u64,
+        /// 1 if the runtime loaded code meanwhile, as it does in a module's first launch.
+        3 loaded_code: u64,
+    }
+
+    /// A thread's HIP calls that have no record of their own. Its host tick is the last one's end.
+    ShortCalls {
+        1 thread: u32,
+        2 begin_tick: u64,
+        /// The ticks spent in launches, and above 32 bits those spent in queries.
+        3 ticks: u64,
+    }
+}
+
+/// Comes before the packets that a graph launch or a copying call puts on one queue. The call's
+/// kernels are those of its context that follow there, up to the next part.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CallPart {
+    pub host_tick: u64,
+    pub context: u32,
+    pub queue: u32,
+    /// Whether the last part of this context is of the same call.
+    pub continues: bool,
+    /// The number of a graph's launch, or the bytes of a copy.
+    pub amount: u64,
+    /// For a copy: a GPU's number, or nothing for the host.
+    pub source: Option<u32>,
+    pub destination: Option<u32>,
+}
+
+impl Event for CallPart {
+    const KINDS: &[Kind] = &[Kind::CallPart];
+    type Operands = [u64; 0];
+
+    fn encode(&self) -> (Words, [u64; 0]) {
+        let head = record::head(Kind::CallPart, 0, self.host_tick);
+        let subject =
+            u64::from(self.context) | u64::from(self.queue) << 24 | u64::from(self.continues) << 48;
+        let ends = encode_ends(self.source, self.destination);
+        ([head, subject, self.amount, ends], [])
+    }
+
+    fn decode([head, subject, amount, ends]: Words, _: [u64; 0]) -> Self {
+        let [source, destination] = decode_ends(ends);
+        Self {
+            host_tick: head >> 8,
+            context: subject as u32 & MAX_ID,
+            queue: (subject >> 24) as u32 & MAX_ID,
+            continues: subject >> 48 & 1 == 1,
+            amount,
+            source,
+            destination,
+        }
+    }
+}
+
+fn encode_ends(source: Option<u32>, destination: Option<u32>) -> u64 {
+    let end = |gpu: Option<u32>| gpu.map_or(0, |gpu| u64::from(gpu) + 1);
+    end(source) | end(destination) << 32
+}
+
+fn decode_ends(ends: u64) -> [Option<u32>; 2] {
+    [ends, ends >> 32].map(|end| (end as u32).checked_sub(1))
 }
 
 /// The beginning or the end of one pass through a range.
@@ -137,8 +204,7 @@ impl Event for MemoryCopy {
     type Operands = [u64; 3 + MAX_DEPENDENCIES];
 
     fn encode(&self) -> (Words, Self::Operands) {
-        let end = |gpu: Option<u32>| gpu.map_or(0, |gpu| u64::from(gpu) + 1);
-        let ends = end(self.source) | end(self.destination) << 32;
+        let ends = encode_ends(self.source, self.destination);
         let mut operands = Self::Operands::default();
         operands[..3].copy_from_slice(&[self.signal, self.bytes, ends]);
         operands[3..].copy_from_slice(&self.dependencies);
@@ -149,6 +215,7 @@ impl Event for MemoryCopy {
 
     fn decode([head, subject, outcome, start_ns]: Words, operands: Self::Operands) -> Self {
         let [signal, bytes, ends, dependencies @ ..] = operands;
+        let [source, destination] = decode_ends(ends);
         Self {
             host_tick: head >> 8,
             context: (subject >> 24) as u32 & MAX_ID,
@@ -156,8 +223,8 @@ impl Event for MemoryCopy {
             start_ns,
             signal,
             bytes,
-            source: (ends as u32).checked_sub(1),
-            destination: ((ends >> 32) as u32).checked_sub(1),
+            source,
+            destination,
             dependencies,
         }
     }

@@ -96,7 +96,7 @@ pub mod chunk {
         Names = 1,
         /// Packets of one queue at a time. Each chunk begins with a position record.
         Packets = 2,
-        /// Copies, ranges, marks, clock pairs and changes of the recording state.
+        /// Copies, calls, ranges, marks, clock pairs and changes of the recording state.
         Events = 3,
         /// Names that a reader only looks up by their ids.
         Details = 4,

@@ -26,6 +26,8 @@ pub enum Kind {
     Signal = 12,
     Fault = 13,
     Note = 14,
+    Call = 15,
+    Frame = 16,
 }
 
 impl Kind {
@@ -137,6 +139,10 @@ entries! {
         has_registers: bool,
         /// Vector, accumulator and scalar.
         registers: [u32; 3],
+        /// A hash of its module's machine code, or 0.
+        code: u64,
+        /// How many other kernels the process had launched before its first launch.
+        place: u32,
     }
 
     /// A kernel with a launch shape.
@@ -161,7 +167,7 @@ entries! {
         name: Vec<u8>,
     }
 
-    /// Where in the program something was submitted. A runtime's worker submits in context 0.
+    /// Where in the program something was submitted. A runtime's worker has no thread here.
     Context, live 0;
     names {
         thread,
@@ -170,8 +176,33 @@ entries! {
         /// The innermost process-wide range.
         process_range,
         site,
+        call,
     }
     values {}
+
+    /// What the program was doing, in its own terms.
+    Call, live 0;
+    names {
+        /// The name of the HIP function.
+        function,
+        /// The innermost Python frame.
+        frame,
+    }
+    values {
+        /// An [`Activity`], or 0.
+        activity: u32,
+        /// 0 is the default stream of each GPU. Others count from 1 in the order of their creation.
+        stream: Option<u32>,
+        /// The executable graph, counted from 1, or 0.
+        graph: u32,
+        /// The word that the stream is to wait for or to write, or 0.
+        address: u64,
+    }
+
+    /// A line in a Python stack.
+    Frame, live 0;
+    names { caller, function, file, }
+    values { line: u32, }
 
     /// A label within its enclosing ranges. Its instances are pairs of range records.
     Range, live 0;
@@ -387,7 +418,11 @@ pub mod thread {
     pub const WAIT_VALUE: usize = 3;
     /// The id of the context that it last submitted in, which it may use again.
     pub const CONTEXT: usize = 4;
-    pub const LIVE_WORDS: usize = 5;
+    /// The context of the HIP call that it is in, or 0. Written after the next word.
+    pub const CALL: usize = 5;
+    /// The host tick at which that call began.
+    pub const CALL_SINCE: usize = 6;
+    pub const LIVE_WORDS: usize = 7;
 }
 
 /// Live words of a signal. The collector refreshes them every 50 ms while it is waited for; a
@@ -401,6 +436,53 @@ pub mod signal {
     /// 1 if the program has destroyed it.
     pub const DESTROYED: usize = 3;
     pub const LIVE_WORDS: usize = 4;
+}
+
+/// What a host thread spends time on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize),
+    serde(rename_all = "kebab-case")
+)]
+pub enum Activity {
+    Synchronizing = 1,
+    Copying = 2,
+    /// Freeing too.
+    Allocating = 3,
+    /// Building a graph too.
+    LoadingCode = 4,
+    Launching = 5,
+    /// Anything outside the calls that we know.
+    Program = 6,
+}
+
+impl Activity {
+    /// The reverse of `as u32`.
+    pub fn of(number: u32) -> Option<Self> {
+        use Activity::*;
+        let all = [
+            Synchronizing,
+            Copying,
+            Allocating,
+            LoadingCode,
+            Launching,
+            Program,
+        ];
+        all.into_iter().find(|&it| it as u32 == number)
+    }
+
+    /// In words, to follow "the host was".
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Synchronizing => "synchronising",
+            Self::Copying => "copying",
+            Self::Allocating => "allocating or freeing",
+            Self::LoadingCode => "loading code or building graphs",
+            Self::Launching => "launching",
+            Self::Program => "in the program's own code",
+        }
+    }
 }
 
 /// What went wrong on a GPU.

@@ -58,6 +58,9 @@ pub enum Kind {
     Stop = 24,
     /// Room that is no longer used.
     Void = 25,
+    HostCall = 26,
+    ShortCalls = 27,
+    CallPart = 28,
 }
 
 impl Kind {
@@ -89,6 +92,9 @@ impl Kind {
             23 => Recording,
             24 => Stop,
             25 => Void,
+            26 => HostCall,
+            27 => ShortCalls,
+            28 => CallPart,
             _ => return None,
         })
     }
@@ -138,6 +144,7 @@ pub fn names(record: Words) -> [u32; 2] {
         Some(Kind::Kernel | Kind::Tag) => [argument, context],
         Some(Kind::Position) => [Position::decode(record).entry, 0],
         Some(Kind::RangeBegin | Kind::RangeEnd | Kind::Mark) => [id(first), id(second)],
+        Some(Kind::HostCall | Kind::ShortCalls | Kind::CallPart) => [argument, 0],
         Some(_) if has_outcome(head) => [0, context],
         _ => [0, 0],
     }

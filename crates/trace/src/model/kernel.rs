@@ -1,6 +1,6 @@
 //! Kernels and the shapes that they are launched with.
 
-use super::Text;
+use super::{Registers, Text};
 
 /// A kernel as it was loaded on one GPU. Several entries may have the same name.
 #[derive(Clone, Debug)]
@@ -9,6 +9,10 @@ pub struct Kernel {
     pub name: Text,
     /// The symbol without `.kd`; the same as `name` if there is none.
     pub raw_name: Text,
+    /// A hash of its module's machine code, which tells kernels of one name apart; 0 if unknown.
+    pub code: u64,
+    /// Rises with the order of the process's first launches.
+    pub place: u32,
     /// The address of its kernel object.
     pub address: u64,
     pub gpu: u32,
@@ -61,45 +65,6 @@ impl Kernel {
             LIBRARIES.iter().any(|library| part.starts_with(library))
                 || OPERATIONS.into_iter().any(starts_a_word)
         })
-    }
-}
-
-/// The registers that each wave is allocated, which may be more than it uses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Registers {
-    pub vector: u32,
-    pub accumulator: u32,
-    pub scalar: u32,
-    /// Work-items in a wave: 32 or 64, or 0 in an imported trace.
-    pub wave_size: u32,
-}
-
-impl Registers {
-    /// Decodes a kernel descriptor's words for an architecture such as `gfx90a`.
-    pub fn from_descriptor(architecture: &str, rsrc1: u64, rsrc3: u64, properties: u64) -> Self {
-        let model = architecture.split(':').next().unwrap_or_default();
-        let model = model.trim_start_matches("gfx");
-        let wave32 = properties >> 10 & 1 == 1;
-        let granules = (rsrc1 & 0x3F) as u32 + 1;
-        let unified = model == "90a" || model.starts_with("94") || model.starts_with("95");
-        let total = granules * if wave32 || unified { 8 } else { 4 };
-        let (vector, accumulator) = if unified {
-            let vector = total.min(((rsrc3 & 0x3F) as u32 + 1) * 4);
-            (vector, total - vector)
-        } else {
-            (total, if model == "908" { total } else { 0 })
-        };
-        let scalar = if model.starts_with('1') {
-            128
-        } else {
-            ((rsrc1 >> 6 & 0xF) as u32 / 2 + 1) * 16
-        };
-        Self {
-            vector,
-            accumulator,
-            scalar,
-            wave_size: if wave32 { 32 } else { 64 },
-        }
     }
 }
 

@@ -3,14 +3,16 @@
 //! Id 0 means unknown or none, and a damaged file may use ids that it does not define. Texts are
 //! the user's: pass them through [`crate::text::printable`] on the way to a terminal.
 
+mod host;
 mod kernel;
 mod names;
 mod process;
 mod records;
+mod registers;
 mod table;
 
-pub use crate::format::names::Context;
-pub use kernel::{Kernel, Launch, Registers};
+pub use host::{Context, Frame, GraphNode, HostCall, Role, ShortCalls, Submission};
+pub use kernel::{Kernel, Launch};
 pub use names::{
     Allocation, Fault, Gpu, Module, Note, Queue, Range, Signal, Site, Thread, ThreadWait,
 };
@@ -19,6 +21,7 @@ pub use records::{
     Comparison, Condition, Mark, MemoryCopy, Packet, RangeInstance, RecordingChange, State, Waits,
     WhyUntimed,
 };
+pub use registers::{Limit, Occupancy, Registers};
 pub use table::Table;
 
 /// Text from a trace. Entries share it, so repeated names cost no memory.

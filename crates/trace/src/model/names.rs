@@ -1,6 +1,6 @@
 //! What records refer to by id, apart from kernels.
 
-use super::{Accounting, Comparison, Text};
+use super::{Accounting, Comparison, HostCall, Text};
 use crate::format::names::{self, FaultKind, NoteKind};
 use std::path::Path;
 use std::sync::Arc;
@@ -61,6 +61,8 @@ pub struct Thread {
     pub is_runtime_worker: bool,
     /// What it was blocked on when the trace was opened, or when the process ended.
     pub wait: Option<ThreadWait>,
+    /// The HIP call that it was in then.
+    pub call: Option<HostCall>,
 }
 
 /// A call of `hsa_signal_wait_*` that has not returned.

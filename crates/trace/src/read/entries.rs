@@ -30,13 +30,13 @@ impl<'a> Raw<'a> {
         (head.kind != 0 && is_intact).then_some(Self { id, head, bytes })
     }
 
-    /// What it says, if it is of this kind. It must have the live words that every writer gives it.
+    /// What it says, if it is of this kind.
     pub fn decode<E: Entry>(self) -> Option<E> {
         let fixed = &self.bytes[8..][..self.head.fixed_words * 8];
-        (self.head.kind == E::KIND as u8 && self.head.live_words >= E::LIVE_WORDS)
-            .then(|| E::decode(&mut Decoder::new(self.head, fixed)))
+        (self.head.kind == E::KIND as u8).then(|| E::decode(&mut Decoder::new(self.head, fixed)))
     }
 
+    /// A word that its writer did not have yet reads as 0.
     pub fn live(self, position: usize) -> u64 {
         let word = words(self.bytes).nth(1 + self.head.fixed_words + position);
         word.unwrap_or(0)

@@ -98,9 +98,10 @@ impl Trace {
             Outcome::Timed => ns.min(i64::MAX as u64),
             _ => 0,
         };
+        let (submit_ns, inference) = (self.host_clock.ns(copy.host_tick), self.range_inference());
         MemoryCopy {
-            context: copy.context,
-            submit_ns: self.host_clock.ns(copy.host_tick),
+            context: inference.map_or(copy.context, |mut it| it.context(copy.context, submit_ns)),
+            submit_ns,
             state: outcome.state(),
             bytes: copy.bytes,
             source: copy.source.map(gpu_number),
@@ -135,7 +136,7 @@ impl Trace {
 }
 
 impl EventChunk {
-    fn has<E: Event>(&self) -> bool {
+    pub(super) fn has<E: Event>(&self) -> bool {
         let is_here = |&kind: &Kind| self.kinds >> kind as u32 & 1 == 1;
         E::KINDS.iter().any(is_here)
     }

@@ -190,6 +190,7 @@ impl Migration {
                 range: name(1),
                 process_range: name(2),
                 site: name(3),
+                call: 0,
             }),
             9 => put!(Range {
                 label: name(0),

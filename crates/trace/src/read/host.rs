@@ -4,15 +4,16 @@
 use super::Trace;
 use super::listed::text;
 use crate::format::names::{self, MAX_TEXT_BYTES};
-use crate::{Context, Module, Range, Site, Text, Thread};
+use crate::{Activity, Context, Frame, Module, Range, Site, Text, Thread};
 use rustc_hash::FxHashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// The shim nests no deeper, so a longer chain of ranges is a loop.
+/// The shim nests no deeper, so a longer chain of ranges or frames is a loop.
 const MAX_RANGE_DEPTH: usize = 1024;
+const MAX_STACK_DEPTH: usize = 1024;
 /// About how much one kind of name may take before all of that kind are forgotten.
 const KEPT_BYTES: usize = 1 << 20;
 const BYTES_PER_NAME: usize = 64;
@@ -20,6 +21,7 @@ const BYTES_PER_NAME: usize = 64;
 #[derive(Default)]
 pub struct Latest {
     contexts: Cache<Context>,
+    frames: Cache<(Frame, u32)>,
     ranges: Cache<Range>,
     threads: Cache<Thread>,
     texts: Cache<Text>,
@@ -62,19 +64,76 @@ impl<T: Clone> Cache<T> {
 impl Trace {
     /// The context with this id, which a packet or a copy has.
     pub fn context(&self, id: u32) -> Option<Context> {
-        let read = || Some((self.names.get(&self.source, id)?, 0));
-        self.latest.contexts.get(id, read)
+        if let Some((own, range, inferred_from)) = self.inferred.meaning(id) {
+            return Some(Context {
+                range,
+                inferred_from,
+                ..self.context(own)?
+            });
+        }
+        self.latest.contexts.get(id, || {
+            let entry: names::Context = self.names.get(&self.source, id)?;
+            let call: names::Call = self.names.get(&self.source, entry.call).unwrap_or_default();
+            let context = Context {
+                thread: entry.thread,
+                range: entry.range,
+                inferred_from: 0,
+                process_range: entry.process_range,
+                site: entry.site,
+                frame: call.frame,
+                function: call.function,
+                activity: Activity::of(call.activity),
+                stream: call.stream,
+                graph: call.graph,
+                address: call.address,
+            };
+            Some((context, 0))
+        })
+    }
+
+    /// The stream of a context, if that is known.
+    pub fn stream(&self, context: u32) -> Option<u32> {
+        self.context(context)?.stream
+    }
+
+    /// A Python stack, from its innermost frame on.
+    pub fn frames(&self, innermost: u32) -> Vec<Frame> {
+        let with_caller = |id| {
+            self.latest.frames.get(id, || {
+                let entry: names::Frame = self.names.get(&self.source, id)?;
+                let [function, file] = [entry.function, entry.file].map(|it| self.text(it));
+                let (length, line) = (function.len() + file.len(), entry.line);
+                Some((
+                    (
+                        Frame {
+                            function,
+                            file,
+                            line,
+                        },
+                        entry.caller,
+                    ),
+                    length,
+                ))
+            })
+        };
+        let outwards = std::iter::successors(with_caller(innermost), |it| with_caller(it.1));
+        outwards.take(MAX_STACK_DEPTH).map(|it| it.0).collect()
     }
 
     pub fn thread(&self, id: u32) -> Option<Thread> {
         self.latest.threads.get(id, || {
             let entry: names::Thread = self.names.get(&self.source, id)?;
             let wait = self.waits.binary_search_by_key(&id, |wait| wait.0).ok();
+            let call = self
+                .open_calls
+                .binary_search_by_key(&id, |call| call.0)
+                .ok();
             let thread = Thread {
                 tid: entry.tid,
                 name: text(&entry.name),
                 is_runtime_worker: entry.is_runtime_worker,
                 wait: wait.map(|at| self.waits[at].1),
+                call: call.map(|at| self.open_calls[at].1),
             };
             Some((thread, entry.name.len()))
         })

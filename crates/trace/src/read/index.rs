@@ -33,6 +33,7 @@ pub struct EventChunk {
     pub stretch: Stretch,
     /// A bit for each kind of record in it.
     pub kinds: u32,
+    pub call_ticks: Option<(u64, u64)>,
     pub has_pending: bool,
 }
 
@@ -114,6 +115,7 @@ impl Index {
                 events.push(EventChunk {
                     stretch: Stretch { chunk, records },
                     kinds: summary.kinds,
+                    call_ticks: summary.call_ticks,
                     has_pending: summary.has_pending,
                 });
             }

@@ -68,6 +68,8 @@ impl Trace {
             is_collective,
             name,
             raw_name,
+            code: entry.code,
+            place: entry.place,
             address: entry.address,
             gpu,
             static_group_bytes: entry.group_bytes,

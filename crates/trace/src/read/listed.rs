@@ -34,6 +34,9 @@ pub struct Listed {
     pub queues: BTreeMap<u32, Queue>,
     pub threads: Vec<u32>,
     pub waits: Vec<(u32, ThreadWait)>,
+    /// The threads that are in a HIP call, each with that call's context and beginning.
+    pub calls: Vec<(u32, u32, u64)>,
+
     /// Each with its creator, who may be gone.
     pub signals: Vec<(Signal, Weak)>,
     pub faults: Vec<Fault>,
@@ -52,6 +55,10 @@ impl Listed {
         } else if raw.decode::<names::Thread>().is_some() {
             self.threads.push(raw.id);
             self.waits.extend(wait(raw, clock).map(|it| (raw.id, it)));
+
+            let call = nonzero(raw.live(thread::CALL)).map(id);
+            let since_ns = || clock.ns(raw.live(thread::CALL_SINCE));
+            self.calls.extend(call.map(|it| (raw.id, it, since_ns())));
         } else if let Some(names::Signal { handle }) = raw.decode() {
             let creator = Weak(raw.live(signal::CREATOR));
             self.signals.push((describe_signal(handle, raw), creator));

@@ -5,6 +5,7 @@
 //! Of a live file the records are those that it held when it was opened or last refreshed.
 
 mod bookmark;
+mod calls;
 mod clock;
 mod empty;
 mod entries;
@@ -13,6 +14,7 @@ mod events;
 mod format1;
 mod host;
 mod index;
+mod inferred;
 mod kernels;
 mod listed;
 mod names;
@@ -22,6 +24,7 @@ mod process;
 mod progress;
 mod source;
 mod span;
+mod submissions;
 mod summary;
 mod survey;
 mod timing;
@@ -41,6 +44,7 @@ use source::Source;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use survey::Extent;
 
@@ -57,6 +61,8 @@ pub struct Trace {
     pub launches: Table<Launch>,
     /// The ids of the blocked threads, rising, each with what it waits for.
     pub waits: Vec<(u32, ThreadWait)>,
+    /// The ids of the threads that are in a HIP call, rising, each with that call.
+    pub open_calls: Vec<(u32, HostCall)>,
     /// Oldest first. Handles get reused, so the last entry with a handle is the one that counts.
     pub signals: Vec<Signal>,
     pub faults: Vec<Fault>,
@@ -73,6 +79,9 @@ pub struct Trace {
     names: names::Names,
     latest: host::Latest,
     thread_ids: Vec<u32>,
+
+    submissions: OnceLock<submissions::Submissions>,
+    inferred: inferred::Inferred,
     source: Source,
     survey: survey::Survey,
     index: index::Index,
@@ -139,7 +148,7 @@ impl Trace {
             }),
             (events > 0).then(|| {
                 let events = count(events, "record");
-                format!("The trace had no room for {events} of copies, ranges or marks; {FIX}.")
+                format!("The trace had no room for {events} of copies, calls, ranges or marks; {FIX}.")
             }),
             missed.then(|| match self.process.state {
                 ProcessState::Running => "The job overwrote some names while they were being read, so they are unknown here.".into(),
@@ -179,6 +188,7 @@ impl Trace {
             self.index.queues.get(&queue),
             &self.host_clock,
             clock,
+            self.range_inference(),
         )
     }
 

@@ -26,6 +26,7 @@ impl Trace {
             kernels: Table::default(),
             launches: Table::default(),
             waits: Vec::new(),
+            open_calls: Vec::new(),
             signals: Vec::new(),
             faults: Vec::new(),
             notes: Vec::new(),
@@ -37,6 +38,9 @@ impl Trace {
             names: Names::new(&source, &[])?,
             latest: Default::default(),
             thread_ids: Vec::new(),
+
+            submissions: Default::default(),
+            inferred: Default::default(),
             source,
             survey: Survey::new(extent),
             index: Index::default(),
@@ -48,6 +52,7 @@ impl Trace {
         if extent == Extent::Whole {
             trace.check_details(was_live)?;
         }
+        trace.infer_ranges();
         Ok(trace)
     }
 
@@ -61,6 +66,7 @@ impl Trace {
         self.index = Index::of(&self.survey);
         self.names = Names::new(&self.source, &self.survey.names)?;
         self.latest = Default::default();
+        self.submissions = Default::default();
         self.source.thaw_overwritten();
         let (skipped, bad) = (self.index.skipped_chunks, self.index.bad_records);
         self.damage = self.survey.damage(&self.source, skipped, bad);
@@ -134,6 +140,19 @@ impl Trace {
         self.signals = listed.signals.into_iter().map(with_creator).collect();
         (self.thread_ids, self.waits) = (listed.threads, listed.waits);
         (self.faults, self.notes) = (listed.faults, listed.notes);
+
+        listed.calls.sort_unstable();
+        let open = |(thread, context, begin_ns): (u32, u32, u64)| {
+            let call = HostCall {
+                context,
+                begin_ns,
+                end_ns: self.end_ns().max(begin_ns),
+                has_returned: false,
+                loaded_code: false,
+            };
+            (thread, call)
+        };
+        self.open_calls = listed.calls.into_iter().map(open).collect();
     }
 
     /// In format 1 threads never went away, so it has only the id.

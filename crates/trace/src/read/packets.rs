@@ -2,6 +2,7 @@
 
 use super::clock::{Clock, HostClock, Shortcut};
 use super::index::{QueueIndex, Segment};
+use super::inferred::Inference;
 use super::progress::{Outcome, Progress};
 use super::source::{Cursor, Source};
 use crate::format::record::{self, Kind, Position, Words, outcome};
@@ -16,6 +17,7 @@ pub struct Packets<'a> {
     progress: Progress,
     host: (&'a HostClock, Shortcut),
     gpu: (&'a Clock, Shortcut),
+    inference: Option<Inference<'a>>,
     place: u64,
     index: u64,
     behind_unfinished: bool,
@@ -27,6 +29,7 @@ impl<'a> Packets<'a> {
         queue: Option<&'a QueueIndex>,
         host: &'a HostClock,
         gpu: &'a Clock,
+        inference: Option<Inference<'a>>,
     ) -> Self {
         let all = queue.map_or(&[][..], |queue| &queue.segments);
         Self {
@@ -37,9 +40,18 @@ impl<'a> Packets<'a> {
             progress: queue.map(|queue| queue.progress).unwrap_or_default(),
             host: (host, Shortcut::default()),
             gpu: (gpu, Shortcut::default()),
+            inference,
             place: 0,
             index: 0,
             behind_unfinished: false,
+        }
+    }
+
+    /// Gives the packets the contexts that the file has, with no inferred range.
+    pub(super) fn without_inference(self) -> Self {
+        Self {
+            inference: None,
+            ..self
         }
     }
 
@@ -139,6 +151,9 @@ impl<'a> Packets<'a> {
             start_ns: 0,
             end_ns: 0,
         };
+        if let Some(inference) = &mut self.inference {
+            packet.context = inference.context(packet.context, packet.submit_ns);
+        }
         match outcome {
             Outcome::Timed => {
                 let (clock, line) = &mut self.gpu;

@@ -5,7 +5,7 @@
 
 use super::Trace;
 use super::index::Resumption;
-use crate::format::event::{Mark, MemoryCopy, RangeEdge};
+use crate::format::event::{CallPart, HostCall, Mark, MemoryCopy, RangeEdge, ShortCalls};
 use crate::{Packet, State, Waits};
 
 impl Trace {
@@ -26,7 +26,13 @@ impl Trace {
                     // A beginning may be written long after its time.
                     let end = self.events(chunk()).find_map(|it: RangeEdge| it.end_tick);
                     let mark = self.events(chunk()).next().map(|it: Mark| it.host_tick);
-                    let first_ns = [end, mark]
+                    let call = self.events(chunk()).next().map(|it: HostCall| it.host_tick);
+                    let short = self
+                        .events(chunk())
+                        .next()
+                        .map(|it: ShortCalls| it.host_tick);
+                    let part = self.events(chunk()).next().map(|it: CallPart| it.host_tick);
+                    let first_ns = [end, mark, call, short, part]
                         .into_iter()
                         .flatten()
                         .map(|it| self.host_clock.ns(it));
@@ -35,6 +41,18 @@ impl Trace {
             }
         }
         self.past_work_submitted_by(ranges_ns, work_ns.max(ranges_ns))
+    }
+
+    /// The time from which on every submitted packet has its record.
+    pub(super) fn recorded_from_ns(&self) -> u64 {
+        let first = |resumption: &Resumption| match *resumption {
+            Resumption::Packets(queue, first) => {
+                self.packets(queue).only(move |at, _| at == first).next()
+            }
+            Resumption::Events(..) => None,
+        };
+        let firsts = self.index.resumptions.iter().filter_map(first);
+        firsts.map(|packet| packet.submit_ns).max().unwrap_or(0)
     }
 
     /// A kernel runs later than the range that it was submitted in, which may be gone by then. This

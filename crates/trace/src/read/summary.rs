@@ -34,6 +34,8 @@ pub struct Summary {
     pub parts: Vec<Part>,
     /// A bit for each [`Kind`] of event in it.
     pub kinds: u32,
+    /// The host ticks of its calls' first beginning and last end, if it has any.
+    pub call_ticks: Option<(u64, u64)>,
     /// Its clock pairs, recording changes and stops.
     pub timing: Vec<Words>,
 }
@@ -157,6 +159,11 @@ impl Summary {
             match kind {
                 Kind::HostClock | Kind::GpuClock | Kind::Recording | Kind::Stop => {
                     self.timing.push(record)
+                }
+                Kind::HostCall | Kind::ShortCalls => {
+                    let (begin, end) = (record[2], record[0] >> 8);
+                    let ticks = self.call_ticks.get_or_insert((begin, end));
+                    *ticks = (ticks.0.min(begin), ticks.1.max(end));
                 }
                 Kind::Copy => self.has_pending |= record[record::OUTCOME] == outcome::PENDING,
                 _ => self.bad_records += u64::from(kind.is_packet() || kind == Kind::Position),

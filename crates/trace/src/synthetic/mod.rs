@@ -64,6 +64,7 @@ pub struct Synthetic {
     held: &'static Held,
     events: EventStream,
     copies: EventStream,
+    calls: EventStream,
     clocks: EventStream,
     /// The ids of their entries.
     gpus: Vec<u32>,
@@ -120,6 +121,7 @@ impl Synthetic {
             held,
             events: EventStream::new(file),
             copies: EventStream::new(file),
+            calls: EventStream::new(file),
             clocks: EventStream::lasting(file),
             gpus: Vec::new(),
             queues: Vec::new(),
@@ -238,12 +240,19 @@ impl Synthetic {
 
     /// Adds a kernel and returns its id, for [`Synthetic::launch`].
     pub fn symbol(&self, symbol: impl AsRef<[u8]>) -> u32 {
+        self.symbol_with_code(symbol, 0)
+    }
+
+    /// The same, in a module whose code has this hash.
+    pub fn symbol_with_code(&self, symbol: impl AsRef<[u8]>, code: u64) -> u32 {
         let symbol = self.text(symbol);
         let kernel = names::Kernel {
             symbol,
             address: 0x1000 + u64::from(symbol) * 64,
             argument_bytes: 16,
             descriptor: [0x41, 1, 0],
+            code,
+            place: symbol,
             ..Default::default()
         };
         self.define(&kernel).id
@@ -329,7 +338,60 @@ impl Synthetic {
 
     /// Adds a context and returns its id.
     pub fn context(&self, context: Context) -> u32 {
-        self.define(&context).id
+        let call = names::Call {
+            function: context.function,
+            frame: context.frame,
+            activity: context.activity.map_or(0, |it| it as u32),
+            stream: context.stream,
+            graph: context.graph,
+            address: context.address,
+        };
+        let entry = names::Context {
+            thread: context.thread,
+            range: context.range,
+            process_range: context.process_range,
+            site: context.site,
+            call: match call == names::Call::default() {
+                true => 0,
+                false => self.define(&call).id,
+            },
+        };
+        self.define(&entry).id
+    }
+
+    /// Adds a Python stack of functions, files and lines, the outermost first, and returns its id.
+    pub fn frames(&self, stack: &[(&str, &str, u32)]) -> u32 {
+        stack.iter().fold(0, |caller, &(function, file, line)| {
+            let frame = names::Frame {
+                caller,
+                function: self.text(function),
+                file: self.text(file),
+                line,
+            };
+            self.define(&frame).id
+        })
+    }
+
+    /// Records a HIP call that has returned.
+    pub fn host_call(&mut self, context: u32, begin_ns: u64, end_ns: u64) {
+        self.call_event(&event::HostCall {
+            host_tick: end_ns,
+            context,
+            begin_tick: begin_ns,
+            loaded_code: 0,
+        });
+    }
+
+    /// Records any event about calls.
+    pub fn call_event(&mut self, event: &impl event::Event) {
+        self.calls.append(event);
+    }
+
+    /// Leaves a thread in a HIP call.
+    pub fn enter_call(&self, thread: u32, context: u32, since_ns: u64) {
+        let live = self.threads[&thread];
+        live[names::thread::CALL_SINCE].store(since_ns, Relaxed);
+        live[names::thread::CALL].store(context.into(), Relaxed);
     }
 
     /// Records a mark.

@@ -12,7 +12,7 @@ use super::{RangeInstance, RangeRow, Report};
 use crate::Scope;
 use crate::busy::Busy;
 use crate::distribution::Distribution;
-use crate::scope::Numbering;
+use crate::numbering::Numbering;
 use crate::timeline::{Call, Lane};
 use instances::{Instance, Instances, Owner};
 use labels::{Labels, Recurring};
@@ -43,11 +43,13 @@ type Innermost = [Option<u32>; 2];
 struct Enclosing {
     innermost: Innermost,
     all: Vec<(u32, Owner)>,
+    is_inferred: bool,
 }
 
 struct Row {
     labels: Labels,
     busy_ns: u64,
+    inferred_ns: u64,
     /// For each process and GPU of the current sweep.
     busy: Vec<((usize, u32), Busy)>,
     spans: Distribution,
@@ -115,6 +117,9 @@ impl<'a> Ranges<'a> {
         for &(number, owner) in &ranges.all {
             let row = &mut rows.rows[number as usize];
             row.add_busy((process, lane.gpu), call);
+            if ranges.is_inferred && matches!(owner, Owner::Thread { .. }) {
+                row.inferred_ns = row.inferred_ns.saturating_add(call.duration_ns());
+            }
             match instances.open_at(owner, call.submit_ns, &mut row.recent_instance) {
                 Some(instance) => {
                     (instance.row, instance.calls) = (number, instance.calls + 1);
@@ -167,6 +172,7 @@ impl<'a> Ranges<'a> {
                 calls,
                 total_ns,
                 busy_ns: row.busy_ns,
+                inferred_ns: row.inferred_ns,
                 top_kernel: top.map(|(_, name)| scope.short_name(name).to_owned()),
                 instance_count: row.spans.count(),
                 gpu_span: row.spans.times(),
@@ -193,6 +199,7 @@ impl Rows<'_> {
     fn enclosing(&mut self, process: usize, context: u32) -> Enclosing {
         let (trace, mut ranges) = (self.scope.processes[process].trace, Enclosing::default());
         let context = trace.context(context).unwrap_or_default();
+        ranges.is_inferred = context.inferred_from != 0;
         for (id, row) in [context.range, context.process_range]
             .into_iter()
             .zip(&mut ranges.innermost)
@@ -201,7 +208,7 @@ impl Rows<'_> {
                 let number = *row.insert(self.number(&range, *row));
                 ranges
                     .all
-                    .push((number, Owner::of(id, &range, context.thread)));
+                    .push((number, Owner::of(id, &range, context.range_thread())));
             }
         }
         ranges
@@ -223,6 +230,7 @@ impl Rows<'_> {
             None => self.rows.push(Row {
                 labels: Labels::new(label),
                 busy_ns: 0,
+                inferred_ns: 0,
                 busy: Vec::new(),
                 spans: Distribution::default(),
                 listed: Vec::new(),

@@ -33,6 +33,9 @@ pub struct Args {
     /// Print one JSON object; with --watch, one a line
     #[arg(long)]
     json: bool,
+    /// Give the whole stack of each launch and blocked thread, and not only your own line
+    #[arg(long)]
+    stack: bool,
     /// Keep a live view of queues, rates and stalls until the job ends
     #[arg(long)]
     watch: bool,
@@ -56,6 +59,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
     );
     let follower = Follower::new(run, &path, args.filter.clone().into_filter()?)?;
     let mut explainer = Explainer::new(args.stuck_after, args.watch);
+    explainer.shows_stacks = args.stack;
     let mut explanation = explainer.explain(&follower)?;
     if args.watch {
         explanation = watch::watch(explanation, (follower, explainer), &args, context)?;
@@ -71,6 +75,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
 pub struct Explainer {
     stuck_after: Duration,
     symbolizer: RefCell<Symbolizer>,
+    shows_stacks: bool,
     /// Nothing if there is only one look.
     memory: Option<Memory>,
 }
@@ -80,6 +85,7 @@ impl Explainer {
         Self {
             stuck_after,
             symbolizer: RefCell::default(),
+            shows_stacks: false,
             memory: looks_again.then(Memory::default),
         }
     }
@@ -93,9 +99,14 @@ impl Explainer {
             queues.as_ref().is_none_or(|queues| !queues.is_empty()),
             "no unfinished kernel matches the filters; leave them out to see all queues"
         );
-        let locate = |trace: &Trace, site| {
-            let location = self.symbolizer.borrow_mut().locate(trace, site);
-            Some(location?.to_string())
+        let locate = |trace: &Trace, context: &hsatap_trace::Context| {
+            let symbolizer = &mut *self.symbolizer.borrow_mut();
+            let stack = self.shows_stacks.then(|| symbolizer.stack(trace, context));
+            let frames = symbolizer
+                .locate(trace, context)
+                .into_iter()
+                .chain(stack.into_iter().flatten());
+            frames.map(|frame| frame.to_string()).collect()
         };
         let options = Options {
             stuck_after: self.stuck_after,

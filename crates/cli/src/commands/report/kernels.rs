@@ -3,6 +3,8 @@
 use std::io;
 
 use hsatap_analysis::report::{KernelRow, Report};
+use hsatap_trace::short_names::in_table;
+use hsatap_trace::text::direction;
 
 use crate::page::{Page, dimensions};
 use crate::table::Column::{Label, Name, Number};
@@ -22,7 +24,7 @@ pub fn by_name(report: &Report, page: &mut Page) -> io::Result<()> {
         } else {
             ""
         };
-        let name = &row.name.short_name;
+
         [
             if_timed(percent(row.likely_total_ns(), all)),
             count(row.calls),
@@ -30,11 +32,7 @@ pub fn by_name(report: &Report, page: &mut Page) -> io::Result<()> {
             time(row.times.mean_ns),
             time(row.times.p50_ns),
             time(row.times.p99_ns),
-            if row.runtime {
-                format!("runtime: {}", name.trim_start_matches("__amd_rocclr_"))
-            } else {
-                name.clone()
-            },
+            in_table(&row.name.short_name),
         ]
     });
     let columns = [
@@ -76,6 +74,45 @@ pub fn by_shape(report: &Report, page: &mut Page) -> io::Result<()> {
     page.table("Kernels by launch shape", columns, rows)
 }
 
+pub fn resources(report: &Report, page: &mut Page) -> io::Result<()> {
+    let rows = report
+        .top
+        .iter()
+        .filter(|row| !row.runtime)
+        .filter_map(|row| {
+            let (resources, registers) = (row.resources?, row.resources?.registers?);
+            let occupancy = resources.occupancy;
+            Some([
+                registers.vector.to_string(),
+                registers.accumulator.to_string(),
+                registers.scalar.to_string(),
+                bytes(resources.lds_bytes.into()),
+                bytes(resources.scratch_bytes.into()),
+                occupancy.map_or("-".into(), |it| format!("{}/{}", it.waves, it.max_waves)),
+                occupancy
+                    .and_then(|it| it.limited_by)
+                    .map_or("-", |it| it.describe())
+                    .into(),
+                row.name.short_name.clone(),
+            ])
+        });
+    let columns = [
+        Number("VGPR"),
+        Number("AGPR"),
+        Number("SGPR"),
+        Number("LDS"),
+        Number("Scratch"),
+        Number("Waves"),
+        Label("Limit"),
+        Name("Kernel"),
+    ];
+    page.table(
+        "Resources, and the waves that they allow on a SIMD",
+        columns,
+        rows,
+    )
+}
+
 pub fn by_range(report: &Report, page: &mut Page) -> io::Result<()> {
     let rows = report.ranges.iter().map(|row| {
         let span = |ns| {
@@ -91,7 +128,14 @@ pub fn by_range(report: &Report, page: &mut Page) -> io::Result<()> {
             duration(row.busy_ns),
             span(row.gpu_span.p50_ns),
             span(row.gpu_span.p99_ns),
-            row.path.join(" / "),
+            match row.inferred_ns {
+                0 => row.path.join(" / "),
+                ns => format!(
+                    "{} ({} inferred)",
+                    row.path.join(" / "),
+                    percent(ns, row.total_ns)
+                ),
+            },
         ]
     });
     let columns = [
@@ -102,22 +146,21 @@ pub fn by_range(report: &Report, page: &mut Page) -> io::Result<()> {
         Number("Span p99"),
         Name("Range"),
     ];
-    page.table("Ranges, in GPU time", columns, rows)
+    let outside = match report.no_range_ns {
+        0 => String::new(),
+        ns => format!("; {} of kernel time is in none", duration(ns)),
+    };
+    page.table(&format!("Ranges, in GPU time{outside}"), columns, rows)
 }
 
 pub fn by_site(report: &Report, page: &mut Page) -> io::Result<()> {
-    let file_name = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
     let rows = report.sites.iter().map(|row| {
-        let place = match (&row.file, row.line) {
-            (Some(file), Some(line)) => format!("{}:{line}", file_name(file)),
-            _ => format!("{}+{:#x}", file_name(&row.module), row.address),
-        };
-        let function = row.function.clone().unwrap_or("-".into());
+        let function = row.site.function.clone().unwrap_or("-".into());
         [
             count(row.calls),
             duration(row.total_ns),
             row.kernel.clone(),
-            place,
+            row.site.place(),
             function,
         ]
     });
@@ -156,9 +199,11 @@ pub fn tags(report: &Report, page: &mut Page) -> io::Result<()> {
 }
 
 pub fn copies(report: &Report, page: &mut Page) -> io::Result<()> {
-    let end = |gpu: Option<u32>| gpu.map_or("host".into(), |gpu| format!("GPU {gpu}"));
     let rows = report.copies.iter().map(|row| {
-        let mut direction = format!("{} to {}", end(row.source), end(row.destination));
+        let mut direction = direction(row.source, row.destination);
+        if row.as_kernels != 0 {
+            direction += &format!(", {} as kernels", count(row.as_kernels));
+        }
         for (others, state) in [(row.untimed, "untimed"), (row.unfinished, "unfinished")] {
             if others != 0 {
                 direction += &format!(", and {} {state}", count(others));

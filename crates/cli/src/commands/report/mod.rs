@@ -1,5 +1,6 @@
 //! `hsatap report`.
 
+mod host;
 mod kernels;
 mod setting;
 mod timing;
@@ -66,13 +67,18 @@ fn print(report: &Report, page: &mut Page) -> io::Result<()> {
     let sections = [
         kernels::by_name,
         kernels::by_shape,
+        kernels::resources,
         kernels::by_range,
         kernels::by_site,
         kernels::tags,
         kernels::copies,
+        host::graphs,
         timing::gpus,
+        host::streams,
         timing::queues,
         timing::gaps,
+        host::late,
+        host::calls,
         timing::critical_path,
         timing::steps,
         timing::collectives,

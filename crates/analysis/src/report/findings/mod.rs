@@ -1,5 +1,7 @@
 //! The few sentences with which a report opens.
 
+mod host;
+
 use hsatap_trace::Trace;
 use hsatap_trace::text::count;
 
@@ -27,8 +29,15 @@ pub(super) fn write(scope: &Scope, report: &Report) -> Vec<String> {
         incomplete,
         sampling,
         top_kernel,
+        host::top_line,
         idle,
+        host::activities,
+        host::idle_at_calls,
+        host::longest_wait,
         steps,
+        host::graphs,
+        host::rebuilt_graph,
+        host::ranges,
         straggler,
         critical_path,
         unnatural_order,

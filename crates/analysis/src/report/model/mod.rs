@@ -3,13 +3,17 @@
 //! Times are nanoseconds; instants are on the `CLOCK_BOOTTIME` of the process's host. `None` means
 //! that the trace cannot tell. Names and labels are the user's text and are not escaped.
 
+mod host;
+
 use std::collections::BTreeMap;
 
 pub use hsatap_trace::Accounting;
-use hsatap_trace::{Text, WhyUntimed};
+use hsatap_trace::{Occupancy, Registers, Text, WhyUntimed};
 use serde::Serialize;
 
 pub use crate::distribution::Times;
+use crate::sites::Location;
+pub use host::*;
 
 /// Where a run's GPU time went.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -35,15 +39,23 @@ pub struct Report {
     pub top: Vec<KernelRow>,
     pub shapes: Vec<ShapeRow>,
     pub ranges: Vec<RangeRow>,
+    /// The part of `kernel_ns` that is in no range.
+    pub no_range_ns: u64,
     pub tags: Vec<TagRow>,
     pub sites: Vec<SiteRow>,
     pub copies: Vec<CopyRow>,
+    pub streams: Vec<StreamRow>,
+    pub graphs: Vec<GraphRow>,
+    /// By falling total.
+    pub host_calls: Vec<HostCallRow>,
     pub queues: Vec<QueueRow>,
     pub gpus: Vec<GpuRow>,
     /// The time without a kernel between each GPU's first and last, summed over GPUs.
     pub idle_ns: u64,
     /// The causes of `idle_ns`, which add up to it.
     pub gaps: Vec<GapRow>,
+    /// What the host did while it was late, which adds up to that cause. Empty if nothing is known.
+    pub host_late: Vec<HostLateRow>,
     pub longest_gaps: Vec<Gap>,
     pub critical_path: Option<CriticalPath>,
     pub steps: Option<Steps>,
@@ -107,6 +119,19 @@ pub struct KernelRow {
     pub times: Times,
     /// The mean times the finished launches, if some of those were not timed.
     pub estimated_total_ns: Option<u64>,
+    /// Those of the launch shape with the most time.
+    pub resources: Option<Resources>,
+}
+
+/// What a launch takes of the GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Resources {
+    pub registers: Option<Registers>,
+    /// For each workgroup, static and dynamic.
+    pub lds_bytes: u32,
+    /// For each work-item.
+    pub scratch_bytes: u32,
+    pub occupancy: Option<Occupancy>,
 }
 
 impl KernelRow {
@@ -123,6 +148,8 @@ pub struct ShapeRow {
     pub kernel: String,
     pub grid: [u32; 3],
     pub workgroup: [u32; 3],
+    /// Those of its launch with the most LDS.
+    pub resources: Option<Resources>,
     pub calls: u64,
     #[serde(flatten)]
     pub times: Times,
@@ -136,6 +163,8 @@ pub struct RangeRow {
     pub calls: u64,
     pub total_ns: u64,
     pub busy_ns: u64,
+    /// The part of `total_ns` that other threads submitted while this range's thread waited.
+    pub inferred_ns: u64,
     pub top_kernel: Option<String>,
     /// How many instances had a timed kernel.
     pub instance_count: u64,
@@ -173,23 +202,21 @@ pub struct TagRow {
 #[derive(Clone, Debug, Serialize)]
 pub struct SiteRow {
     pub kernel: String,
-    pub function: Option<String>,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    /// The program or library, and the address in it.
-    pub module: String,
-    pub address: u64,
+    #[serde(flatten)]
+    pub site: Location,
     pub calls: u64,
     pub total_ns: u64,
 }
 
-/// The asynchronous copies in one direction. Calls, bytes and times cover the timed ones.
+/// The copies in one direction. Calls, bytes and times cover the timed ones.
 #[derive(Clone, Debug, Serialize)]
 pub struct CopyRow {
     /// A GPU's number, or `None` for the host.
     pub source: Option<u32>,
     pub destination: Option<u32>,
     pub calls: u64,
+    /// Those of them that HIP ran as kernels, which are among the kernels too.
+    pub as_kernels: u64,
     pub bytes: u64,
     pub bytes_per_second: Option<u64>,
     pub untimed: u64,

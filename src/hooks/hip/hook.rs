@@ -1,0 +1,136 @@
+//! The one hook that serves every HIP function.
+//!
+//! None takes a floating-point argument, so all that it has to pass on is six registers and a known
+//! number of words on the stack.
+
+use super::description::{Description, StreamIs, Subject};
+use crate::failure::contained;
+use crate::objects::hip::{Hip, PER_THREAD_STREAM};
+use crate::record::calls::{self, Detail, Label};
+use crate::record::thread::with_local;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Where the stream is in `hipLaunchConfig_t` and in `HIP_LAUNCH_CONFIG`.
+const STREAM_IN_CONFIG: u64 = 32;
+
+/// What was in each slot before us.
+pub static NEXT: [AtomicUsize; 512] = [const { AtomicUsize::new(0) }; _];
+
+pub trait Hooked {
+    const DESCRIPTION: &'static Description;
+}
+
+/// The registers are taken, so this goes on the stack whatever its size.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct OnStack<const WORDS: usize>([u64; WORDS]);
+
+/// Defines `all`, which gives each function's description and the address of its hook.
+macro_rules! functions {
+    ($($slot:literal $name:ident/$words:literal = $description:expr;)*) => {
+        pub fn all() -> Vec<(&'static super::description::Description, usize)> {
+            use super::hook::{Hooked, hook};
+            vec![$({
+                struct This;
+                impl Hooked for This {
+                    const DESCRIPTION: &'static super::description::Description =
+                        &$description.named($slot, stringify!($name));
+                }
+                (This::DESCRIPTION, hook::<This, $words> as *const () as usize)
+            }),*]
+        }
+    };
+}
+pub(super) use functions;
+
+/// # Safety
+/// It must stand in the slot of `F`, which has `WORDS` on the stack, with the former one in [`NEXT`].
+pub unsafe extern "C-unwind" fn hook<F: Hooked, const WORDS: usize>(
+    a: u64,
+    b: u64,
+    c: u64,
+    d: u64,
+    e: u64,
+    f: u64,
+    rest: OnStack<WORDS>,
+) -> u32 {
+    type Next<const WORDS: usize> =
+        unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, OnStack<WORDS>) -> u32;
+    let description = F::DESCRIPTION;
+    let word = |at: usize| match at {
+        0..6 => [a, b, c, d, e, f][at],
+        _ => rest.0.get(at - 6).copied().unwrap_or(0),
+    };
+    // SAFETY: the arguments are those of the program's call, which the former function takes. On
+    // success that has written any new handle.
+    unsafe {
+        let next = NEXT[description.function.number as usize].load(Relaxed);
+        let next = std::mem::transmute::<usize, Next<WORDS>>(next);
+        let Some(hip) = Hip::current() else {
+            return next(a, b, c, d, e, f, rest);
+        };
+        let (label, detail) = label(hip, description, word);
+        let status = with_local(|local| {
+            let _call = calls::begin(local, &description.function, label, detail);
+            next(a, b, c, d, e, f, rest)
+        });
+        match description.subject {
+            Subject::NewStream if status == 0 => _ = contained(|| hip.stream_created(word_at(a))),
+            Subject::NewGraph if status == 0 => _ = contained(|| hip.graph_created(word_at(a))),
+            _ => {}
+        }
+        status
+    }
+}
+
+/// # Safety
+/// `word` must give the arguments of a call of that function.
+#[inline(always)]
+unsafe fn label(
+    hip: &Hip,
+    description: &Description,
+    word: impl Fn(usize) -> u64,
+) -> (Label, Option<Detail>) {
+    let handle = match description.stream {
+        StreamIs::Unknown => None,
+        StreamIs::Default => Some(0),
+        StreamIs::Own => Some(PER_THREAD_STREAM),
+        StreamIs::OwnOr(at) if word(at) == 0 => Some(PER_THREAD_STREAM),
+        StreamIs::Word(at) | StreamIs::OwnOr(at) => Some(word(at)),
+        StreamIs::InConfig if word(0) == 0 => None,
+        // SAFETY: as the caller promises.
+        StreamIs::InConfig => Some(unsafe { word_at(word(0) + STREAM_IN_CONFIG) }),
+    };
+    let mut label = Label {
+        stream: handle.map(|handle| hip.stream(handle)),
+        ..Label::default()
+    };
+    let mut detail = None;
+    match description.subject {
+        Subject::Graph => label.graph = hip.graph(word(0)),
+        Subject::GraphLaunch => {
+            label.graph = hip.graph(word(0));
+            detail = Some(Detail::GraphLaunch(hip.count_launch(word(0))));
+        }
+        Subject::Address => label.address = word(1),
+        Subject::Copy { to, from, size } => {
+            detail = Some(Detail::Copy {
+                bytes: size
+                    .iter()
+                    .fold(1, |bytes, &at| word(at).saturating_mul(bytes)),
+                source: from.map(&word),
+                destination: to.map(&word),
+            });
+        }
+        Subject::Nothing | Subject::NewGraph | Subject::NewStream => {}
+    }
+    (label, detail)
+}
+
+/// # Safety
+/// A word must be readable there.
+unsafe fn word_at(address: u64) -> u64 {
+    // SAFETY: as the caller promises.
+    unsafe { (address as *const u64).read_unaligned() }
+}

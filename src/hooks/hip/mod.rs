@@ -1,0 +1,58 @@
+//! HIP's calls, through its dispatch table. They only label the packets that they cause.
+
+mod description;
+mod functions;
+mod hook;
+
+use crate::config::settings;
+use crate::objects::hip::Hip;
+use crate::record::Recorder;
+use crate::sys::hip::{Caller, Refusal};
+use description::Subject;
+use hsatap_trace::NoteKind;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+
+/// Hooks the table of the HIP that is starting the runtime on this thread, if one is.
+pub fn install_in_caller(recorder: &Recorder) {
+    static HAS_TRIED: AtomicBool = AtomicBool::new(false);
+    if !settings().context.hip || HAS_TRIED.load(Acquire) {
+        return;
+    }
+    let Some(caller) = Caller::find().filter(|_| !HAS_TRIED.swap(true, AcqRel)) else {
+        return;
+    };
+    let table = match caller.table() {
+        Ok(table) => table,
+        Err(refusal) => {
+            let why = match refusal {
+                Refusal::NoTable => {
+                    "has no dispatch table that hsatap can find, as is so before ROCm 6"
+                }
+                Refusal::FailedTest => "has a dispatch table that failed hsatap's self-test",
+            };
+            let text = format!("Streams, graphs and host calls are unknown, since this HIP {why}.");
+            recorder.note(NoteKind::Warning, &text);
+            return;
+        }
+    };
+    let slots = Vec::from_iter(
+        functions::all()
+            .into_iter()
+            .filter_map(|(description, hook)| {
+                let slot = description.function.number as usize;
+                Some((description, hook, table.get(slot)?, &hook::NEXT[slot]))
+            }),
+    );
+    // That call is under way, so we will not see the handle of the program's first stream.
+    let mut creations = slots
+        .iter()
+        .filter(|it| matches!(it.0.subject, Subject::NewStream));
+    Hip::start(creations.any(|(.., slot, _)| caller.is_inside(slot.load(Acquire))));
+    for (_, hook, slot, next) in slots {
+        let _ = slot.fetch_update(AcqRel, Acquire, |former| {
+            next.store(former, Release);
+            (former != 0).then_some(hook)
+        });
+    }
+}

@@ -1,0 +1,166 @@
+//! The program's HIP calls. While one lasts, it is the context of all that its thread submits.
+//!
+//! A launch must cost no record, so short calls are only summed, for a stretch at a time.
+
+pub use super::context::{Function, Label};
+pub use super::open_call::Detail;
+
+use super::context;
+use super::recorder::Recorder;
+use super::thread::Local;
+use crate::failure::{guarded, has_failed};
+use crate::sys::clock;
+use hsatap_trace::Activity;
+use hsatap_trace::format::event::{HostCall, ShortCalls};
+use hsatap_trace::format::names::thread;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+/// Any call of this many host ticks, about 0.1 ms, gets a record.
+const LONG_TICKS: u64 = 1 << 16;
+/// A stretch of short calls ends at a pause of about 1 ms, or after about 100 ms.
+const PAUSE_TICKS: u64 = 1 << 20;
+const STRETCH_TICKS: u64 = 1 << 26;
+/// A stretch is dropped if its calls took less than this part of the time until the next call.
+const NEGLIGIBLE: u64 = 32;
+
+/// A call that has begun. Dropping it records its end.
+pub struct Call<'a> {
+    local: &'a Local,
+    function: &'static Function,
+    live: &'static [AtomicU64; thread::LIVE_WORDS],
+    begin_tick: u64,
+    has_detail: bool,
+}
+
+/// Nothing while nothing is being recorded.
+#[inline(always)]
+pub fn begin<'a>(
+    local: &'a Local,
+    function: &'static Function,
+    label: Label,
+    detail: Option<Detail>,
+) -> Option<Call<'a>> {
+    let recorder = Recorder::current().filter(|it| it.is_recording())?;
+    let cached = context::cached(local, function, label);
+    let context = cached.or_else(|| look_up(local, recorder, function, label))?;
+    let live = local.live_words()?;
+    local.enter_call(context);
+    if detail.is_some() {
+        local.call.detail.set(detail);
+        local.call.has_part.set(false);
+        local.forget_producer();
+    }
+    let begin_tick = clock::tick();
+    live[thread::CALL_SINCE].store(begin_tick, Relaxed);
+    // Pairs with the acquire of a reader of the live file.
+    live[thread::CALL].store(context.into(), Release);
+    Some(Call {
+        local,
+        function,
+        live,
+        begin_tick,
+        has_detail: detail.is_some(),
+    })
+}
+
+#[cold]
+#[inline(never)]
+fn look_up(
+    local: &Local,
+    recorder: &'static Recorder,
+    function: &Function,
+    label: Label,
+) -> Option<u32> {
+    let context = guarded(|_| {
+        let is_wanted = !has_failed() && !local.thread(recorder).is_worker();
+        is_wanted.then(|| context::of_call(local, recorder, Some(function), label))
+    });
+    context.flatten().filter(|&context| context != 0)
+}
+
+/// The runtime has loaded code for the call that this thread is in, if it is in one.
+pub fn note_loaded_code(local: &Local) {
+    local.call.loaded_code.set(local.call.context.get() != 0);
+}
+
+impl Drop for Call<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let (call, begin, end) = (&self.local.call, self.begin_tick, clock::tick());
+        let ticks = end.wrapping_sub(begin);
+        if self.function.may_block || ticks >= LONG_TICKS {
+            record(self.local, begin, end);
+        } else {
+            if begin.wrapping_sub(call.short_end.get()) >= PAUSE_TICKS
+                || begin.wrapping_sub(call.short_begin.get()) >= STRETCH_TICKS
+            {
+                begin_stretch(self.local, begin);
+            }
+            let shift = if self.function.activity == Activity::Synchronizing {
+                32
+            } else {
+                0
+            };
+            call.short_end.set(end);
+            call.short_ticks
+                .set(call.short_ticks.get().wrapping_add(ticks << shift));
+        }
+        self.live[thread::CALL].store(0, Release);
+        if self.has_detail {
+            call.detail.set(None);
+        }
+        self.local.leave_call();
+    }
+}
+
+#[inline(never)]
+fn record(local: &Local, begin_tick: u64, host_tick: u64) {
+    // After a call inside this one, the context is gone.
+    let call = HostCall {
+        host_tick,
+        context: local.call.context.get(),
+        begin_tick,
+        loaded_code: local.call.loaded_code.take().into(),
+    };
+    write(local, true, Some(call).filter(|call| call.context != 0));
+}
+
+#[cold]
+#[inline(never)]
+fn begin_stretch(local: &Local, tick: u64) {
+    let (call, ticks) = (&local.call, local.call.short_ticks.get());
+    let inside = (ticks >> 32) + (ticks & 0xFFFF_FFFF);
+    write(
+        local,
+        inside * NEGLIGIBLE >= tick.wrapping_sub(call.short_begin.get()),
+        None,
+    );
+    call.short_begin.set(tick);
+}
+
+/// Ends the stretch of short calls, and records it if it `matters`, and then the call.
+fn write(local: &Local, matters: bool, call: Option<HostCall>) {
+    let (host_tick, ticks) = (local.call.short_end.take(), local.call.short_ticks.take());
+    let begin_tick = local.call.short_begin.take();
+    let has_stretch = matters && ticks != 0;
+    if let Some(recorder) =
+        Recorder::current().filter(|_| (has_stretch || call.is_some()) && !has_failed())
+    {
+        guarded(|_| {
+            let thread = local.thread(recorder);
+            if has_stretch {
+                recorder.call(
+                    thread.lane,
+                    &ShortCalls {
+                        host_tick,
+                        thread: thread.id(),
+                        begin_tick,
+                        ticks,
+                    },
+                );
+            }
+            call.inspect(|call| recorder.call(thread.lane, call));
+        });
+    }
+}
