@@ -1,4 +1,4 @@
-//! The shim as a file that the dynamic loader can preload.
+//! The shim as a file that the dynamic loader can preload, and the other files that the tool carries.
 
 use std::env;
 use std::fs::{self, DirBuilder, Permissions};
@@ -30,10 +30,10 @@ impl Library {
     pub fn path(self) -> Result<PathBuf> {
         if let Some(path) = env::var_os(REPLACEMENT).filter(|path| !path.is_empty()) {
             let why = || format!("cannot read {}, which {REPLACEMENT} names", path.display());
-            return extract(&fs::read(&path).with_context(why)?);
+            return extract_library(&fs::read(&path).with_context(why)?);
         }
         match self {
-            Self::Carried(contents) => extract(contents),
+            Self::Carried(contents) => extract_library(contents),
             Self::Beside => {
                 let tool = env::current_exe()?;
                 let mut places = tool
@@ -44,22 +44,35 @@ impl Library {
                 let path = places.find(|path| path.is_file()).context(
                     "this debug build carries no library: run `cargo build`, or build with --release",
                 )?;
-                extract(&fs::read(path)?)
+                extract_library(&fs::read(path)?)
             }
         }
     }
 }
 
-fn extract(contents: &[u8]) -> Result<PathBuf> {
+/// A file that the tool carries.
+pub struct CarriedFile<'a> {
+    pub name: &'a str,
+    pub contents: &'a [u8],
+}
+
+fn extract_library(contents: &[u8]) -> Result<PathBuf> {
+    let name = FILE_NAME;
+    Ok(extract("lib-", &[CarriedFile { name, contents }])?.join(name))
+}
+
+/// Returns a private folder with these files in it. Its name is `prefix` and a hash of them.
+pub fn extract(prefix: &str, files: &[CarriedFile]) -> Result<PathBuf> {
     let mut failures = Vec::new();
     for folder in folders() {
-        match extract_into(&folder, contents) {
+        match extract_into(&folder, prefix, files) {
             Ok(path) => return Ok(path),
             Err(error) => failures.push(format!("{}: {error}", folder.display())),
         }
     }
+    let names = Vec::from_iter(files.iter().map(|file| file.name)).join(" and ");
     bail!(
-        "found no folder to keep {FILE_NAME} in ({}); set XDG_CACHE_HOME to one of your own that \
+        "found no folder to keep {names} in ({}); set XDG_CACHE_HOME to one of your own that \
          allows execution and has no space or colon in its path",
         failures.join("; ")
     )
@@ -88,7 +101,7 @@ fn folders() -> impl Iterator<Item = PathBuf> {
         .filter(|folder| folder.is_absolute())
 }
 
-fn extract_into(base: &Path, contents: &[u8]) -> Result<PathBuf> {
+fn extract_into(base: &Path, prefix: &str, files: &[CarriedFile]) -> Result<PathBuf> {
     // The loader splits LD_PRELOAD at spaces and colons and expands `$`; ROCr unquotes the rest.
     let is_special = |byte: &u8| byte.is_ascii_whitespace() || b":$\"\\".contains(byte);
     ensure!(
@@ -102,14 +115,22 @@ fn extract_into(base: &Path, contents: &[u8]) -> Result<PathBuf> {
     );
 
     let mut hasher = DefaultHasher::new();
-    hasher.write(contents);
-    let folder = base.join(format!("lib-{:016x}", hasher.finish()));
+    for file in files {
+        hasher.write(file.contents);
+    }
+    let folder = base.join(format!("{prefix}{:016x}", hasher.finish()));
     make_private_folder(&folder)?;
+    for file in files {
+        write_once(&folder, file)?;
+    }
+    Ok(folder)
+}
 
-    let path = folder.join(FILE_NAME);
+fn write_once(folder: &Path, &CarriedFile { name, contents }: &CarriedFile) -> Result<()> {
+    let path = folder.join(name);
     let is_whole = || fs::read(&path).is_ok_and(|found| found == contents);
     if !is_whole() {
-        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(contents)?;
         file.as_file()
             .set_permissions(Permissions::from_mode(0o500))?;
@@ -120,7 +141,7 @@ fn extract_into(base: &Path, contents: &[u8]) -> Result<PathBuf> {
             lost.file.persist(&path)?;
         }
     }
-    Ok(path)
+    Ok(())
 }
 
 /// Whoever can write to the folder can run code as this user.

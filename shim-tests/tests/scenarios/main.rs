@@ -23,6 +23,7 @@ mod packets;
 mod panics;
 mod processors;
 mod producers;
+mod pytorch;
 mod ranks;
 mod records;
 mod rings;

@@ -5,6 +5,7 @@ mod child;
 mod flags;
 mod preload;
 mod program;
+mod python;
 mod summary;
 
 use std::ffi::{OsStr, OsString};
@@ -48,6 +49,11 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
         .env("HSATAP_OUTPUT", folder.as_path())
         .env(RUN_VARIABLE, &id)
         .envs(preload::variables(&context.library.path()?));
+    if settings.mode != Mode::Off && settings.context.python {
+        python::add_startup_folder(&mut command)?;
+    } else {
+        python::remove_startup_folder(&mut command);
+    }
 
     // Without it the summary only knows less.
     let news = news::Listener::new().ok();
