@@ -41,6 +41,7 @@ pub fn open(path: &Path) -> Result<Imported> {
     let mut traces = Vec::new();
     for (number, process) in processes.iter_mut().enumerate() {
         warnings.extend(process.settle_queue_ids());
+        warnings.extend(process.stream_warning());
         let file = folder.path().join(format!("{number}.hsatap"));
         write::trace(process, path, &file).with_context(|| {
             let file = file.display();

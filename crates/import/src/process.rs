@@ -6,12 +6,14 @@ use crate::table::{Column, Row};
 use anyhow::{Result, bail, ensure};
 use hsatap_trace::format::names::MAX_TEXT_BYTES;
 use hsatap_trace::format::record::MAX_ID;
+use hsatap_trace::text::count;
 use indexmap::IndexSet;
 use itertools::Itertools;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MAX_AGENT: u64 = 4095;
+const MAX_STREAM: u64 = u32::MAX as u64 - 1;
 const MAX_QUEUES: usize = 65_536;
 /// A trace keeps submission times as 56-bit offsets from its start.
 const MAX_SPAN_NS: u64 = 1 << 56;
@@ -33,6 +35,12 @@ pub struct Launch {
     pub sizes: [u64; 8],
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Context {
+    pub tid: Option<u64>,
+    pub stream: Option<u32>,
+}
+
 pub struct Kernel {
     pub dispatch: u64,
     /// Its correlation id or 0; after [`Process::sort`], its place in the order of submission.
@@ -41,8 +49,8 @@ pub struct Kernel {
     pub end: u64,
     /// An index into [`Process::launches`].
     pub launch: u32,
-    /// An index into [`Process::threads`].
-    pub thread: u32,
+    /// An index into [`Process::contexts`].
+    pub context: u32,
 }
 
 #[derive(Default)]
@@ -50,11 +58,13 @@ pub struct Process {
     pub names: IndexSet<Vec<u8>>,
     pub symbols: IndexSet<Symbol>,
     pub launches: IndexSet<Launch>,
-    pub threads: IndexSet<Option<u64>>,
+    pub contexts: IndexSet<Context>,
     /// By queue id, then GPU.
     pub queues: BTreeMap<(u64, u64), Vec<Kernel>>,
     /// Some row has no dispatch id, as in the oldest layout.
     unnumbered: bool,
+    /// Rows whose stream id is no number that a trace can hold.
+    unreadable_streams: u64,
 }
 
 impl Process {
@@ -76,7 +86,7 @@ impl Process {
             start,
             end,
             launch: self.launch(row, gpu)?,
-            thread: self.threads.insert_full(row.optional(Column::Thread)?).0 as u32,
+            context: self.context(row)?,
         };
         self.queues.entry((queue, gpu)).or_default().push(kernel);
         ensure!(
@@ -84,6 +94,34 @@ impl Process {
             "the file has more than {MAX_QUEUES} queues"
         );
         Ok(())
+    }
+
+    fn context(&mut self, row: &Row) -> Result<u32> {
+        let stream = row.text(Column::Stream).and_then(|_| {
+            let id = row
+                .number(Column::Stream)
+                .ok()
+                .filter(|&id| id <= MAX_STREAM);
+            self.unreadable_streams += u64::from(id.is_none());
+            id.map(|id| id as u32)
+        });
+        let tid = row.optional(Column::Thread)?;
+        Ok(self.contexts.insert_full(Context { tid, stream }).0 as u32)
+    }
+
+    /// A writer that does not know the streams puts 0, the default stream's id, in every row.
+    pub fn knows_streams(&self) -> bool {
+        self.contexts.iter().any(|it| it.stream > Some(0))
+    }
+
+    /// Says so if some stream ids could not be kept.
+    pub fn stream_warning(&self) -> Option<String> {
+        (self.unreadable_streams > 0).then(|| {
+            format!(
+                "the stream of {} is unknown, because Stream_Id is not a number up to {MAX_STREAM}",
+                count(self.unreadable_streams, "kernel")
+            )
+        })
     }
 
     fn launch(&mut self, row: &Row, gpu: u64) -> Result<u32> {

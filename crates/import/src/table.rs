@@ -22,6 +22,7 @@ pub enum Column {
     Agent,
     Queue,
     Guid,
+    Stream,
     Thread,
     Dispatch,
     Correlation,
@@ -39,13 +40,14 @@ pub enum Column {
 }
 
 /// The names that each [`Column`] has had. The first [`REQUIRED`] are in every layout.
-const NAMES: [&[&str]; 20] = [
+const NAMES: [&[&str]; 21] = [
     &["Kernel_Name"],
     &["Start_Timestamp"],
     &["End_Timestamp"],
     &["Agent_Id"],
     &["Queue_Id"],
     &["Guid"],
+    &["Stream_Id"],
     &["Thread_Id"],
     &["Dispatch_Id"],
     &["Correlation_Id"],

@@ -9,7 +9,7 @@ use hsatap_trace::format::{CHUNK_BYTES, HEADER_BYTES};
 use hsatap_trace::write::{
     self, DiskTrouble, EventStream, Naming, Origin, PacketStream, TraceFile,
 };
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -58,7 +58,7 @@ pub fn trace(process: &Process, source: &Path, path: &Path) -> Result<()> {
 fn room_for(process: &Process) -> u64 {
     let kernels: usize = process.queues.values().map(Vec::len).sum();
     let texts: usize = process.names.iter().map(Vec::len).sum();
-    let entries = process.launches.len() + process.threads.len() + process.queues.len();
+    let entries = process.launches.len() + process.contexts.len() + process.queues.len();
     let bytes = 3 * kernels * record::WORDS * 8 + 4 * (texts + 256 * entries);
     (HEADER_BYTES + (bytes / CHUNK_BYTES + 1024) * CHUNK_BYTES) as u64
 }
@@ -96,19 +96,31 @@ fn define_launches(naming: &Naming, process: &Process) -> Vec<u32> {
 }
 
 fn define_contexts(naming: &Naming, process: &Process) -> Vec<u32> {
-    let context = |tid| {
-        let thread = naming.define(&names::Thread {
-            tid,
-            ..Default::default()
-        });
+    let thread = |tid| names::Thread {
+        tid,
+        ..Default::default()
+    };
+    let call = |stream| names::Call {
+        stream: Some(stream),
+        ..Default::default()
+    };
+    let (mut threads, knows_streams) = (HashMap::new(), process.knows_streams());
+    let contexts = process.contexts.iter().map(|it| {
+        let stream = it.stream.filter(|_| knows_streams);
         let context = names::Context {
-            thread: thread.id,
+            thread: it.tid.map_or(0, |tid| {
+                let define = || naming.define(&thread(tid)).id;
+                *threads.entry(tid).or_insert_with(define)
+            }),
+            call: stream.map_or(0, |stream| naming.define(&call(stream)).id),
             ..Default::default()
         };
-        naming.define(&context).id
-    };
-    let threads = process.threads.iter();
-    threads.map(|tid| tid.map_or(0, context)).collect()
+        match context == names::Context::default() {
+            true => 0,
+            false => naming.define(&context).id,
+        }
+    });
+    contexts.collect()
 }
 
 struct Writer {
@@ -167,7 +179,7 @@ impl Writer {
                 // Only the order of submissions is known, and readers show no such time.
                 host_tick: FIRST_TICK + kernel.call,
                 argument: self.launches[kernel.launch as usize],
-                context: self.contexts[kernel.thread as usize],
+                context: self.contexts[kernel.context as usize],
                 index: kernel.dispatch,
                 outcome: outcome::PENDING,
             };

@@ -227,3 +227,45 @@ fn submissions_follow_correlation_ids_then_shared_dispatch_ids_then_starts() {
     assert_eq!(submitted([(7, 3), (7, 2), (7, 1)]), [3, 2, 1]);
     assert_eq!(submitted([(7, 1), (7, 2), (7, 1)]), [2, 3, 1]);
 }
+
+#[test]
+fn stream_ids_are_kept_unless_all_are_zero() {
+    let streams = |ids: [&str; 3]| {
+        let mut text =
+            "Kernel_Name,Agent_Id,Queue_Id,Stream_Id,Start_Timestamp,End_Timestamp\n".to_owned();
+        for (id, start) in ids.iter().zip([101, 201, 301]) {
+            text += &format!("k,0,1,{id},{start},{}\n", start + 32);
+        }
+        let imported = import(text).unwrap();
+        let trace = &imported.run.traces[0];
+        let streams = Vec::from_iter(trace.packets(1).map(|it| trace.stream(it.context)));
+        (streams, imported.warnings.concat())
+    };
+    assert_eq!(
+        streams(["567", "0", "5"]),
+        (vec![Some(567), Some(0), Some(5)], String::new())
+    );
+    assert_eq!(streams(["0", "0", "0"]), (vec![None; 3], String::new()));
+    assert_eq!(
+        streams(["", "2", "0"]),
+        (vec![None, Some(2), Some(0)], String::new())
+    );
+    let (kept, warning) = streams(["main", "4294967294", "4294967295"]);
+    assert_eq!(kept, [None, Some(u32::MAX - 1), None]);
+    assert!(
+        warning.contains("the stream of 2 kernels is unknown"),
+        "{warning}"
+    );
+}
+
+#[test]
+fn a_stream_for_each_kernel_fits() {
+    let row = |id| format!("k,0,1,{id},7,{},{}\n", id * 100 + 1, id * 100 + 34);
+    let header = "Kernel_Name,Agent_Id,Queue_Id,Stream_Id,Thread_Id,Start_Timestamp,End_Timestamp";
+    let rows: String = (1..=50_000).map(row).collect();
+    let run = import(format!("{header}\n{rows}")).unwrap().run;
+    let trace = &run.traces[0];
+    let streams = trace.packets(1).map(|it| trace.stream(it.context));
+    assert!(streams.eq((1..=50_000).map(Some)));
+    assert_eq!(trace.threads().count(), 1);
+}
