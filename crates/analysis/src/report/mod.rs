@@ -22,6 +22,7 @@ use hsatap_trace::Run;
 use crate::{Filter, Scope};
 pub use findings::faults;
 pub use model::*;
+pub use ranges::RangeLabels;
 pub use sweep::focus;
 
 /// Choices that change how a run is read, and not which part of it.

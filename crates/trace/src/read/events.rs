@@ -21,6 +21,13 @@ impl Trace {
         self.events(chunks).map(|copy| self.copy(copy))
     }
 
+    /// For each stream of the file that has any, its copies, nearly in the order of submission.
+    pub fn copies_by_stream(&self) -> impl Iterator<Item = impl Iterator<Item = MemoryCopy>> {
+        let streams = self.index.events.iter();
+        let streams = streams.filter(|it| it.iter().any(EventChunk::has::<event::MemoryCopy>));
+        streams.map(|stream| self.events(stream.iter()).map(|copy| self.copy(copy)))
+    }
+
     /// The unfinished copies, and some thousands of the latest of each stream.
     pub fn recent_copies(&self) -> impl Iterator<Item = MemoryCopy> {
         let chunks = self.index.events.iter().flat_map(|stream| {

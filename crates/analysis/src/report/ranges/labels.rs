@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use hsatap_trace::Text;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::Scope;
 
@@ -89,6 +89,35 @@ impl Labels {
         parts
             .map(|(part, &varies)| if varies { "N" } else { part })
             .collect()
+    }
+}
+
+/// Labels as the report shows them, for output that is not made from its rows.
+pub struct RangeLabels {
+    recurring: Recurring,
+    shared: FxHashMap<Text, Labels>,
+}
+
+impl RangeLabels {
+    pub fn new(scope: &Scope) -> Self {
+        let (recurring, mut shared) = (Recurring::find(scope), FxHashMap::default());
+        for trace in scope.processes.iter().map(|view| view.trace) {
+            for range in trace.range_instances().flat_map(|it| trace.range(it.range)) {
+                let key = recurring.key(&range.label);
+                if key != range.label && (shared.len() < MAX_RECURRING || shared.contains_key(&key))
+                {
+                    let first = || Labels::new(range.label.clone());
+                    shared.entry(key).or_insert_with(first).add(&range.label);
+                }
+            }
+        }
+        Self { recurring, shared }
+    }
+
+    /// Such as `step N` for `step 17`.
+    pub fn shown(&self, label: &Text) -> String {
+        let labels = self.shared.get(&self.recurring.key(label));
+        labels.map_or_else(|| label.to_string(), Labels::shown)
     }
 }
 

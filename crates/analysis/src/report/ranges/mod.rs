@@ -15,6 +15,7 @@ use crate::distribution::Distribution;
 use crate::numbering::Numbering;
 use crate::timeline::{Call, Lane};
 use instances::{Instance, Instances, Owner};
+pub use labels::RangeLabels;
 use labels::{Labels, Recurring};
 
 /// How many instances a row lists, and all rows together.
