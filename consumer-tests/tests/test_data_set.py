@@ -6,7 +6,7 @@ from contextlib import chdir
 
 import duckdb
 import pytest
-from tool import ROOT, RUNS, command, export, kernels, report
+from tool import ROOT, RUNS, command, export, kernels, report, streams
 
 
 def sql(name):
@@ -75,11 +75,40 @@ def export_from_each_node(run, folder):
 @pytest.mark.parametrize("run", RUNS)
 def test_top_kernels(engine, traces, tmp_path, run):
     export(traces / run, "parquet", tmp_path)
-    columns = ("name", "calls", "timed", "total_ns")
+    columns = ("name", "short_name", "calls", "timed", "total_ns")
     found = pick(engine(tmp_path, sql("top_kernels")), *columns)
     assert sorted(found) == sorted(pick(report(traces / run)["top"], *columns))
     timed = engine(tmp_path, "SELECT name, start_ns, duration_ns FROM kernels WHERE state = 'timed'")
     assert sorted(tuple(row.values()) for row in timed) == kernels(traces / run)
+    timed = engine(tmp_path, "SELECT start_ns, coalesce(stream, -1) AS stream FROM kernels WHERE state = 'timed'")
+    assert sorted(pick(timed, "start_ns", "stream")) == streams(traces / run)
+
+
+def test_calls_graphs_and_lines(engine, traces, tmp_path):
+    export(traces / "streams", "parquet", tmp_path)
+    calls = engine(tmp_path, "SELECT * FROM host_calls ORDER BY begin_ns")
+    assert pick(calls, "name", "activity", "state", "duration_ns", "stream", "range_label", "site_line") == [
+        ("hipLaunchKernel", "launching", "timed", 3000, 0, "step 1", 10),
+        ("hipStreamSynchronize", "synchronizing", "timed", 82_000, 1, "step 1", 13),
+        ("hipStreamSynchronize", "synchronizing", "unfinished", None, 2, "step 2", 21),
+    ]
+    nodes = engine(tmp_path, "SELECT * FROM kernels WHERE graph = 1 ORDER BY submit_ns")
+    assert pick(nodes, "graph_launch", "graph_node") == [(1, 1), (1, 2), (2, 1), (2, 2)]
+    assert set(pick(nodes, "hip_call", "site_function", "site_file")) == {("hipGraphLaunch", "step", "/job/train.py")}
+    blits = engine(tmp_path, "SELECT * FROM kernels WHERE copy_bytes IS NOT NULL")
+    assert pick(blits, "copy_bytes", "copy_source_gpu", "copy_destination_gpu") == [(4, 0, None)]
+    assert engine(tmp_path, "SELECT name FROM kernels WHERE range_inferred = 1") == [{"name": "backward"}] * 2
+    assert pick(engine(tmp_path, "SELECT * FROM copies"), "stream", "hip_call") == [(1, "hipMemcpyAsync")]
+
+
+def test_a_folder_may_hold_files_that_lack_columns(engine, traces, tmp_path):
+    export(traces / "streams", "parquet", tmp_path)
+    (whole,) = tmp_path.glob("kernels/*/*/*/*.parquet")
+    (folder := tmp_path / "kernels/run=earlier/host=node0/pid=1").mkdir(parents=True)
+    narrow = duckdb.read_parquet(str(whole), hive_partitioning=False).select("name, duration_ns")
+    narrow.write_parquet(str(folder / "0.parquet"))
+    twins = [row["run"] for row in engine(tmp_path, sql("top_kernels")) if row["name"] == "twin"]
+    assert twins == ["earlier", "synthetic", "synthetic"]
 
 
 @pytest.mark.parametrize("run", ["two_hosts", "one_host"])

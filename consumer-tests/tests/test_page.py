@@ -109,6 +109,51 @@ def test_a_deadlock_is_drawn_as_a_cycle(open_page, traces):
     assert graph.locator(".edge.culprit").count() >= graph.locator(".node.culprit").count() >= 2
 
 
+def cells(page, section):
+    return [row.locator("td").all_text_contents() for row in page.locator(f"#{section} tbody tr").all()]
+
+
+def test_streams_graphs_calls_and_lines_have_their_sections(open_page, traces):
+    page = open_page(traces / "streams")
+    assert [row[1:4] + row[-1:] for row in cells(page, "streams")] == [
+        ["default", "1", "10.0 µs", "1"],
+        ["1", "4", "32.0 µs", "1, 2"],
+        ["2", "3", "100 µs", "1, 2"],
+    ]
+    assert [row[:3] for row in cells(page, "graphs")] == [["1", "replayed", "2"]]
+    assert [row[1:4] for row in cells(page, "nodes")] == [["1", "left", "60.0 µs"], ["2", "right", "40.0 µs"]]
+    assert cells(page, "calls")[0][:3] == ["hipStreamSynchronize (1 unfinished)", "synchronising", "2"]
+    assert cells(page, "callers")[0][:2] == ["hipStreamSynchronize", "train.py:21"]
+    assert cells(page, "sites")[0] == ["train.py:20 in step", "left", "2", "60.0 µs"]
+    assert ["left", "8", "8", "16", "0 B", "0 B", "8/8", ""] in cells(page, "resources")
+    expect(page.locator("#late")).to_contain_text("before hipGraphLaunch at train.py:20")
+    expect(page.locator("#ranges")).to_contain_text("3.00 µs of kernel time (2.1%) is in no range")
+    assert cells(page, "ranges")[0][-1] == "4.9%"
+    expect(page.locator("#copies")).to_contain_text("As kernels")
+    expect(page.locator("#stuck .culprit")).to_contain_text("(stream 2)hipGraphLaunch, graph 1, launch 2, node 2")
+
+
+def test_a_tooltip_has_the_stream_node_and_line_and_twins_are_told_apart(open_page, traces):
+    page = open_page(traces / "streams")
+    expect(page.locator("#window")).to_contain_text("Showing")
+
+    def tooltip(queue, us):
+        position = page.evaluate(
+            """([title, ns]) => ({ x: timeline.x(ns), y: timeline.rows.find((row) => row.title === title).top + 12 })""",
+            [f"queue {queue}", us * 1000],
+        )
+        page.locator("#bars").hover(position=position)
+        return page.locator("#tooltip div").all_text_contents()
+
+    assert tooltip(1, 235)[2:] == ["stream 2, graph 1, node 1", "train.py:20"]
+    assert tooltip(2, 380) == ["right", "never finished", "stream 2, graph 1, node 2", "train.py:20"]
+    assert tooltip(1, 3.5)[2:] == []
+    longer, shorter = (name for name in kernel_names(page) if name.startswith("twin"))
+    assert [tooltip(2, 25)[0], tooltip(1, 25)[0]] == [longer, shorter]
+    page.fill("#search", shorter)
+    assert kernel_names(page) == [shorter]
+
+
 def test_filters_that_match_nothing_are_explained(open_page, traces):
     page = open_page(traces / "one_host", "--name", "absent")
     expect(page.locator("#findings")).to_contain_text("the filters match none", ignore_case=True)

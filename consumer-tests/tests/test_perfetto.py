@@ -54,7 +54,7 @@ def test_hosts_share_one_time_axis(traces, tmp_path):
     assert sorted(slices) == kernels(traces / "one_host")
 
 
-@pytest.mark.parametrize("run", ["pipeline", "one_host"])
+@pytest.mark.parametrize("run", ["pipeline", "streams", "one_host"])
 def test_the_viewer_drops_nothing_from_chrome_json(traces, tmp_path, run):
     path = export(traces / run, "chrome", tmp_path / "out.json")
     origin = json.loads(path.read_bytes())["bootTimeNanoseconds"]
@@ -63,3 +63,62 @@ def test_the_viewer_drops_nothing_from_chrome_json(traces, tmp_path, run):
     assert sorted((name, origin + start, duration) for name, start, duration in slices) == expected
     assert complaints == []
     assert sum(source == "hipLaunchKernel" for source, _ in flows) == len(expected)
+
+
+def rows_and_calls(path):
+    """The row of each kernel and copy, by start; and what the threads' tracks hold."""
+    return query(
+        path,
+        """SELECT slice.name, coalesce(track.name, thread.name) AS row FROM slice JOIN track ON track.id = track_id
+           LEFT JOIN thread_track ON thread_track.id = track_id LEFT JOIN thread USING (utid)
+           WHERE category IN ('kernel', 'copy', 'gpu_memcpy') ORDER BY ts, dur""",
+        """SELECT call.name AS call, parent.name AS parent, call.dur FROM slice call
+           JOIN thread_track ON thread_track.id = call.track_id LEFT JOIN slice parent ON parent.id = call.parent_id
+           WHERE call.category = 'host_call' ORDER BY call.ts""",
+    )
+
+
+@pytest.mark.parametrize("format_name", ["perfetto", "chrome"])
+def test_work_is_on_its_streams_row_and_calls_nest_in_ranges(traces, tmp_path, format_name):
+    rows, calls = rows_and_calls(export(traces / "streams", format_name, tmp_path / "out"))
+    assert rows == [
+        ("raw", "queue 1"),
+        ("twin", "stream 0 (default)"),
+        ("twin", "stream 1"),
+        ("Memcpy HtoD (Host -> Device)", "stream 1"),
+        ("__amd_rocclr_copyBuffer", "stream 1"),
+        ("backward", "stream 1"),
+        ("backward", "stream 1"),
+        ("left", "stream 2"),
+        ("right", "stream 2" if format_name == "perfetto" else "stream 2 (overlapping)"),
+        ("left", "stream 2"),
+    ]
+    assert calls == [
+        ("hipLaunchKernel", "step 1", 3000),
+        ("hipStreamSynchronize", "step 1", 82_000),
+        ("hipStreamSynchronize", "step 2", -1 if format_name == "perfetto" else 60_000_000_000 - 310_000),
+    ]
+
+
+def test_kernels_and_calls_say_where_they_come_from(traces, tmp_path):
+    (arguments,) = query(
+        export(traces / "streams", "perfetto", tmp_path / "out.pftrace"),
+        """SELECT slice.id, category, name, substr(key, 7) AS key, display_value FROM slice
+           JOIN args USING (arg_set_id) WHERE key GLOB 'debug.*' ORDER BY ts, dur""",
+    )
+    slices = {}
+    for number, category, name, key, value in arguments:
+        slices.setdefault((category, name), {}).setdefault(number, {})[key] = value
+
+    def facts(category, name, *keys):
+        return [tuple(map(found.get, keys)) for found in slices[category, name].values()]
+
+    assert facts("kernel", "left", "stream", "queue", "call", "graph", "launch", "node", "site") == [
+        ("2", "1", "hipGraphLaunch", "1", launch, "1", "step at /job/train.py:20") for launch in "12"
+    ]
+    assert facts("unfinished", "right", "launch", "node") == [("2", "2")]
+    assert facts("kernel", "__amd_rocclr_copyBuffer", "bytes", "direction") == [("4", "GPU 0 to host")]
+    assert facts("kernel", "backward", "range", "range_inferred") == [("step 1", "true")] * 2
+    assert facts("kernel", "raw", "stream", "call", "range_inferred") == [(None, None, None)]
+    assert len(set(facts("kernel", "twin", "short_name"))) == 2
+    assert facts("host_call", "hipStreamSynchronize", "stream", "unfinished") == [("1", None), ("2", "true")]

@@ -7,7 +7,7 @@ import subprocess
 
 import duckdb
 import pytest
-from tool import REAL_RUN, RUNS, export, kernels, totals
+from tool import REAL_RUN, RUNS, export, kernels, report, streams, totals
 
 HEADER = (
     '"Kind","Agent_Id","Queue_Id","Stream_Id","Thread_Id","Dispatch_Id","Kernel_Id","Kernel_Name",'
@@ -37,6 +37,9 @@ def test_rpd_views_have_our_counts_and_durations(traces, tmp_path, run):
     top = sqlite(path, "SELECT Name, TotalCalls, TotalDuration_us FROM top WHERE Name NOT GLOB 'Copy*To*'")
     assert sorted(top) == sorted((name, calls, ns // 1000) for name, (calls, ns) in totals(traces / run).items())
     assert sorted(sqlite(path, "SELECT kernelName, start, duration FROM kernel")) == kernels(traces / run)
+    found = sqlite(path, "SELECT start, stream FROM kernel")
+    assert sorted((start, int(stream or -1)) for start, stream in found) == streams(traces / run)
+    assert sqlite(path, "SELECT args FROM api WHERE apiName != 'UserMarker' AND NOT json_valid(args)") == []
     assert sqlite(path, "PRAGMA integrity_check") == [("ok",)]
 
 
@@ -49,6 +52,19 @@ def test_rpd_holds_copies_and_markers(traces, tmp_path):
     assert sqlite(path, "SELECT gpuId, WallTime FROM busy") == [(0, 790_003)]
 
 
+def test_rpd_holds_host_calls_and_the_facts_of_each_launch(traces, tmp_path):
+    path = export(traces / "streams", "rpd", tmp_path / "out.rpd")
+    calls = sqlite(path, "SELECT apiName, category, count(*), sum(end - start) FROM api WHERE domain = 'hip' GROUP BY 1")
+    ours = report(traces / "streams")["host_calls"]
+    assert sorted(calls) == sorted((row["name"], row["activity"], row["calls"], row["total_ns"]) for row in ours)
+    assert sqlite(path, "SELECT args ->> 'site' FROM api WHERE domain = 'hip' AND args ->> 'unfinished'") == [
+        ("step at /job/train.py:21",)
+    ]
+    nodes = "SELECT args ->> 'launch', args ->> 'node' FROM api WHERE apiName = 'submit' AND args ->> 'graph' ORDER BY start"
+    assert sqlite(path, nodes) == [(1, 1), (1, 2), (2, 1)]
+    assert sqlite(path, "SELECT stream FROM copyop") == [("1",)]
+
+
 @pytest.mark.parametrize("run", RUNS)
 def test_duckdb_reads_the_kernel_traces(traces, tmp_path, run):
     folder = export(traces / run, "csv", tmp_path / "out")
@@ -59,6 +75,8 @@ def test_duckdb_reads_the_kernel_traces(traces, tmp_path, run):
     statement = "SELECT Kernel_Name, Start_Timestamp, End_Timestamp - Start_Timestamp FROM read_csv(?)"
     rows = duckdb.execute(statement, [list(map(str, files))]).fetchall()
     assert sorted(rows) == sorted((as_cell(name), *times) for name, *times in kernels(traces / run))
+    rows = duckdb.execute("SELECT Start_Timestamp, Stream_Id FROM read_csv(?)", [list(map(str, files))]).fetchall()
+    assert sorted(rows) == sorted((start, max(stream, 0)) for start, stream in streams(traces / run))
 
 
 def test_statistics_agree_with_the_kernels(traces, tmp_path):

@@ -9,7 +9,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # A real run on an MI350X. It is not part of the project, so tests use it only where it is present.
 REAL_RUN = ROOT.parent / "shared/samples/mi350x-training-kernel_trace.csv.gz"
 # Joining an absolute path to the folder of made-up runs leaves it as it is.
-RUNS = ["pipeline", "hostile", "one_host"] + [str(REAL_RUN)] * REAL_RUN.exists()
+RUNS = ["pipeline", "streams", "hostile", "one_host"] + [str(REAL_RUN)] * REAL_RUN.exists()
 
 
 def command(*arguments):
@@ -36,5 +36,16 @@ def kernels(trace):
 
 
 def totals(trace):
-    """Timed calls and total time, by kernel name."""
-    return {row["name"]: (row["timed"], row["total_ns"]) for row in report(trace)["top"] if row["timed"]}
+    """Timed calls and total time, by kernel name. Kernels of one name count as one."""
+    sums = {}
+    for row in report(trace)["top"]:
+        if row["timed"]:
+            calls, ns = sums.get(row["name"], (0, 0))
+            sums[row["name"]] = (calls + row["timed"], ns + row["total_ns"])
+    return sums
+
+
+def streams(trace):
+    """Start and stream of each timed kernel, sorted by start. An unknown stream is -1."""
+    rows = map(json.loads, hsatap("order", trace, "--json").splitlines())
+    return sorted((row["start_ns"], -1 if row["stream"] is None else row["stream"]) for row in rows)

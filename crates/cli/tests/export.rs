@@ -4,11 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use hsatap_cli::{Captured, capture};
+use hsatap_trace::format::event::CallPart;
 use hsatap_trace::synthetic::{Synthetic, Work};
+use hsatap_trace::{Activity, Context};
 use serde_json::Value;
 use tempfile::TempDir;
 
-const FORMATS: [&str; 5] = ["perfetto", "chrome", "csv", "rpd", "parquet"];
+const FORMATS: [&str; 6] = ["perfetto", "chrome", "csv", "rpd", "parquet", "folded"];
 
 /// A folder with a run in `run/`.
 struct Place(TempDir);
@@ -33,6 +35,38 @@ impl Place {
             trace.exit(0);
         }
         place
+    }
+
+    /// One process with a GPU and a queue, which `fill` gets.
+    fn of_job(fill: impl FnOnce(&mut Synthetic, u32)) -> Self {
+        let place = Self::with(0, &[""; 0]);
+        let mut job = Synthetic::create(place.path("run/a.hsatap"), &[]).unwrap();
+        let gpu = job.gpu();
+        let queue = job.queue(gpu);
+        fill(&mut job, queue);
+        job.exit(0);
+        place
+    }
+
+    /// A kernel and a copy on each of these streams.
+    fn with_streams(streams: &[Option<u32>]) -> Self {
+        Self::of_job(|job, queue| {
+            let kernel = Work::kernel(job.kernel("k"));
+            for (&stream, ns) in streams.iter().zip((101..).step_by(100)) {
+                let context = job.context(Context {
+                    stream,
+                    ..Context::default()
+                });
+                job.submit(queue, kernel.context(context).ran(ns, ns + 32));
+                let copy = Work::copy(None, Some(0), 8, &[]).context(context);
+                job.copy(copy.ran(ns + 40, ns + 50));
+            }
+        })
+    }
+
+    fn exported(&self, format: &str, filters: &str) -> String {
+        self.succeed(format!("export @run -f {format} -o @out --force {filters}").trim_end());
+        fs::read_to_string(self.path("out")).unwrap()
     }
 
     fn new() -> Self {
@@ -272,4 +306,126 @@ fn the_latest_step_is_not_that_of_a_phase_that_is_over() {
     place.succeed("export @run -f prometheus -o @job.prom");
     let text = fs::read_to_string(place.path("job.prom")).unwrap();
     assert!(text.ends_with("gpu=\"0\"} 0.000001000\n"), "{text}");
+}
+
+#[test]
+fn streams_survive_the_csv_and_none_is_invented() {
+    let after_csv = |streams: &[Option<u32>]| {
+        let place = Place::with_streams(streams);
+        place.succeed("export @run -f csv -o @k.csv");
+        let lines = place.succeed("order @k.csv --json").stdout;
+        let stream = |line| serde_json::from_str::<Value>(line).unwrap()["stream"].as_u64();
+        Vec::from_iter(lines.lines().map(stream))
+    };
+    assert_eq!(
+        after_csv(&[Some(7), Some(0), Some(2)]),
+        [Some(7), Some(0), Some(2)]
+    );
+    assert_eq!(after_csv(&[None, None]), [None, None]);
+
+    let place = Place::with_streams(&[Some(7)]);
+    place.succeed("export @run -f csv -o @tables");
+    let copies = fs::read_to_string(place.path("tables/node0_1000_memory_copy_trace.csv")).unwrap();
+    assert!(copies.contains("_HOST_TO_DEVICE\",7,"), "{copies}");
+}
+
+#[test]
+fn chrome_gives_each_row_a_positive_number_of_its_own() {
+    let numbers = |streams: &[Option<u32>], filters| {
+        let text = Place::with_streams(streams).exported("chrome", filters);
+        let document: Value = serde_json::from_str(&text).unwrap();
+        let events = document["traceEvents"].as_array().unwrap().iter();
+        Vec::from_iter(events.filter_map(|event| {
+            let number = event["args"]["stream"].as_u64()?;
+            assert_eq!(event["tid"], number);
+            Some(number)
+        }))
+    };
+    assert_eq!(numbers(&[None], ""), [1, 2]);
+    assert_eq!(
+        numbers(&[None, Some(0), Some(1)], ""),
+        [1001, 1002, 1000, 1000, 1, 1]
+    );
+    assert_eq!(
+        numbers(&[Some(0), Some(1000)], ""),
+        [10_000, 10_000, 1000, 1000]
+    );
+    assert_eq!(numbers(&[Some(0), Some(1000)], "--stream 0"), [10_000; 2]);
+}
+
+#[test]
+fn folded_stacks_go_from_ranges_through_lines_and_graphs_to_kernels() {
+    let place = Place::of_job(|job, queue| {
+        let (thread, epoch) = (job.thread(1000, "main"), job.range("# epoch;1", 0));
+        job.range_instance(epoch, thread, 1, Some(9000));
+        let frame = job.frames(&[("<module>", "/a/t.py", 3), ("f\n", "/a/x;y.py", 8)]);
+        let [scale, odd] = ["_Z5scalePf", "k;2"].map(|name| Work::kernel(job.kernel(name)));
+        for (step, graph) in [(1, 0), (2, 0), (3, 4)] {
+            let (range, ns) = (job.range(format!("step {step}"), epoch), step * 1000);
+            job.range_instance(range, thread, ns - 10, Some(ns + 10));
+            let stream = Some(graph);
+            let context = job.context(Context {
+                thread,
+                range,
+                frame,
+                graph,
+                stream,
+                ..Context::default()
+            });
+            job.submit(queue, scale.context(context).at(ns).ran(ns, ns + 100));
+        }
+        job.submit(queue, odd.ran(10_000, 10_007));
+        job.submit(queue, odd.at(11_000));
+    });
+    let callers = r"\u{23} epoch\u{3b}1;step N;<module> (t.py:3);f\n (x\u{3b}y.py:8)";
+    let in_graph = format!("{callers};graph 4;scale 100\n");
+    let all = format!("{in_graph}{callers};scale 200\nk\\u{{3b}}2 7\n");
+    assert_eq!(place.exported("folded", ""), all);
+    assert_eq!(place.exported("folded", "--stream 4"), in_graph);
+}
+
+#[test]
+fn the_page_stays_small_with_many_streams_nodes_calls_and_lines() {
+    let place = Place::of_job(|job, queue| {
+        let (thread, kernel) = (job.thread(1000, "main"), Work::kernel(job.kernel("k")));
+        for number in 1..=1200 {
+            let (text, ns) = (
+                format!("{number}{}", "</\x01".repeat(300)),
+                u64::from(number) * 10_000,
+            );
+            let context = job.context(Context {
+                thread,
+                function: job.text(&text),
+                activity: Some(Activity::Launching),
+                frame: job.frames(&[(&text, &text, number)]),
+                stream: Some(number),
+                graph: number,
+                ..Context::default()
+            });
+            job.call_event(&CallPart {
+                host_tick: ns,
+                context,
+                queue,
+                continues: false,
+                amount: 1,
+                source: None,
+                destination: None,
+            });
+            job.host_call(context, ns - 1000, ns + 10);
+            for start in (ns + 20..).step_by(10).take(10) {
+                job.submit(queue, kernel.context(context).at(ns).ran(start, start + 5));
+            }
+        }
+    });
+    place.succeed("report @run --html @page.html");
+    let page = fs::read_to_string(place.path("page.html")).unwrap();
+    assert!(page.len() < hsatap_export::page::MAX_BYTES);
+    for note in [
+        "of the 1200 streams",
+        "of the 1200 launch sites",
+        "lack their stream, node or line",
+    ] {
+        assert!(page.contains(note), "{note}");
+    }
+    assert_eq!(page.matches("</script").count(), 2);
 }

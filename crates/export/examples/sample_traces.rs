@@ -2,9 +2,10 @@
 //!
 //! Usage: `sample_traces FOLDER [KERNELS]`, where `KERNELS` is the size of the trace `flood`.
 
+use hsatap_trace::format::event::CallPart;
 use hsatap_trace::synthetic::{Synthetic, Work};
 use hsatap_trace::write::Origin;
-use hsatap_trace::{Context, Kind};
+use hsatap_trace::{Activity, Context, Kind};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
@@ -17,6 +18,7 @@ fn main() -> io::Result<()> {
         .next()
         .map_or(600_000, |it| it.parse().expect("a number"));
     pipeline(create(&folder.join("pipeline"), 0, "node0", START)?);
+    streams(create(&folder.join("streams"), 0, "node0", START)?);
     hostile(create(&folder.join("hostile"), 0, "a/b=c %41", START)?);
     deadlock(create(&folder.join("deadlock"), 0, "node0", START)?);
     flood(create(&folder.join("flood"), 0, "node0", START)?, kernels);
@@ -112,6 +114,134 @@ fn pipeline(mut trace: Synthetic) {
     trace.kill(at(900));
 }
 
+/// A Python program on HIP, which ends stuck in the second launch of a graph with two branches.
+fn streams(mut trace: Synthetic) {
+    let at = |us: u64| START + us * 1000;
+    let ran = |work: Work, submit, start, end| work.at(at(submit)).ran(at(start), at(end));
+    let (gpu, main) = (trace.gpu(), trace.thread(1000, "main"));
+    let (first, second) = (trace.queue(gpu), trace.queue(gpu));
+    let steps = ["step 1", "step 2"].map(|label| trace.range(label, 0));
+    let call = |trace: &Synthetic, function, activity, stream, line| Context {
+        thread: main,
+        range: steps[0],
+        function: trace.text(function),
+        activity: Some(activity),
+        stream: Some(stream),
+        frame: trace.frames(&[
+            ("<module>", "/job/train.py", 90),
+            ("step", "/job/train.py", line),
+        ]),
+        ..Context::default()
+    };
+    let launch = |trace: &Synthetic, stream, line| {
+        call(trace, "hipLaunchKernel", Activity::Launching, stream, line)
+    };
+    let kernel = |trace: &Synthetic, name, context| {
+        Work::kernel(trace.kernel(name)).context(trace.context(context))
+    };
+    let twin = |trace: &Synthetic, code, context| {
+        let symbol = trace.symbol_with_code("twin", code);
+        Work::kernel(trace.launch(symbol, [64, 1, 1], [64, 1, 1])).context(trace.context(context))
+    };
+    trace.submit(
+        first,
+        ran(kernel(&trace, "raw", Context::default()), 1, 2, 5),
+    );
+
+    // Stream 1 goes from the second queue through a copy engine to the first queue.
+    trace.range_edge(steps[0], main, at(10), None);
+    trace.host_call(trace.context(launch(&trace, 0, 10)), at(10), at(13));
+    trace.submit(
+        first,
+        ran(twin(&trace, 1, launch(&trace, 0, 10)), 12, 20, 30),
+    );
+    trace.submit(
+        second,
+        ran(twin(&trace, 2, launch(&trace, 1, 11)), 14, 20, 40),
+    );
+    let copying = trace.context(call(&trace, "hipMemcpyAsync", Activity::Copying, 1, 12));
+    trace.copy(ran(
+        Work::copy(None, Some(gpu), 1 << 20, &[]).context(copying),
+        15,
+        40,
+        50,
+    ));
+    let part = |context, queue, us, amount| CallPart {
+        host_tick: at(us),
+        context,
+        queue,
+        continues: false,
+        amount,
+        source: None,
+        destination: None,
+    };
+    trace.call_event(&CallPart {
+        source: Some(gpu),
+        ..part(copying, first, 16, 4)
+    });
+    let blit = Work::kernel(trace.kernel("__amd_rocclr_copyBuffer")).context(copying);
+    trace.submit(first, ran(blit, 17, 50, 55));
+    let wait = call(
+        &trace,
+        "hipStreamSynchronize",
+        Activity::Synchronizing,
+        1,
+        13,
+    );
+    trace.host_call(trace.context(wait), at(18), at(100));
+    let helper = Context {
+        thread: trace.thread(1001, "autograd"),
+        stream: Some(1),
+        ..Context::default()
+    };
+    let backward = kernel(&trace, "backward", helper);
+    trace.submit(first, ran(backward, 150, 151, 155));
+    trace.submit(first, ran(backward, 151, 155, 158));
+    trace.range_edge(steps[0], main, at(10), Some(at(200)));
+
+    trace.range_edge(steps[1], main, at(200), None);
+    let replay = call(&trace, "hipGraphLaunch", Activity::Launching, 2, 20);
+    let replay = trace.context(Context {
+        range: steps[1],
+        graph: 1,
+        ..replay
+    });
+    let [left, right] = ["left", "right"].map(|it| Work::kernel(trace.kernel(it)).context(replay));
+    for (launch, us) in [(1, 210), (2, 300)] {
+        trace.call_event(&part(replay, first, us, launch));
+        trace.submit(first, ran(left, us + 1, us + 10, us + 40));
+        trace.call_event(&CallPart {
+            continues: true,
+            ..part(replay, second, us + 2, launch)
+        });
+        let right = right.at(at(us + 3));
+        trace.submit(
+            second,
+            if launch == 1 {
+                ran(right, us + 3, us + 20, us + 60)
+            } else {
+                right
+            },
+        );
+    }
+    let wait = call(
+        &trace,
+        "hipStreamSynchronize",
+        Activity::Synchronizing,
+        2,
+        21,
+    );
+    trace.enter_call(
+        main,
+        trace.context(Context {
+            range: steps[1],
+            ..wait
+        }),
+        at(310),
+    );
+    trace.kill(at(60_000_000));
+}
+
 /// Names and labels that would break out of a careless output.
 fn hostile(mut trace: Synthetic) {
     let long = |last: &str| ("x".repeat(10_000) + last).into_bytes();
@@ -132,7 +262,18 @@ fn hostile(mut trace: Synthetic) {
     for (name, number) in names.into_iter().zip(1..) {
         let (start, range) = (START + number * 100_000, trace.range(name, 0));
         trace.range_instance(range, thread, start - 2000, Some(start));
-        let work = Work::kernel(trace.kernel(name)).context(context(&trace, thread, range));
+        let text = String::from_utf8_lossy(name);
+        let context = trace.context(Context {
+            thread,
+            range,
+            function: trace.text(name),
+            activity: Some(Activity::Launching),
+            frame: trace.frames(&[(&text, &text, 1)]),
+            stream: Some(number as u32),
+            ..Context::default()
+        });
+        trace.host_call(context, start - 1500, start - 500);
+        let work = Work::kernel(trace.kernel(name)).context(context);
         trace.submit(
             queue,
             work.at(start - 1000).ran(start, start + number * 5000),

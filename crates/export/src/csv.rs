@@ -56,6 +56,11 @@ fn text(text: &str) -> String {
     format!("\"{guard}{}\"", text.replace('"', "\"\""))
 }
 
+/// rocprofv3's readers expect a number, so an unknown stream is 0, like the default one.
+fn stream_id(source: &Source, context: u32) -> u32 {
+    source.trace.stream(context).unwrap_or(0)
+}
+
 fn header(out: &mut dyn Write, columns: &[&str]) -> Result<()> {
     writeln!(out, "\"{}\"", columns.join("\",\""))
 }
@@ -80,6 +85,7 @@ pub fn kernel_trace(sources: &[Source], out: &mut dyn Write) -> Result<()> {
             let kernel = source.kernel(&packet);
             let (launch, tid) = (kernel.launch, kernel.tid.unwrap_or(0));
             let (dispatch, id, name) = (packet.index, launch.kernel, text(kernel.name));
+            let stream = stream_id(source, packet.context);
             let (start, end) = (packet.start_ns, packet.end_ns);
             let (lds, scratch) = (launch.group_bytes, launch.private_bytes);
             let registers = source
@@ -91,9 +97,9 @@ pub fn kernel_trace(sources: &[Source], out: &mut dyn Write) -> Result<()> {
             let ([wx, wy, wz], [gx, gy, gz]) = (launch.workgroup, launch.grid);
             writeln!(
                 out,
-                "{guid}\"KERNEL_DISPATCH\",\"Agent {gpu}\",{queue},0,{tid},{dispatch},{id},\
-                     {name},{correlation},{start},{end},{lds},{scratch},{vgprs},{accum},{sgprs},\
-                     {wx},{wy},{wz},{gx},{gy},{gz}"
+                "{guid}\"KERNEL_DISPATCH\",\"Agent {gpu}\",{queue},{stream},{tid},{dispatch},\
+                     {id},{name},{correlation},{start},{end},{lds},{scratch},{vgprs},{accum},\
+                     {sgprs},{wx},{wy},{wz},{gx},{gy},{gz}"
             )?;
         }
     }
@@ -173,10 +179,11 @@ fn memory_copy_trace(source: &Source, out: &mut dyn Write) -> Result<()> {
     let timed = source.copies().filter(|copy| copy.state == State::Timed);
     for (copy, correlation) in timed.zip(1u64..) {
         let (kind, start, end) = (direction(&copy).rocprof_name, copy.start_ns, copy.end_ns);
+        let stream = stream_id(source, copy.context);
         let (from, to) = (agent(copy.source), agent(copy.destination));
         writeln!(
             out,
-            r#""MEMORY_COPY","{kind}",0,"{from}","{to}",{correlation},{start},{end}"#
+            r#""MEMORY_COPY","{kind}",{stream},"{from}","{to}",{correlation},{start},{end}"#
         )?;
     }
     out.flush()

@@ -6,6 +6,8 @@
 
 mod chrome;
 mod csv;
+mod facts;
+mod folded;
 mod lanes;
 mod output;
 pub mod page;
@@ -14,6 +16,7 @@ mod perfetto;
 pub mod prometheus;
 mod rpd;
 mod source;
+mod work;
 
 pub use output::Output;
 
@@ -40,6 +43,8 @@ pub enum Format {
     Rpd,
     /// A data set in a folder, to which other nodes may add their processes
     Parquet,
+    /// Stacks weighted by GPU time, for flame graphs
+    Folded,
 }
 
 /// Follows an export, and may end it early.
@@ -95,7 +100,7 @@ impl Export<'_> {
         let named_so = self.path.is_dir() || self.path.as_os_str().as_bytes().ends_with(b"/");
         let extension = self.path.extension().unwrap_or_default();
         match self.format {
-            Format::Perfetto | Format::Rpd => false,
+            Format::Perfetto | Format::Rpd | Format::Folded => false,
             Format::Chrome => named_so,
             Format::Csv => named_so || !extension.eq_ignore_ascii_case("csv"),
             Format::Parquet => true,
@@ -107,6 +112,7 @@ impl Export<'_> {
             Format::Rpd => rpd::write(sources, output.draft(self.path)?)?,
             Format::Chrome => chrome::write(sources, output.create(self.path)?)?,
             Format::Csv => csv::kernel_trace(sources, &mut output.create(self.path)?)?,
+            Format::Folded => folded::write(sources, output.create(self.path)?)?,
             _ => perfetto::write(sources, output.create(self.path)?)?,
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! The SQLite database that rocmProfileData's tools read.
 
-use crate::source::{Source, direction};
+use crate::facts::{Fact, Facts, Members};
+use crate::source::{CallDetails, Source, direction};
 use hsatap_trace::{MemoryCopy, Packet, State};
 use rusqlite::{Connection, Params, Result, params};
 use rustc_hash::FxHashMap;
@@ -9,8 +10,8 @@ use std::path::Path;
 /// Ids of GPUs and processes rise by these for each host, as the database's metadata says.
 const GPU_STRIDE: i64 = 1000;
 const PID_STRIDE: i64 = 10_000_000;
-/// The id of the empty string in both string tables.
-const EMPTY: i64 = 1;
+/// With this many bytes of calls' arguments remembered for sharing, all are forgotten.
+const SHARED_BYTES: usize = 1 << 20;
 
 pub fn write(sources: &[Source], path: &Path) -> Result<()> {
     let connection = Connection::open(path)?;
@@ -20,7 +21,11 @@ pub fn write(sources: &[Source], path: &Path) -> Result<()> {
     let mut database = Database {
         connection: &connection,
         strings: FxHashMap::default(),
+        arguments: FxHashMap::default(),
+        argument_bytes: 0,
+        facts: Facts::new(sources[0].scope),
     };
+    // The views expect it to have the id 1.
     database.string("")?;
     for source in sources {
         database.add_process(source)?;
@@ -31,11 +36,16 @@ pub fn write(sources: &[Source], path: &Path) -> Result<()> {
 struct Database<'a> {
     connection: &'a Connection,
     strings: FxHashMap<String, i64>,
+    arguments: FxHashMap<String, i64>,
+    argument_bytes: usize,
+    facts: Facts<'a>,
 }
 
 /// A row of `rocpd_api`.
-struct Call {
-    name: &'static str,
+struct Call<'a> {
+    name: &'a str,
+    domain: &'static str,
+    category: &'static str,
     thread: u32,
     times: (u64, u64),
     arguments: i64,
@@ -66,6 +76,22 @@ impl Database<'_> {
         Ok(id)
     }
 
+    /// The id of the facts as a JSON object.
+    fn arguments(&mut self, facts: &[Fact]) -> Result<i64> {
+        let text = format!("{{{}}}", Members(facts));
+        if let Some(&id) = self.arguments.get(&text) {
+            return Ok(id);
+        }
+        if self.argument_bytes > SHARED_BYTES {
+            self.arguments.clear();
+            self.argument_bytes = 0;
+        }
+        let id = self.insert("INSERT INTO rocpd_ustring VALUES (NULL, ?)", [&text])?;
+        self.argument_bytes += text.len();
+        self.arguments.insert(text, id);
+        Ok(id)
+    }
+
     fn add_process(&mut self, source: &Source) -> Result<()> {
         for (queue, gpu) in source.queues() {
             for packet in source.timed_kernels(queue) {
@@ -74,6 +100,9 @@ impl Database<'_> {
         }
         for copy in source.copies().filter(|copy| copy.state == State::Timed) {
             self.add_copy(source, &copy)?;
+        }
+        for call in source.host_calls() {
+            self.add_host_call(source, &call)?;
         }
         for range in source.ranges() {
             let end = range.end_ns.unwrap_or_else(|| source.trace.end_ns());
@@ -102,7 +131,8 @@ impl Database<'_> {
             Some(ns) => ("submit", ns),
             None => ("submit (time unknown)", packet.start_ns),
         };
-        let call = Call::submission(source, name, packet.context, ns);
+        let facts = self.facts.of_kernel(source, (queue, packet), &kernel);
+        let call = Call::submission(source, name, packet.context, ns, self.arguments(&facts)?);
         let operation = Operation {
             gpu,
             queue,
@@ -115,16 +145,19 @@ impl Database<'_> {
         let (launch, name) = (kernel.launch, self.string(kernel.name)?);
         let ([gx, gy, gz], [wx, wy, wz]) = (launch.grid, launch.workgroup);
         let (group, private) = (launch.group_bytes, launch.private_bytes);
+        let stream = stream(source, packet.context);
         self.insert(
             "INSERT INTO rocpd_kernelapi VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            params![call, queue, gx, gy, gz, wx, wy, wz, group, private, name],
+            params![call, stream, gx, gy, gz, wx, wy, wz, group, private, name],
         )?;
         Ok(())
     }
 
     fn add_copy(&mut self, source: &Source, copy: &MemoryCopy) -> Result<()> {
         let direction = direction(copy);
-        let call = Call::submission(source, "copy", copy.context, copy.submit_ns);
+        let facts = self.facts.of_copy(source, copy);
+        let arguments = self.arguments(&facts)?;
+        let call = Call::submission(source, "copy", copy.context, copy.submit_ns, arguments);
         let operation = Operation {
             gpu: copy.source.or(copy.destination).unwrap_or(0),
             queue: 0,
@@ -135,12 +168,33 @@ impl Database<'_> {
         };
         let call = self.add_work(source, call, operation)?;
         let [from, to] = [copy.source, copy.destination].map(|gpu| gpu.map_or(-1, i64::from));
+        let stream = stream(source, copy.context);
         self.insert(
-            "INSERT INTO rocpd_copyapi (api_ptr_id, size, kind, srcDevice, dstDevice)
-             VALUES (?, ?, ?, ?, ?)",
-            [call, copy.bytes as i64, direction.hip_kind, from, to],
+            "INSERT INTO rocpd_copyapi (api_ptr_id, stream, size, kind, srcDevice, dstDevice)
+             VALUES (?, ?, ?, ?, ?, ?)",
+            params![
+                call,
+                stream,
+                copy.bytes as i64,
+                direction.hip_kind,
+                from,
+                to
+            ],
         )?;
         Ok(())
+    }
+
+    fn add_host_call(&mut self, source: &Source, it: &CallDetails) -> Result<i64> {
+        let facts = self.facts.of_call(source, it);
+        let call = Call {
+            name: &it.name,
+            domain: "hip",
+            category: it.activity,
+            thread: it.context.thread,
+            times: (it.call.begin_ns, it.call.end_ns),
+            arguments: self.arguments(&facts)?,
+        };
+        self.add_call(source, call)
     }
 
     fn add_marker(
@@ -152,6 +206,8 @@ impl Database<'_> {
     ) -> Result<i64> {
         let call = Call {
             name: "UserMarker",
+            domain: "",
+            category: "",
             thread,
             times,
             arguments: self.insert("INSERT INTO rocpd_ustring VALUES (NULL, ?)", [label])?,
@@ -190,6 +246,7 @@ impl Database<'_> {
         let tid = source.tid(call.thread).unwrap_or(0) as i64;
         let (start, end) = source.aligned_span(call.times.0, call.times.1);
         let name = self.string(call.name)?;
+        let (category, domain) = (self.string(call.category)?, self.string(call.domain)?);
         self.insert(
             "INSERT INTO rocpd_api VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
             [
@@ -198,21 +255,29 @@ impl Database<'_> {
                 start as i64,
                 end as i64,
                 name,
-                EMPTY,
-                EMPTY,
+                category,
+                domain,
                 call.arguments,
             ],
         )
     }
 }
 
-impl Call {
-    fn submission(source: &Source, name: &'static str, context: u32, ns: u64) -> Self {
+/// Empty if it is unknown.
+fn stream(source: &Source, context: u32) -> String {
+    let stream = source.trace.stream(context);
+    stream.map(|it| it.to_string()).unwrap_or_default()
+}
+
+impl<'a> Call<'a> {
+    fn submission(source: &Source, name: &'a str, context: u32, ns: u64, arguments: i64) -> Self {
         Self {
             name,
+            domain: "",
+            category: "",
             thread: source.thread_of(context),
             times: (ns, ns),
-            arguments: EMPTY,
+            arguments,
         }
     }
 }

@@ -2,7 +2,10 @@
 
 use crate::Progress;
 use hsatap_analysis::{ProcessView, Scope};
-use hsatap_trace::{Launch, Mark, MemoryCopy, Packet, RangeInstance, State, Text, Trace};
+use hsatap_trace::{
+    Activity, Context, HostCall, Launch, Mark, MemoryCopy, Packet, RangeInstance, State, Text,
+    Trace,
+};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
@@ -39,10 +42,19 @@ pub struct Source<'a> {
 /// What a kernel packet refers to.
 pub struct KernelDetails<'a> {
     pub name: &'a str,
+    pub short_name: &'a str,
     pub launch: &'a Launch,
     pub tid: Option<u64>,
     pub range: Option<Text>,
     pub submit_ns: Option<u64>,
+}
+
+/// A HIP call, with what it refers to.
+pub struct CallDetails {
+    pub call: HostCall,
+    pub context: Context,
+    pub name: Text,
+    pub activity: &'static str,
 }
 
 impl<'a> Source<'a> {
@@ -170,6 +182,30 @@ impl<'a> Source<'a> {
             .filter(|copy| self.view.keeps_copy(copy))
     }
 
+    /// The same copies, as sequences that are each nearly in the order of submission.
+    pub fn copy_sequences(&self) -> impl Iterator<Item = impl Iterator<Item = MemoryCopy>> {
+        self.trace.copies_by_stream().map(|copies| {
+            self.until_stopped(copies)
+                .filter(|copy| self.view.keeps_copy(copy))
+        })
+    }
+
+    /// The chosen HIP calls. Each thread's come in order.
+    pub fn host_calls(&self) -> impl Iterator<Item = CallDetails> {
+        self.until_stopped(self.view.host_calls()).map(|call| {
+            let context = self.trace.context(call.context).unwrap_or_default();
+            CallDetails {
+                call,
+                context,
+                name: match context.function {
+                    0 => "(unknown call)".into(),
+                    function => self.trace.text(function),
+                },
+                activity: activity_name(call.activity(&context)),
+            }
+        })
+    }
+
     /// The ranges that were open at some time in the chosen window.
     pub fn ranges(&self) -> impl Iterator<Item = RangeInstance> {
         let overlaps = |it: &RangeInstance| {
@@ -197,6 +233,7 @@ impl<'a> Source<'a> {
         }
         KernelDetails {
             name: self.trace.kernel_name(packet.argument),
+            short_name: self.short_name(packet.argument),
             launch: self
                 .trace
                 .launches
@@ -206,6 +243,11 @@ impl<'a> Source<'a> {
             range: range.clone(),
             submit_ns: (!self.view.imported).then_some(packet.submit_ns),
         }
+    }
+
+    /// What the report calls the kernel of a launch. No other kernel has that name.
+    pub fn short_name(&self, launch: u32) -> &'a str {
+        self.scope.short_name_of(self.view, launch)
     }
 
     pub fn thread_of(&self, context: u32) -> u32 {
@@ -237,6 +279,18 @@ pub fn state_name(state: State) -> &'static str {
         State::Timed => "timed",
         _ if state.is_unfinished() => "unfinished",
         _ => "untimed",
+    }
+}
+
+/// The word of `report --json`.
+fn activity_name(activity: Activity) -> &'static str {
+    match activity {
+        Activity::Synchronizing => "synchronizing",
+        Activity::Copying => "copying",
+        Activity::Allocating => "allocating",
+        Activity::LoadingCode => "loading-code",
+        Activity::Launching => "launching",
+        Activity::Program => "program",
     }
 }
 

@@ -1,26 +1,30 @@
 //! The report as one HTML page that needs nothing else. Rust supplies bounded data, and the
 //! scripts in `assets/` draw it.
 
+mod origins;
 mod timeline;
 mod track;
 
 use crate::source::Source;
-use hsatap_analysis::report::{self, Options, Report};
+use hsatap_analysis::report::{self, Options, Report, StreamRow};
 use hsatap_analysis::{Filter, Scope, names::clip};
 use hsatap_explain::Explanation;
 use hsatap_trace::Run;
 use hsatap_trace::text::count;
+use origins::{MAX_ORIGINS, Origins};
 use serde_json::{Value, json};
 use std::cell::RefCell;
+use std::cmp::Reverse;
 use timeline::Timeline;
 
 /// No page is larger than this.
 pub const MAX_BYTES: usize = 5_000_000;
 
-const SCRIPTS: [&str; 4] = [
+const SCRIPTS: [&str; 5] = [
     include_str!("assets/common.js"),
     include_str!("assets/timeline.js"),
     include_str!("assets/stuck.js"),
+    include_str!("assets/program.js"),
     include_str!("assets/sections.js"),
 ];
 
@@ -28,6 +32,7 @@ const SCRIPTS: [&str; 4] = [
 #[derive(Clone, Copy)]
 struct Limits {
     bars: usize,
+    origins: usize,
     /// Rows of the table of kernels; other tables have a quarter.
     rows: usize,
     /// Characters of any one text.
@@ -37,6 +42,7 @@ struct Limits {
 impl Limits {
     const FULL: Self = Self {
         bars: 200_000,
+        origins: MAX_ORIGINS,
         rows: 2000,
         text: 16_384,
     };
@@ -44,6 +50,7 @@ impl Limits {
     fn reduced(self) -> Self {
         Self {
             bars: self.bars * 2 / 3,
+            origins: self.origins * 3 / 4,
             rows: self.rows * 3 / 4,
             text: (self.text / 4).max(64),
         }
@@ -61,11 +68,19 @@ pub fn render(run: &Run, filter: &Filter, options: &Options) -> (Report, String)
         Some(&|idle| timeline.borrow_mut().add_idle(idle)),
     );
     let mut timeline = timeline.into_inner();
-    timeline.add_work(&report);
+    let mut origins = Origins::new(&scope);
+    timeline.add_work(&report, &mut origins);
     let state = &explain(run, filter);
     let mut limits = Limits::FULL;
     loop {
-        let page = assemble(&data(&sources, &report, &mut timeline, state, limits));
+        let page = assemble(&data(
+            &sources,
+            &report,
+            &mut timeline,
+            &origins,
+            state,
+            limits,
+        ));
         if page.len() < MAX_BYTES {
             return (report, page);
         }
@@ -98,16 +113,19 @@ fn data(
     sources: &[Source],
     report: &Report,
     timeline: &mut Timeline,
+    origins: &Origins,
     state: &Explanation,
     limits: Limits,
 ) -> Value {
     let mut left_out = Vec::from_iter(timeline.left_out());
+    left_out.extend(origins.left_out(limits.origins));
     let mut data = json!({
         "subject": subject(sources),
         "gpus": report.gpus.len(),
         "report": shown_part(report, limits, &mut left_out),
         "causes": timeline::CAUSES.map(|cause| json!({"id": cause, "words": cause.describe()})),
         "stuck": state.is_stuck().then(|| stuck(state, limits)),
+        "origins": origins.list(limits.origins),
         "left_out": left_out,
     });
     clip_texts(&mut data, limits.text);
@@ -136,7 +154,6 @@ fn shown_part(report: &Report, limits: Limits, left_out: &mut Vec<String>) -> Va
     let mut shown = Report {
         shapes: Vec::new(),
         tags: Vec::new(),
-        sites: Vec::new(),
         queues: Vec::new(),
         gpus: Vec::new(),
         longest_gaps: Vec::new(),
@@ -154,6 +171,8 @@ fn shown_part(report: &Report, limits: Limits, left_out: &mut Vec<String>) -> Va
     left_out.extend(cut(&mut shown.gaps, quarter, "causes of idle time"));
     left_out.extend(cut(&mut shown.ranges, quarter, "ranges"));
     left_out.extend(cut(&mut shown.copies, quarter, "directions of copies"));
+    left_out.extend(cut(&mut shown.sites, quarter, "launch sites"));
+    cut_program_terms(&mut shown, limits, left_out);
     if let Some(steps) = &mut shown.steps {
         left_out.extend(cut(
             &mut steps.positions,
@@ -169,6 +188,62 @@ fn shown_part(report: &Report, limits: Limits, left_out: &mut Vec<String>) -> Va
     }
     left_out.extend(cut(&mut shown.notes, quarter, "notes"));
     json!(shown)
+}
+
+fn cut_program_terms(shown: &mut Report, limits: Limits, left_out: &mut Vec<String>) {
+    let quarter = limits.rows / 4;
+    if shown.streams.len() > quarter {
+        let time = |it: &StreamRow| Reverse(it.total_ns.saturating_add(it.copy_ns));
+        shown.streams.sort_by_key(time);
+    }
+    left_out.extend(cut(&mut shown.streams, quarter, "streams"));
+    left_out.extend(cut(&mut shown.graphs, quarter, "graphs"));
+    left_out.extend(cut(&mut shown.host_calls, quarter, "HIP functions"));
+    shown.graphs.iter_mut().for_each(|graph| graph.each.clear());
+    let nodes = shown.graphs.iter_mut().map(|it| &mut it.nodes);
+    left_out.extend(cut_across(
+        nodes,
+        |it| it.times.total_ns,
+        limits.rows,
+        "nodes of graphs",
+    ));
+    let sites = shown.host_calls.iter_mut().map(|it| &mut it.sites);
+    left_out.extend(cut_across(
+        sites,
+        |it| it.total_ns,
+        quarter,
+        "lines that call HIP",
+    ));
+    let places = shown.host_late.iter_mut().map(|it| &mut it.places);
+    left_out.extend(cut_across(
+        places,
+        |it| it.total_ns,
+        quarter,
+        "places of lateness",
+    ));
+}
+
+/// Keeps the costliest rows of several lists, in their order, and says so if there were more.
+fn cut_across<'a, T: 'a>(
+    lists: impl Iterator<Item = &'a mut Vec<T>>,
+    cost: fn(&T) -> u64,
+    limit: usize,
+    noun: &str,
+) -> Option<String> {
+    let lists = Vec::from_iter(lists);
+    let rows = lists.iter().flat_map(|list| list.iter());
+    let mut ranked = Vec::from_iter(rows.map(cost).map(Reverse).zip(0usize..));
+    ranked.sort_unstable();
+    let first_lost = *ranked.get(limit)?;
+    let mut places = 0..;
+    for list in lists {
+        list.retain(|row| {
+            places
+                .next()
+                .is_some_and(|at| (Reverse(cost(row)), at) < first_lost)
+        });
+    }
+    cut(&mut ranked, limit, noun)
 }
 
 /// Keeps the first rows, and says so if there were more.
@@ -195,7 +270,15 @@ fn stuck(state: &Explanation, limits: Limits) -> Value {
         json!({"summary": it.summary, "details": details})
     });
     let nodes = kept.iter().map(|&node| &graph.nodes[node]);
-    let nodes = nodes.map(|it| json!({"label": it.label, "is_cause": it.is_cause}));
+    let nodes = nodes.map(|it| {
+        json!({
+            "label": it.label,
+            "is_cause": it.is_cause,
+            "stream": it.stream,
+            "call": it.call.as_deref(),
+            "graph": it.graph.map(|it| it.to_string()),
+        })
+    });
     json!({
         "headline": state.headline,
         "findings": findings.collect::<Vec<_>>(),

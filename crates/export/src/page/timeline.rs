@@ -1,5 +1,6 @@
 //! The timeline's rows: for each GPU of each process its steps, queues and idle time.
 
+use super::origins::Origins;
 use super::track::Track;
 use crate::source::Source;
 use hsatap_analysis::names::clip;
@@ -38,8 +39,16 @@ struct Row {
     track: Track,
     /// Its part of the page's bars.
     share: f64,
-    /// The first kernel that never finished, and the earliest time at which it can have begun.
-    unfinished: Option<(u32, u64)>,
+    unfinished: Option<Unfinished>,
+}
+
+/// The first kernel of a queue that never finished.
+#[derive(Clone, Copy)]
+struct Unfinished {
+    label: u32,
+    origin: u32,
+    /// The earliest time at which it can have begun.
+    since: u64,
 }
 
 pub struct Timeline<'a> {
@@ -96,16 +105,16 @@ impl<'a> Timeline<'a> {
     }
 
     /// Adds kernels, labelled by their places in the report, and then copies and steps.
-    pub fn add_work(&mut self, report: &Report) {
+    pub fn add_work(&mut self, report: &Report, origins: &mut Origins) {
         let places: FxHashMap<&str, u32> = report
             .top
             .iter()
-            .map(|row| &*row.name.name)
+            .map(|row| &*row.name.short_name)
             .zip(0..)
             .collect();
         for (&(process, _, content), row) in &mut self.rows {
             if let Content::Queue(queue) = content {
-                row.add_kernels(&self.sources[process as usize], queue, &places);
+                row.add_kernels(&self.sources[process as usize], queue, &places, origins);
             }
         }
         for source in self.sources {
@@ -181,12 +190,13 @@ impl<'a> Timeline<'a> {
                 Content::Copies => ("copies", "copies".into()),
                 Content::Idle => ("idle", "idle, by cause".into()),
             };
-            let origin = source.scope.start_ns;
-            let unfinished = row
-                .unfinished
-                .map(|(label, ns)| json!({"label": label, "since": ns.saturating_sub(origin)}));
+            let zero = source.scope.start_ns;
+            let unfinished = row.unfinished.map(|it| {
+                let since = it.since.saturating_sub(zero);
+                json!({"label": it.label, "origin": it.origin, "since": since})
+            });
             row.track.shrink_to((row.share * bars as f64) as usize);
-            rows.push(json!({"kind": kind, "title": title, "bars": row.track.encode(origin), "unfinished": unfinished}));
+            rows.push(json!({"kind": kind, "title": title, "bars": row.track.encode(zero), "unfinished": unfinished}));
         }
         rows.into()
     }
@@ -201,24 +211,30 @@ impl Row {
         }
     }
 
-    fn add_kernels(&mut self, source: &Source, queue: u32, places: &FxHashMap<&str, u32>) {
+    fn add_kernels(
+        &mut self,
+        source: &Source,
+        queue: u32,
+        places: &FxHashMap<&str, u32>,
+        origins: &mut Origins,
+    ) {
         let (mut labels, mut reached) = (FxHashMap::default(), 0);
         for packet in source.kernels(queue) {
-            let place = || {
-                places
-                    .get(source.trace.kernel_name(packet.argument))
-                    .copied()
-            };
+            let place = || places.get(source.short_name(packet.argument)).copied();
             let label = *labels
                 .entry(packet.argument)
                 .or_insert_with(|| place().unwrap_or(u32::MAX));
             if packet.state == State::Timed {
                 let (start, end) = source.aligned_span(packet.start_ns, packet.end_ns);
-                self.track.add(start, end, label);
+                let origin = origins.number(source, queue, &packet);
+                self.track.add_from(origin, start, end, label);
                 reached = reached.max(end);
             } else if packet.state.is_unfinished() {
-                self.unfinished
-                    .get_or_insert((label, reached.max(source.aligned(packet.submit_ns))));
+                self.unfinished.get_or_insert_with(|| Unfinished {
+                    label,
+                    origin: origins.number(source, queue, &packet),
+                    since: reached.max(source.aligned(packet.submit_ns)),
+                });
             }
         }
     }

@@ -10,8 +10,9 @@ const LEAST_BARS: usize = 8;
 struct Bar {
     start: u64,
     end: u64,
-    /// What its longest piece is called, and how long that took.
+    /// What its longest piece is called, where that comes from (or 0), and how long it took.
     label: u32,
+    origin: u32,
     longest: u64,
     count: u64,
     total: u64,
@@ -25,7 +26,7 @@ impl Bar {
             return false;
         }
         if next.longest > self.longest {
-            (self.label, self.longest) = (next.label, next.longest);
+            (self.label, self.origin, self.longest) = (next.label, next.origin, next.longest);
         }
         (self.start, self.end) = (start, end);
         self.count += next.count;
@@ -58,11 +59,18 @@ impl Track {
     /// Adds work. It should come roughly in the order of its starts.
     #[inline]
     pub fn add(&mut self, start: u64, end: u64, label: u32) {
+        self.add_from(0, start, end, label);
+    }
+
+    /// The same, with the number of its origin.
+    #[inline]
+    pub fn add_from(&mut self, origin: u32, start: u64, end: u64, label: u32) {
         let total = end.saturating_sub(start);
         let bar = Bar {
             start,
             end: start + total,
             label,
+            origin,
             longest: total,
             count: 1,
             total,
@@ -93,17 +101,22 @@ impl Track {
         }
     }
 
-    /// Base64 of up to five varints a bar: the step from the previous start (at first from `origin`),
-    /// width, label, count, and if that is above 1 the sum of the durations.
-    pub fn encode(&mut self, origin: u64) -> String {
+    /// Base64 of up to six varints a bar: the step from the previous start (at first from `zero`),
+    /// width, label, twice the count plus 1 if it has an origin, for a count above 1 the sum of the
+    /// durations, and any origin.
+    pub fn encode(&mut self, zero: u64) -> String {
         self.bars.sort_by_key(|bar| bar.start);
-        let (mut bytes, mut previous) = (Vec::new(), origin);
+        let (mut bytes, mut previous) = (Vec::new(), zero);
         for bar in &self.bars {
             let step = bar.start.saturating_sub(previous);
             previous += step;
-            let fields = [step, bar.end - bar.start, bar.label.into(), bar.count];
+            let origin = (bar.origin != 0).then_some(bar.origin.into());
+            let count = 2 * bar.count + u64::from(origin.is_some());
+            let fields = [step, bar.end - bar.start, bar.label.into(), count];
             let total = (bar.count > 1).then_some(bar.total);
-            (fields.into_iter().chain(total)).for_each(|field| encode_varint(field, &mut bytes));
+            for field in fields.into_iter().chain(total).chain(origin) {
+                encode_varint(field, &mut bytes);
+            }
         }
         base64::prelude::BASE64_STANDARD.encode(bytes)
     }

@@ -6,15 +6,17 @@ mod table;
 use crate::Output;
 use crate::source::{Source, path_part, state_name};
 use anyhow::Result;
+use hsatap_analysis::labels::Labeller;
 use hsatap_analysis::listing;
 use hsatap_analysis::report::Options;
+use hsatap_analysis::sites::Location;
 use hsatap_trace::{Packet, State};
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::io::BufWriter;
 use std::path::Path;
 use table::Column::{self, Integer, Sequence, Text};
-use table::{Table, row};
+use table::{Cell, Table, row};
 
 pub fn write(source: &Source, options: &Options, root: &Path, output: &mut Output) -> Result<()> {
     let mut partition = Partition {
@@ -22,9 +24,11 @@ pub fn write(source: &Source, options: &Options, root: &Path, output: &mut Outpu
         root,
         output,
     };
+    let labeller = &mut Labeller::new(source.scope);
     partition.processes()?;
-    partition.kernels()?;
-    partition.copies()?;
+    partition.kernels(labeller)?;
+    partition.copies(labeller)?;
+    partition.host_calls(labeller)?;
     partition.ranges()?;
     partition.steps(options)
 }
@@ -87,7 +91,7 @@ impl Partition<'_> {
         Ok(table.finish()?)
     }
 
-    fn kernels(&mut self) -> Result<()> {
+    fn kernels(&mut self, labeller: &mut Labeller) -> Result<()> {
         #[rustfmt::skip]
         let mut table = self.table("kernels", [
             Integer("rank"), Integer("gpu"), Integer("queue"), Sequence("dispatch"),
@@ -96,6 +100,10 @@ impl Partition<'_> {
             Integer("grid_x"), Integer("grid_y"), Integer("grid_z"),
             Integer("workgroup_x"), Integer("workgroup_y"), Integer("workgroup_z"),
             Integer("group_bytes"), Integer("private_bytes"), Sequence("collective"),
+            Text("short_name"), Integer("code"), Integer("stream"), Text("hip_call"),
+            Integer("graph"), Sequence("graph_launch"), Integer("graph_node"),
+            Integer("copy_bytes"), Integer("copy_source_gpu"), Integer("copy_destination_gpu"),
+            Integer("range_inferred"), Text("site_function"), Text("site_file"), Integer("site_line"),
         ])?;
         let source = self.source;
         let collectives = self.collective_numbers();
@@ -104,6 +112,9 @@ impl Partition<'_> {
                 let kernel = source.kernel(&packet);
                 let [start, end, duration] = times(packet.state, packet.start_ns, packet.end_ns);
                 let ([gx, gy, gz], [wx, wy, wz]) = (kernel.launch.grid, kernel.launch.workgroup);
+                let labels = labeller.labels(source.number as usize, queue, &packet);
+                let [function, file, line] = site_cells(labels.site.as_deref());
+                let code = source.trace.kernel_of(packet.argument).map(|it| it.code);
                 table.add(row![
                     source.trace.process.rank,
                     gpu,
@@ -126,6 +137,20 @@ impl Partition<'_> {
                     kernel.launch.group_bytes,
                     kernel.launch.private_bytes,
                     collectives.get(&(queue, packet.index)).copied(),
+                    kernel.short_name,
+                    code.filter(|&code| code != 0),
+                    labels.stream,
+                    labels.call.as_deref(),
+                    labels.graph.map(|it| it.id),
+                    labels.graph.and_then(|it| it.launch),
+                    labels.graph.and_then(|it| it.node),
+                    labels.copy.map(|it| it.bytes),
+                    labels.copy.and_then(|it| it.source),
+                    labels.copy.and_then(|it| it.destination),
+                    u32::from(labels.range_inferred),
+                    function,
+                    file,
+                    line,
                 ])?;
             }
         }
@@ -155,15 +180,21 @@ impl Partition<'_> {
         numbers
     }
 
-    fn copies(&mut self) -> Result<()> {
+    fn copies(&mut self, labeller: &mut Labeller) -> Result<()> {
         #[rustfmt::skip]
         let mut table = self.table("copies", [
             Integer("rank"), Integer("source_gpu"), Integer("destination_gpu"), Integer("bytes"),
             Text("state"), Text("range_label"), Integer("tid"),
             Sequence("submit_ns"), Sequence("start_ns"), Sequence("end_ns"), Sequence("duration_ns"),
+            Integer("stream"), Text("hip_call"), Integer("graph"),
+            Integer("range_inferred"), Text("site_function"), Text("site_file"), Integer("site_line"),
         ])?;
         let (source, trace) = (self.source, self.source.trace);
         for copy in source.copies() {
+            let context = trace.context(copy.context).unwrap_or_default();
+            let call = (context.function != 0).then(|| trace.text(context.function));
+            let site = labeller.site(source.number as usize, copy.context);
+            let [function, file, line] = site_cells(site.as_deref());
             let [start, end, duration] = times(copy.state, copy.start_ns, copy.end_ns);
             table.add(row![
                 trace.process.rank,
@@ -177,6 +208,48 @@ impl Partition<'_> {
                 start,
                 end,
                 duration,
+                context.stream,
+                call.as_deref(),
+                Some(context.graph).filter(|&id| id != 0),
+                u32::from(context.inferred_from != 0),
+                function,
+                file,
+                line,
+            ])?;
+        }
+        Ok(table.finish()?)
+    }
+
+    fn host_calls(&mut self, labeller: &mut Labeller) -> Result<()> {
+        #[rustfmt::skip]
+        let mut table = self.table("host_calls", [
+            Integer("rank"), Text("name"), Text("activity"), Text("state"), Text("range_label"),
+            Integer("tid"), Sequence("begin_ns"), Sequence("end_ns"), Sequence("duration_ns"),
+            Integer("stream"), Integer("graph"),
+            Integer("range_inferred"), Text("site_function"), Text("site_file"), Integer("site_line"),
+        ])?;
+        let (source, trace) = (self.source, self.source.trace);
+        for it in source.host_calls() {
+            let (call, context) = (it.call, it.context);
+            let end = call.has_returned.then_some(call.end_ns);
+            let site = labeller.site(source.number as usize, call.context);
+            let [function, file, line] = site_cells(site.as_deref());
+            table.add(row![
+                trace.process.rank,
+                &*it.name,
+                it.activity,
+                end.map_or("unfinished", |_| "timed"),
+                trace.range_label(call.context).as_deref(),
+                source.tid(context.thread),
+                call.begin_ns,
+                end,
+                end.map(|end| end.saturating_sub(call.begin_ns)),
+                context.stream,
+                Some(context.graph).filter(|&id| id != 0),
+                u32::from(context.inferred_from != 0),
+                function,
+                file,
+                line,
             ])?;
         }
         Ok(table.finish()?)
@@ -234,6 +307,15 @@ impl Partition<'_> {
         }
         Ok(table.finish()?)
     }
+}
+
+/// Function, file and line. Native code without line tables has its module as its file.
+fn site_cells(site: Option<&Location>) -> [Cell<'_>; 3] {
+    row![
+        site.and_then(|it| it.function.as_deref()),
+        site.and_then(|it| it.file.as_deref().or(it.module.as_deref())),
+        site.and_then(|it| it.line),
+    ]
 }
 
 /// Start, end and duration, which only timed work has.

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use std::io::Write;
 use std::sync::Arc;
 
-const ROWS_PER_GROUP: usize = 128 * 1024;
+const ROWS_PER_GROUP: usize = 64 * 1024;
 
 /// A column's name and type. Any cell may be null.
 #[derive(Clone, Copy)]

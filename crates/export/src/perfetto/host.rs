@@ -1,12 +1,13 @@
-//! The host's side of a process: its threads, ranges and marks.
+//! The host's side of a process: its threads, ranges, calls and marks.
 
-use super::Row;
+use super::nest::{Nest, OPEN, aside, of_range, order, span_of};
 use super::proto::{ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
+use super::row::Row;
 use super::writer::{Event, Writer};
+use crate::facts::Facts;
 use crate::source::Source;
-use hsatap_trace::RangeInstance;
 use rustc_hash::FxHashMap;
-use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io::{Result, Write};
 
 pub struct Host<'a> {
@@ -53,40 +54,52 @@ impl<'a> Host<'a> {
         Ok(track)
     }
 
-    /// A thread's ranges nest on its track. Process-wide ones may cross, and have their own row.
-    pub fn write_ranges<W: Write>(&mut self, writer: &mut Writer<W>) -> Result<()> {
-        let end_of = |range: &RangeInstance| range.end_ns.unwrap_or(u64::MAX);
-        let mut ranges: Vec<_> = self.source.ranges().collect();
-        ranges.sort_unstable_by_key(|it| (it.begin_ns, Reverse(end_of(it)), it.range));
-        let mut crossing = Row::new(self.track, "process-wide ranges".into());
-        let mut open: FxHashMap<u64, Vec<u64>> = FxHashMap::default();
-        for instance in ranges {
-            let range = self.source.trace.range(instance.range);
-            let event = Event {
-                category: "range",
-                name: &self.source.label(&instance),
-                ..Default::default()
-            };
-            let begin = self.source.aligned(instance.begin_ns);
-            let end = instance.end_ns.map(|end| self.source.aligned(end));
-            let track = self.thread_track(writer, instance.thread)?;
-            let ends = open.entry(track).or_default();
-            while let Some(end) = ends.pop_if(|end| *end <= begin) {
-                writer.end(track, end)?;
-            }
-            let nests = ends
-                .last()
-                .is_none_or(|&outer| end.unwrap_or(u64::MAX) <= outer);
-            if nests && range.is_some_and(|range| !range.process_wide) {
-                writer.begin(track, begin, event)?;
-                ends.push(end.unwrap_or(u64::MAX));
+    /// A thread's ranges and calls nest on its track. Process-wide ranges may cross, and have their
+    /// own row, as has any call that would.
+    pub fn write_slices<W: Write>(
+        &mut self,
+        writer: &mut Writer<W>,
+        facts: &mut Facts,
+    ) -> Result<()> {
+        let source = self.source;
+        let mut wide = Row::new(self.track, "process-wide ranges".into());
+        let mut crossing = Row::new(self.track, "overlapping calls".into());
+        let mut nests: BTreeMap<u64, Nest> = BTreeMap::new();
+        let mut ranges: Vec<_> = source.ranges().collect();
+        ranges.sort_unstable_by_key(|it| (order(span_of(source, it)), it.range));
+        for range in ranges {
+            let track = self.thread_track(writer, range.thread)?;
+            let nest = nests.entry(track).or_insert_with(|| Nest::new(track));
+            if (source.trace.range(range.range)).is_some_and(|it| !it.process_wide) {
+                nest.ranges.push_back(range);
             } else {
-                crossing.slice(writer, (begin, end), event)?;
+                let label = source.label(&range);
+                aside(&mut wide, writer, span_of(source, &range), of_range(&label))?;
             }
         }
-        for (track, ends) in open {
-            let mut ended = ends.into_iter().rev().filter(|&end| end != u64::MAX);
-            ended.try_for_each(|end| writer.end(track, end))?;
+        for it in source.host_calls() {
+            let track = self.thread_track(writer, it.context.thread)?;
+            let nest = nests.entry(track).or_insert_with(|| Nest::new(track));
+            let (begin, end) = source.aligned_span(it.call.begin_ns, it.call.end_ns);
+            let span = (begin, if it.call.has_returned { end } else { OPEN });
+            nest.write_ranges(source, writer, &mut wide, span)?;
+            let event = Event {
+                category: "host_call",
+                name: &it.name,
+                arguments: facts.of_call(source, &it),
+                ..Default::default()
+            };
+            // No range begins during a call, unless the trace is damaged.
+            let next_range = nest.ranges.front().map(|it| span_of(source, it));
+            if next_range.is_none_or(|next| next.0 >= span.1) && nest.make_room(writer, span)? {
+                nest.begin(writer, span, event)?;
+            } else {
+                aside(&mut crossing, writer, span, event)?;
+            }
+        }
+        for nest in nests.values_mut() {
+            nest.write_ranges(source, writer, &mut wide, (OPEN, 0))?;
+            nest.end_until(writer, OPEN - 1)?;
         }
         Ok(())
     }

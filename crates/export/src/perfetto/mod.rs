@@ -1,81 +1,61 @@
-//! Perfetto's protobuf: a process for each trace, with its threads, GPUs, queues and copies.
+//! Perfetto's protobuf: a process for each trace, with its threads, GPUs, streams and queues.
 
 mod host;
+mod nest;
 mod proto;
+mod row;
 mod writer;
 
-use crate::lanes::Lanes;
+use crate::facts::Facts;
+use crate::facts::Value::{self, Number, Text};
 use crate::source::{Source, direction, state_name};
+use crate::work::{self, Item, Work, stream_name};
 use host::Host;
 use hsatap_analysis::listing::{self, WorkId};
 use hsatap_trace::format::record::Kind;
-use hsatap_trace::{MemoryCopy, Packet, State};
-use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use hsatap_trace::{MemoryCopy, Packet, State, text};
+use row::Row;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::io::{Result, Write};
-use writer::Value::{Label, Number, Sizes, Text};
 use writer::{Event, Writer};
 
 pub fn write(sources: &[Source], out: impl Write) -> Result<()> {
-    let mut writer = Writer::new(out)?;
+    let (mut writer, mut facts) = (Writer::new(out)?, Facts::new(sources[0].scope));
     for source in sources {
         let mut process = Process::new(source, &mut writer)?;
-        process.write_queues()?;
-        process.write_copies()?;
-        process.host.write_ranges(process.writer)?;
+        for work in work::in_order(source) {
+            match &work.item {
+                Item::Packet { queue, packet } => {
+                    process.write_packet(&mut facts, &work, *queue, packet)?
+                }
+                Item::Copy(copy) => process.write_copy(&mut facts, &work, copy)?,
+            }
+        }
+        process.host.write_slices(process.writer, &mut facts)?;
         process.host.write_marks(process.writer)?;
     }
     writer.finish()
 }
 
-/// What the viewer shows as one row: as many tracks of one name as overlaps need.
-struct Row {
-    parent: u64,
-    name: String,
-    lanes: Lanes,
-    has_open_slice: bool,
-}
-
-impl Row {
-    fn new(parent: u64, name: String) -> Self {
-        Self {
-            parent,
-            name,
-            lanes: Lanes::default(),
-            has_open_slice: false,
-        }
-    }
-
-    /// Adds a slice, which stays open if it has no end.
-    fn slice<W: Write>(
-        &mut self,
-        writer: &mut Writer<W>,
-        (start, end): (u64, Option<u64>),
-        event: Event,
-    ) -> Result<()> {
-        let new_lane = |_| writer.track(self.parent, &self.name);
-        let track = self.lanes.place(start, end.unwrap_or(u64::MAX), new_lane)?;
-        writer.begin(track, start, event)?;
-        end.map_or(Ok(()), |end| writer.end(track, end))
-    }
-
-    /// Adds work that never finished. What waits behind the first of it takes no time.
-    fn unfinished<W: Write>(
-        &mut self,
-        writer: &mut Writer<W>,
-        at: u64,
-        event: Event,
-    ) -> Result<()> {
-        let end = std::mem::replace(&mut self.has_open_slice, true).then_some(at);
-        let category = "unfinished";
-        self.slice(writer, (at, end), Event { category, ..event })
-    }
+/// What a row holds.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Content {
+    Stream(u32),
+    Queue(u32),
+    Barriers(u32),
+    /// By source and destination.
+    Copies(Option<u32>, Option<u32>),
 }
 
 struct Process<'a, W> {
     source: &'a Source<'a>,
     writer: &'a mut Writer<W>,
     host: Host<'a>,
+    gpu_tracks: FxHashMap<u32, u64>,
+    /// By GPU.
+    rows: FxHashMap<(Option<u32>, Content), Row>,
+    /// The queues and directions of copies in which some work never finished.
+    stalled: FxHashSet<Content>,
     flows_out: FxHashMap<WorkId, Vec<u64>>,
     flows_in: FxHashMap<WorkId, Vec<u64>>,
 }
@@ -86,6 +66,9 @@ impl<'a, W: Write> Process<'a, W> {
             source,
             host: Host::new(source, writer)?,
             writer,
+            gpu_tracks: FxHashMap::default(),
+            rows: FxHashMap::default(),
+            stalled: FxHashSet::default(),
             flows_out: FxHashMap::default(),
             flows_in: FxHashMap::default(),
         };
@@ -97,90 +80,96 @@ impl<'a, W: Write> Process<'a, W> {
         Ok(process)
     }
 
-    fn write_queues(&mut self) -> Result<()> {
-        let mut by_gpu: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
-        for (queue, gpu) in self.source.queues() {
-            by_gpu.entry(gpu).or_default().push(queue);
-        }
-        for (gpu, queues) in by_gpu {
-            let track = self
-                .writer
-                .track(self.host.track, &self.source.gpu_name(gpu))?;
-            for queue in queues {
-                self.write_queue(track, queue)?;
-            }
-        }
-        Ok(())
+    fn write_packet(
+        &mut self,
+        facts: &mut Facts,
+        work: &Work,
+        queue: u32,
+        packet: &Packet,
+    ) -> Result<()> {
+        let label = (packet.kind == Kind::Tag).then(|| self.source.trace.text(packet.argument));
+        let (content, event) = match packet.kind {
+            Kind::Opaque | Kind::Progress => return Ok(()),
+            Kind::Kernel => (Content::Queue(queue), self.kernel(facts, queue, packet)?),
+            _ => (Content::Barriers(queue), barrier(packet)),
+        };
+        let name = label.as_deref().unwrap_or(event.name);
+        let (ending, event) = ((packet.state, packet.end_ns), Event { name, ..event });
+        self.slice(work, content, ending, event)
     }
 
-    fn write_queue(&mut self, gpu_track: u64, queue: u32) -> Result<()> {
-        let mut kernels = Row::new(gpu_track, format!("queue {queue}"));
-        let mut barriers = Row::new(gpu_track, format!("queue {queue} barriers"));
-        // Unfinished work has no stamps, but cannot have begun before this.
-        let mut reached = 0;
-        for packet in self.source.packets(queue) {
-            let (row, event) = match packet.kind {
-                Kind::Opaque | Kind::Progress => continue,
-                Kind::Kernel => (&mut kernels, self.kernel(queue, &packet)?),
-                _ => (&mut barriers, barrier(&packet)),
-            };
-            let label = (packet.kind == Kind::Tag).then(|| self.source.trace.text(packet.argument));
-            let name = label.as_deref().unwrap_or(event.name);
-            let event = Event { name, ..event };
-            if packet.state == State::Timed {
-                let times = self.source.aligned_span(packet.start_ns, packet.end_ns);
-                row.slice(self.writer, (times.0, Some(times.1)), event)?;
-                reached = reached.max(packet.end_ns);
-            } else if packet.state.is_unfinished() {
-                let at = self.source.aligned(reached.max(packet.submit_ns));
-                row.unfinished(self.writer, at, event)?;
-                (kernels.has_open_slice, barriers.has_open_slice) = (true, true);
-            }
-        }
-        Ok(())
-    }
-
-    fn kernel(&mut self, queue: u32, packet: &Packet) -> Result<Event<'a>> {
-        let kernel = self.source.kernel(packet);
-        let mut event = self.linked(
-            WorkId::Kernel {
-                queue,
-                index: packet.index,
-            },
-            "kernel",
-            kernel.name,
-        );
-        event.arguments = vec![
-            ("dispatch", Number(packet.index)),
-            ("grid", Sizes(kernel.launch.grid)),
-            ("workgroup", Sizes(kernel.launch.workgroup)),
-        ];
-        let range = kernel.range.map(|label| ("range", Label(label)));
-        event.arguments.extend(range);
+    fn kernel(&mut self, facts: &mut Facts, queue: u32, packet: &Packet) -> Result<Event<'a>> {
+        let (kernel, index) = (self.source.kernel(packet), packet.index);
+        let mut event = self.linked(WorkId::Kernel { queue, index }, "kernel", kernel.name);
+        event.arguments = facts.of_kernel(self.source, (queue, packet), &kernel);
+        event.arguments.extend([
+            ("dispatch", Number(index)),
+            ("grid", sizes(kernel.launch.grid)),
+            ("workgroup", sizes(kernel.launch.workgroup)),
+        ]);
         if let Some(submit_ns) = kernel.submit_ns {
             self.submit(packet.context, submit_ns, packet.state, &mut event)?;
         }
         Ok(event)
     }
 
-    fn write_copies(&mut self) -> Result<()> {
-        let mut rows = FxHashMap::default();
-        for copy in self.source.copies() {
-            let row = rows
-                .entry((copy.source, copy.destination))
-                .or_insert_with(|| Row::new(self.host.track, copy_row_name(&copy)));
-            let (submit_ns, name) = (copy.submit_ns, direction(&copy).kineto_name);
-            let mut event = self.linked(WorkId::Copy { submit_ns }, "copy", name);
-            event.arguments.push(("bytes", Number(copy.bytes)));
-            self.submit(copy.context, submit_ns, copy.state, &mut event)?;
-            if copy.state == State::Timed {
-                let times = self.source.aligned_span(copy.start_ns, copy.end_ns);
-                row.slice(self.writer, (times.0, Some(times.1)), event)?;
-            } else if copy.state.is_unfinished() {
-                row.unfinished(self.writer, self.source.aligned(submit_ns), event)?;
-            }
+    fn write_copy(&mut self, facts: &mut Facts, work: &Work, copy: &MemoryCopy) -> Result<()> {
+        let (submit_ns, name) = (copy.submit_ns, direction(copy).kineto_name);
+        let mut event = self.linked(WorkId::Copy { submit_ns }, "copy", name);
+        event.arguments = facts.of_copy(self.source, copy);
+        self.submit(copy.context, submit_ns, copy.state, &mut event)?;
+        let content = Content::Copies(copy.source, copy.destination);
+        self.slice(work, content, (copy.state, copy.end_ns), event)
+    }
+
+    /// Draws work on its stream's row, or else on that of `hardware`.
+    fn slice(
+        &mut self,
+        work: &Work,
+        hardware: Content,
+        (state, end_ns): (State, u64),
+        mut event: Event,
+    ) -> Result<()> {
+        let (start, end) = self.source.aligned_span(work.from_ns, end_ns);
+        let end = if state == State::Timed {
+            Some(end)
+        } else if state.is_unfinished() {
+            event.category = "unfinished";
+            // The first stays open, and what waits behind it takes no time.
+            let is_first = self.stalled.insert(match hardware {
+                Content::Barriers(queue) => Content::Queue(queue),
+                other => other,
+            });
+            (!is_first).then_some(start)
+        } else {
+            return Ok(());
+        };
+        let key = (work.gpu, work.stream.map_or(hardware, Content::Stream));
+        if let Some(row) = self.rows.get_mut(&key) {
+            return row.slice(self.writer, (start, end), event);
         }
-        Ok(())
+        let row = self.new_row(key)?;
+        let row = self.rows.entry(key).or_insert(row);
+        row.slice(self.writer, (start, end), event)
+    }
+
+    fn new_row(&mut self, (gpu, content): (Option<u32>, Content)) -> Result<Row> {
+        let name = match content {
+            Content::Stream(stream) => stream_name(stream),
+            Content::Queue(queue) => format!("queue {queue}"),
+            Content::Barriers(queue) => format!("queue {queue} barriers"),
+            Content::Copies(from, to) => {
+                let name = format!("copies from {}", text::direction(from, to));
+                return Ok(Row::new(self.host.track, name));
+            }
+        };
+        let gpu = gpu.unwrap_or(0);
+        if !self.gpu_tracks.contains_key(&gpu) {
+            let title = self.source.gpu_name(gpu);
+            let track = self.writer.track(self.host.track, &title)?;
+            self.gpu_tracks.insert(gpu, track);
+        }
+        Ok(Row::new(self.gpu_tracks[&gpu], name))
     }
 
     /// An event with the arrows of its dependencies.
@@ -199,11 +188,13 @@ impl<'a, W: Write> Process<'a, W> {
         let mut event = Event {
             category: "submit",
             name: "submit",
-            arguments: vec![("work", Text(work.name))],
+            arguments: vec![("work", Text(work.name.into()))],
             ..Default::default()
         };
         if state != State::Timed {
-            event.arguments.push(("state", Text(state_name(state))));
+            event
+                .arguments
+                .push(("state", Text(state_name(state).into())));
         }
         if state == State::Timed || state.is_unfinished() {
             let flow = self.writer.new_id();
@@ -234,8 +225,6 @@ fn barrier(packet: &Packet) -> Event<'static> {
     }
 }
 
-fn copy_row_name(copy: &MemoryCopy) -> String {
-    let place = |gpu: Option<u32>| gpu.map_or("host".into(), |gpu| format!("GPU {gpu}"));
-    let (from, to) = (place(copy.source), place(copy.destination));
-    format!("copies from {from} to {to}")
+fn sizes([x, y, z]: [u32; 3]) -> Value<'static> {
+    Text(format!("{x} × {y} × {z}").into())
 }

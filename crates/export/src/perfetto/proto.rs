@@ -88,6 +88,8 @@ pub struct TrackEvent {
 pub struct DebugAnnotation {
     #[prost(uint64, tag = "1")]
     pub name_iid: u64,
+    #[prost(bool, optional, tag = "2")]
+    pub bool_value: Option<bool>,
     #[prost(uint64, optional, tag = "3")]
     pub uint_value: Option<u64>,
     #[prost(uint64, tag = "17")]

@@ -1,24 +1,17 @@
 //! Streams tracks and events, and interns their texts.
 
 use super::proto::*;
+use crate::facts::{Fact, Value};
 use prost::Message;
 use rustc_hash::FxHashMap;
 use std::io::{Result, Write};
-
-/// The value of an event's argument.
-pub enum Value<'a> {
-    Number(u64),
-    Text(&'a str),
-    Label(hsatap_trace::Text),
-    Sizes([u32; 3]),
-}
 
 /// What a slice or an instant says.
 #[derive(Default)]
 pub struct Event<'a> {
     pub category: &'static str,
     pub name: &'a str,
-    pub arguments: Vec<(&'static str, Value<'a>)>,
+    pub arguments: Vec<Fact<'a>>,
     /// Ids of the arrows that leave it, and of those that end at it.
     pub flows_out: Vec<u64>,
     pub flows_in: Vec<u64>,
@@ -103,20 +96,17 @@ impl<W: Write> Writer<W> {
 
     fn encode(&mut self, event: Event) -> TrackEvent {
         let annotations = event.arguments.iter().map(|(name, value)| {
-            let (uint_value, string_value_iid) = match *value {
-                Value::Number(number) => (Some(number), 0),
-                Value::Text(text) => (None, self.intern(Pool::ArgumentValue, text)),
-                Value::Label(ref text) => (None, self.intern(Pool::ArgumentValue, text)),
-                Value::Sizes([x, y, z]) => (
-                    None,
-                    self.intern(Pool::ArgumentValue, &format!("{x} × {y} × {z}")),
-                ),
-            };
-            DebugAnnotation {
+            let mut it = DebugAnnotation {
                 name_iid: self.intern(Pool::ArgumentName, name),
-                uint_value,
-                string_value_iid,
+                ..Default::default()
+            };
+            match value {
+                Value::Number(number) => it.uint_value = Some(*number),
+                Value::Flag(flag) => it.bool_value = Some(*flag),
+                Value::Text(text) => it.string_value_iid = self.intern(Pool::ArgumentValue, text),
+                Value::Label(text) => it.string_value_iid = self.intern(Pool::ArgumentValue, text),
             }
+            it
         });
         TrackEvent {
             debug_annotations: annotations.collect(),

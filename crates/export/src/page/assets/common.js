@@ -36,6 +36,12 @@ function instant(ns, grain) {
 const integers = new Intl.NumberFormat("en-US");
 const integer = (number) => integers.format(number);
 const counted = (number, noun) => `${integer(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+function byteSize(bytes) {
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), 3);
+  return `${+(bytes / 1024 ** power).toFixed(1)} ${["B", "KiB", "MiB", "GiB"][power]}`;
+}
+
 const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 
 // Control characters, and those that reorder text, are shown as escapes.
@@ -105,6 +111,11 @@ const numberColumn = (title, field, format = integer) =>
 const timeColumn = (title, field) => numberColumn(title, field, duration);
 const shareColumn = (whole) => numberColumn("Share", "total_ns", (ns) => (ns === null ? "" : share(ns, whole)));
 
+const TOTALS = [numberColumn("Calls", "calls"), timeColumn("Total", "total_ns")];
+const SPREAD = [timeColumn("Mean", "mean_ns"), timeColumn("p50", "p50_ns"), timeColumn("p99", "p99_ns")];
+
+const showTable = (id, columns, rows, ...notes) => rows?.length && show(id, table(columns, rows), ...notes);
+
 // A table that sorts by any column. `decorate` gets each row's element and data.
 function table(columns, rows, decorate = () => {}) {
   const lines = rows.map((row) => {
@@ -117,7 +128,7 @@ function table(columns, rows, decorate = () => {}) {
   const headings = columns.map((column) => {
     const heading = element("th", column.className, element("button", "", column.title));
     heading.onclick = () => {
-      const rising = heading.ariaSort ? heading.ariaSort === "descending" : column.className === "text";
+      const rising = heading.ariaSort ? heading.ariaSort === "descending" : column.className !== "";
       headings.forEach((other) => other.removeAttribute("aria-sort"));
       heading.ariaSort = rising ? "ascending" : "descending";
       const compare = (a, b) => (a < b ? -1 : a > b ? 1 : 0) * (rising ? 1 : -1);

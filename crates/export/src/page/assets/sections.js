@@ -74,9 +74,6 @@ function showSteps({ each, count, p50_ns: median, kernels_per_step: length }) {
   new ResizeObserver(draw).observe(byId("steps"));
 }
 
-const SPREAD = [timeColumn("Mean", "mean_ns"), timeColumn("p50", "p50_ns"), timeColumn("p99", "p99_ns")];
-const TOTALS = [numberColumn("Calls", "calls"), timeColumn("Total", "total_ns")];
-
 function showKernels() {
   const unknown = { total_ns: null, mean_ns: null, p50_ns: null, p99_ns: null, max_ns: null };
   const rows = report.top.map((row, index) => ({ ...row, ...(row.timed ? {} : unknown), index }));
@@ -100,27 +97,32 @@ function showKernels() {
   view.classList.add("choosable");
   byId("search").oninput = ({ target }) => {
     const wanted = target.value.trim().toLowerCase();
-    rows.forEach((row) => (row.line.hidden = !row.name.toLowerCase().includes(wanted)));
+    rows.forEach((row) => (row.line.hidden = ![row.name, row.short_name].some((it) => it.toLowerCase().includes(wanted))));
   };
   show("kernels", view, wholeName);
   if (report.disturbance.sampled) show("kernels", hint("Light mode timed only a sample. Times cover that sample, and calls all."));
 }
 
 function showDetails({ steps, critical_path: path, ranges, copies, collectives }) {
-  const showTable = (id, columns, rows) => rows?.length && show(id, table(columns, rows));
   const kernel = textColumn("Kernel", (row) => row.kernel);
   showTable("positions", [numberColumn("#", "position"), kernel, ...SPREAD.slice(1)], steps?.positions);
   const kinds = { copy: "copies", host: "the host", hsatap: "packets that hsatap added", dispatch: "dispatch latency" };
   const part = textColumn("Spent on", (it) => it.kernel ?? kinds[it.kind], (it) => (it.kernel ? name(it.kernel) : kinds[it.kind]));
   showTable("path", [part, numberColumn("Times", "count"), TOTALS[1], shareColumn(path?.total_ns)], path?.parts);
   const range = textColumn("Range", (row) => row.path.join(" / "));
-  showTable("ranges", [range, numberColumn("Kernels", "calls"), TOTALS[1], timeColumn("Busy", "busy_ns")], ranges);
+  const inferred = { ...timeColumn("Inferred", "inferred_ns"), cell: (row) => (row.inferred_ns ? percent(row.inferred_ns, row.total_ns) : "") };
+  const hasInferred = ranges.some((row) => row.inferred_ns);
+  const outside = `${duration(report.no_range_ns)} of kernel time (${percent(report.no_range_ns, report.kernel_ns)}) is in no range.`;
+  const legend = hint(outside, hasInferred ? " Inferred is what other threads submitted while the range's own waited." : "");
+  const rangeTimes = [TOTALS[1], timeColumn("Busy", "busy_ns"), ...(hasInferred ? [inferred] : [])];
+  showTable("ranges", [range, numberColumn("Kernels", "calls"), ...rangeTimes], ranges, legend);
   const place = (gpu) => (gpu === null ? "host" : `GPU ${gpu}`);
   const direction = textColumn("Direction", (row) => `${place(row.source)} → ${place(row.destination)}`);
   const rate = numberColumn("Bandwidth", "bytes_per_second", (it) => (it === null ? "unknown" : `${(it / 1e9).toFixed(2)} GB/s`));
   const without = [numberColumn("Untimed", "untimed"), numberColumn("Unfinished", "unfinished")];
   const hasOthers = copies?.some((row) => row.untimed || row.unfinished);
-  showTable("copies", [direction, ...TOTALS, numberColumn("Bytes", "bytes"), rate, ...(hasOthers ? without : [])], copies);
+  const asKernels = copies.some((row) => row.as_kernels) ? [numberColumn("As kernels", "as_kernels")] : [];
+  showTable("copies", [direction, ...TOTALS, ...asKernels, numberColumn("Bytes", "bytes"), rate, ...(hasOthers ? without : [])], copies);
   const rank = textColumn("Rank", (row) => `${row.rank ?? "?"} (pid ${row.pid} on ${row.host})`);
   const before = textColumn("Ran before", (row) => row.ran_before ?? "");
   const lateness = [numberColumn("Times last", "times_last"), timeColumn("Late by", "late_ns")];
@@ -153,5 +155,11 @@ if (data.timeline.length) {
 if (report.gaps.length) showGaps();
 if (report.steps?.each.length) showSteps(report.steps);
 if (report.top.length) showKernels();
+showLateness(report);
+showHostCalls(report);
+showStreams(report);
+showGraphs(report);
+showSites(report);
+showResources(report);
 showDetails(report);
 showDisturbance(report);

@@ -1,6 +1,6 @@
 // Why a job is stuck: the explanation, and the wait-for graph from left to right.
 
-const NODE = { width: 162, height: 66, columnPitch: 202, rowPitch: 94 };
+const NODE = { width: 162, height: 96, columnPitch: 202, rowPitch: 124 };
 
 function svgElement(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -45,6 +45,12 @@ function edgePath(from, to) {
   return `M${x},${from.y + NODE.height} V${below} H${endX} V${to.y + NODE.height + 2}`;
 }
 
+// What a node's label leaves out. That of work in a queue names its stream already.
+function nodeDetails({ label, call, stream, graph }) {
+  const lacksStream = stream !== null && !label.endsWith(`(stream ${stream})`);
+  return [call, lacksStream && `stream ${stream}`, graph].filter(Boolean).join(", ");
+}
+
 function waitGraph({ nodes, edges }) {
   const places = layOut(nodes, edges);
   const tip = svgElement("path", { d: "M0,0 L7,3.5 L0,7 z", fill: "context-stroke" });
@@ -57,8 +63,9 @@ function waitGraph({ nodes, edges }) {
     "marker-end": "url(#arrow)",
   }));
   const boxes = nodes.map((node, at) => {
-    const box = element("div", node.is_cause ? "node culprit" : "node", node.label);
-    box.title = printable(node.label);
+    const details = nodeDetails(node);
+    const box = element("div", node.is_cause ? "node culprit" : "node", node.label, element("span", "hint", details));
+    box.title = [node.label, details].filter(Boolean).map(printable).join("\n");
     return svgElement("foreignObject", { ...places[at], width: NODE.width, height: NODE.height }, box);
   });
   const width = Math.max(...places.map(({ x }) => x)) + NODE.width + 2;

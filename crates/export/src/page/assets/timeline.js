@@ -19,10 +19,12 @@ function decodeBars(text) {
   const bars = [];
   for (let start = 0, reach = 0; at < bytes.length; ) {
     start += varint();
-    const [width, label, count] = [varint(), varint(), varint()];
+    const [width, label, packed] = [varint(), varint(), varint()];
+    const count = Math.floor(packed / 2);
+    const [total, origin] = [count > 1 ? varint() : width, packed % 2 ? varint() : 0];
     const overlaps = start < reach && count === 1 && bars.at(-1).count === 1;
     reach = Math.max(reach, start + width);
-    bars.push({ start, end: start + width, label, count, total: count > 1 ? varint() : width, reach, overlaps });
+    bars.push({ start, end: start + width, label, origin, count, total, reach, overlaps });
   }
   return bars;
 }
@@ -38,6 +40,13 @@ function* barsWithin(bars, from, to) {
   for (; low < bars.length && bars[low].start <= to; low++) {
     if (bars[low].end >= from) yield bars[low];
   }
+}
+
+// A kernel's stream, graph node and line, as far as they are known.
+function originLines({ origin }) {
+  const [stream, graph, node, place] = data.origins[origin - 1] ?? [];
+  const known = Object.entries({ stream, graph, node }).filter(([, number]) => number != null);
+  return [known.map((pair) => pair.join(" ")).join(", "), place && name(place)].filter(Boolean);
 }
 
 // How the bars of each kind of row are called and coloured, given their label.
@@ -152,12 +161,12 @@ class Timeline {
     const bar = near(0) ?? near(2 * this.nsPerPixel);
     if (!bar) {
       const open = row.unfinished;
-      return open && time >= open.since ? [name(row.look.name(open.label)), "never finished"] : null;
+      return open && time >= open.since ? [name(row.look.name(open.label)), "never finished", ...originLines(open)] : null;
     }
     const [title, at] = [name(row.look.name(bar.label)), `at ${instant(bar.start, this.nsPerPixel)}`];
-    if (bar.count === 1) return [title, `${duration(bar.total)}, ${at}`];
+    if (bar.count === 1) return [title, `${duration(bar.total)}, ${at}`, ...originLines(bar)];
     const summary = `${counted(bar.count, row.look.noun)}: ${duration(bar.total)} of ${duration(bar.end - bar.start)}`;
-    return [`${summary}, ${at}`, element("span", "", "the longest: ", title)];
+    return [`${summary}, ${at}`, element("span", "", "the longest: ", title), ...originLines(bar)];
   }
 
   draw() {

@@ -1,0 +1,85 @@
+// The sections in the program's own terms: streams, graphs, calls, lines and resources.
+
+const ACTIVITIES = {
+  synchronizing: "synchronising", copying: "copying", allocating: "allocating",
+  "loading-code": "loading code", launching: "launching", program: "program",
+};
+const LIMITS = { "vector-registers": "VGPRs", "scalar-registers": "SGPRs", lds: "LDS" };
+
+const wordColumn = (title, key) => ({ title, key, cell: key, className: "word" });
+const idColumn = (title, field) => numberColumn(title, field, String);
+const activityColumn = wordColumn("Activity", (row) => ACTIVITIES[row.activity] ?? "unknown");
+const pidColumn = (rows) => (rows.some((row) => row.pid !== rows[0].pid) ? [idColumn("Pid", "pid")] : []);
+
+// Such as `train.py:88`, or `train+0x1c40`.
+function placeOf({ file, line, module, address }) {
+  const whole = file !== null && line !== null ? `${file}:${line}` : `${module ?? ""}+0x${(address ?? 0).toString(16)}`;
+  return whole.split("/").at(-1);
+}
+
+// A text that shows its site's function and whole path under the pointer.
+function located(text, site) {
+  const whole = [site?.function, site?.file ?? site?.module].filter(Boolean);
+  return Object.assign(name(text), { title: printable(whole.join(" in ")) });
+}
+
+const siteColumn = (title, key, siteOf = (row) => row.site) => textColumn(title, key, (row) => located(key(row), siteOf(row)));
+
+// A row for each place of an activity, and one for the time that those leave.
+function placesOf(activity) {
+  const rest = activity.places.reduce((ns, place) => ns - place.total_ns, activity.total_ns);
+  return [...activity.places, ...(rest > 0 ? [{ total_ns: rest }] : [])].map((part) => ({ ...activity, ...part }));
+}
+
+function showLateness({ host_late: activities, idle_ns: idle }) {
+  const rows = activities.flatMap(placesOf).sort((a, b) => b.total_ns - a.total_ns);
+  const where = ({ relation, call, site, places }) =>
+    relation ? `${relation} ${call}${site ? ` at ${placeOf(site)}` : ""}` : places.length ? "elsewhere" : "";
+  showTable("late", [siteColumn("Where", where), activityColumn, TOTALS[1], { ...shareColumn(idle), title: "Of idle" }], rows);
+}
+
+function showHostCalls({ host_calls: calls }) {
+  const title = (row) => row.name + (row.unfinished ? ` (${integer(row.unfinished)} unfinished)` : "");
+  const columns = [textColumn("Call", title), activityColumn, ...TOTALS, timeColumn("p50", "p50_ns"), timeColumn("Max", "max_ns")];
+  showTable("calls", columns, calls, hint("Calls that may block, and any other that took long."));
+  const sites = calls.flatMap((call) => call.sites.map((site) => ({ ...site, name: call.name })));
+  sites.sort((a, b) => b.total_ns - a.total_ns);
+  showTable("callers", [wordColumn("Call", (row) => row.name), siteColumn("Line", (row) => placeOf(row.site)), ...TOTALS], sites);
+}
+
+function showStreams({ streams, kernel_ns: all }) {
+  const stream = numberColumn("Stream", "stream", (number) => (number ? `${number}` : "default"));
+  const copies = streams.some((row) => row.copies) ? [numberColumn("Copies", "copies"), timeColumn("Copying", "copy_ns")] : [];
+  const queues = { ...wordColumn("Queues", (row) => row.queues.join(", ")), key: (row) => row.queues[0] ?? 0 };
+  const kernels = [numberColumn("Kernels", "calls"), TOTALS[1], shareColumn(all)];
+  showTable("streams", [...pidColumn(streams), idColumn("GPU", "gpu"), stream, ...kernels, ...copies, queues], streams);
+}
+
+function showGraphs({ graphs }) {
+  const graph = [...pidColumn(graphs), idColumn("Graph", "id")];
+  const rows = graphs.map((row) => ({ ...row, made: row.builds + row.updates }));
+  const counts = [numberColumn("Launches", "launches"), numberColumn("Builds", "made"), numberColumn("Kernels", "calls")];
+  const use = wordColumn("Use", (row) => (row.rebuilt ? "rebuilt" : "replayed"));
+  const legend = hint("Times are those of a launch, from its first start to its last end. Builds include updates.");
+  showTable("graphs", [...graph, use, ...counts, TOTALS[1], ...SPREAD.slice(1)], rows, legend);
+  const nodes = graphs.flatMap(({ pid, id, nodes }) => nodes.map((node) => ({ pid, id, ...node })));
+  showTable("nodes", [...graph, idColumn("Node", "node"), textColumn("Kernel", (row) => row.kernel), TOTALS[1], ...SPREAD.slice(1)], nodes);
+}
+
+function showSites({ sites }) {
+  const line = (row) => placeOf(row) + (row.function ? ` in ${row.function}` : "");
+  showTable("sites", [siteColumn("Line", line, (row) => row), textColumn("Kernel", (row) => row.kernel), ...TOTALS], sites);
+}
+
+function showResources({ top }) {
+  const rows = top.filter((row) => !row.runtime && row.resources?.registers).map(({ short_name: kernel, resources }) =>
+    ({ kernel, ...resources, ...resources.registers, ...resources.occupancy }));
+  const waves = { ...numberColumn("Waves", "waves"), cell: (row) => (row.occupancy ? `${row.waves}/${row.max_waves}` : "") };
+  const columns = [
+    textColumn("Kernel", (row) => row.kernel),
+    numberColumn("VGPR", "vector"), numberColumn("AGPR", "accumulator"), numberColumn("SGPR", "scalar"),
+    numberColumn("LDS", "lds_bytes", byteSize), numberColumn("Scratch", "scratch_bytes", byteSize),
+    waves, wordColumn("Limit", (row) => LIMITS[row.limited_by] ?? ""),
+  ];
+  showTable("resources", columns, rows, hint("Waves are those that fit on a SIMD, for the launch shape with the most time."));
+}
