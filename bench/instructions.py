@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from running import Bench, Variant
+from running import Bench, Failed, Variant
 
 # Two lengths of run, whose difference leaves out the first use of everything.
 SHORT, LONG = 40_000, 200_000
@@ -18,6 +18,8 @@ def count(bench: Bench, workload: Workload, variant: Variant, kernels: int) -> C
     command = ["valgrind", "--tool=callgrind", "--separate-threads=yes", "--callgrind-out-file=counts"]
     # Otherwise a thread that spins can keep the one that it waits for from running, for minutes.
     command += ["--fair-sched=yes"]
+    # On an unpacked stack, Python starts again under that stack's loader.
+    command += ["--trace-children=yes"]
     # The runtime spins for varying times while it starts and stops, so the submissions get a dump of their own.
     command += ["--zero-before=submit_paced", "--dump-after=submit_paced"]
     counts: Counter[str] = Counter()
@@ -27,6 +29,8 @@ def count(bench: Bench, workload: Workload, variant: Variant, kernels: int) -> C
             is_collector = "hsatap::collector" in profile and not path.name.endswith("-01")
             thread = "submitter" if "Trigger: --dump-after" in profile else "collector" if is_collector else "other"
             counts[thread] += sum(map(int, re.findall(r"^totals: (\d+)", profile, re.MULTILINE)))
+    if not counts["submitter"]:
+        raise Failed(variant, f"callgrind never saw {workload[0]} in submit_paced")
     return counts
 
 

@@ -88,14 +88,8 @@ pub(crate) fn soft_gpu_path() -> PathBuf {
     artefact("SOFTGPU_LIB", "libsoftgpu.so")
 }
 
-/// The folder of AMD's `rocrtst64` and its kernels, which run on 7.2. Fetches what is missing.
-pub fn rocrtst_folder() -> PathBuf {
-    let mut script = Command::new(in_checkout("scripts/lib/prepare-rocrtst"));
-    printed_path(&mut script).unwrap_or_else(|why| panic!("cannot fetch rocrtst:\n{why}"))
-}
-
-/// The folder of `promtool` and `prometheus-node-exporter`. Fetches what is missing.
-pub fn prometheus_folder() -> PathBuf {
-    let mut script = Command::new(in_checkout("scripts/lib/prepare-prometheus"));
-    printed_path(&mut script).unwrap_or_else(|why| panic!("cannot fetch Prometheus:\n{why}"))
+/// The path that `scripts/lib/prepare-NAME` prints, once it has fetched what is missing.
+pub fn prepared(name: &str, arguments: &[&str]) -> PathBuf {
+    let mut script = Command::new(in_checkout(&format!("scripts/lib/prepare-{name}")));
+    printed_path(script.args(arguments)).unwrap_or_else(|why| panic!("cannot fetch {name}:\n{why}"))
 }

@@ -16,9 +16,7 @@ mod scenario;
 mod stack;
 pub mod tool;
 
-pub use built::{
-    in_checkout, planted_shim_path, prometheus_folder, rocrtst_folder, shim_path, tool_path,
-};
+pub use built::{in_checkout, planted_shim_path, prepared, shim_path, tool_path};
 pub use compare::assert_close;
 pub use log::Log;
 pub use process::{Output, Process, wait_until};

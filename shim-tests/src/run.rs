@@ -28,6 +28,11 @@ impl Folder {
         Folder { directory, has_log }
     }
 
+    /// One that no scenario has run in.
+    pub fn empty() -> Self {
+        Self::new(false)
+    }
+
     pub(crate) fn log_pattern(&self) -> PathBuf {
         self.path().join("gpu-%p.jsonl")
     }
@@ -112,6 +117,14 @@ impl Folder {
     #[track_caller]
     pub fn order(&self) -> Vec<OrderRow> {
         let output = self.tool("order", &["--json"]);
+        output.assert_success();
+        output.stdout.lines().map(tool::parse).collect()
+    }
+
+    /// The same with these flags, and with every key.
+    #[track_caller]
+    pub fn full_order(&self, flags: &[&str]) -> Vec<Value> {
+        let output = self.tool("order", &[&["--json"], flags].concat());
         output.assert_success();
         output.stdout.lines().map(tool::parse).collect()
     }

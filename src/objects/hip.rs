@@ -1,9 +1,9 @@
 //! The numbers by which users know HIP's streams and executable graphs.
 
 use super::handles::HandleMap;
-use crate::record::thread::new_stream_number;
+use crate::record::thread::{new_stream_number, note_reused_handle};
 use crate::sys::Published;
-use std::cell::Cell;
+use std::cell::OnceCell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -12,7 +12,7 @@ pub const PER_THREAD_STREAM: u64 = 2;
 
 static CURRENT: Published<Hip> = Published::none();
 
-thread_local!(static OWN_STREAM: Cell<u32> = const { Cell::new(0) });
+thread_local!(static OWN_STREAM: OnceCell<u32> = const { OnceCell::new() });
 
 /// A handle gets a new number each time that something is created with it.
 #[derive(Default)]
@@ -30,47 +30,32 @@ struct Graph {
 }
 
 impl Hip {
-    #[inline(always)]
-    pub fn current() -> Option<&'static Self> {
-        CURRENT.get()
+    pub fn get() -> &'static Self {
+        CURRENT.get_or_init(Self::default)
     }
 
-    pub fn start(is_creating_a_stream: bool) {
-        let hip = CURRENT.get_or_init(Self::default);
-        if is_creating_a_stream {
-            hip.missed_stream.store(new_stream_number(), Relaxed);
-        }
+    /// The program's first stream is being created, and we will not see its handle.
+    pub fn miss_a_stream(&self) {
+        self.missed_stream.store(new_stream_number(), Relaxed);
     }
 
     pub fn stream_created(&self, handle: u64) {
         let number = self.streams.get_or_insert(handle, AtomicU32::default);
-        number.store(new_stream_number(), Relaxed);
+        if number.swap(new_stream_number(), Relaxed) != 0 {
+            note_reused_handle();
+        }
     }
 
-    #[inline(always)]
     pub fn stream(&self, handle: u64) -> u32 {
-        match handle {
-            ..PER_THREAD_STREAM => 0,
-            _ => self
-                .streams
-                .get(handle)
-                .map_or_else(|| self.other_stream(handle), |it| it.load(Relaxed)),
-        }
-    }
-
-    #[inline(never)]
-    fn other_stream(&self, handle: u64) -> u32 {
-        if handle == PER_THREAD_STREAM {
-            if OWN_STREAM.get() == 0 {
-                OWN_STREAM.set(new_stream_number());
-            }
-            return OWN_STREAM.get();
-        }
         let new = || match self.missed_stream.swap(0, Relaxed) {
             0 => new_stream_number().into(),
             kept => kept.into(),
         };
-        self.streams.get_or_insert(handle, new).load(Relaxed)
+        match handle {
+            ..PER_THREAD_STREAM => 0,
+            PER_THREAD_STREAM => OWN_STREAM.with(|own| *own.get_or_init(new_stream_number)),
+            _ => self.streams.get_or_insert(handle, new).load(Relaxed),
+        }
     }
 
     pub fn graph_created(&self, handle: u64) {

@@ -13,7 +13,7 @@ use crate::sys::clock;
 use hsatap_trace::Activity;
 use hsatap_trace::format::event::{HostCall, ShortCalls};
 use hsatap_trace::format::names::thread;
-use std::sync::atomic::AtomicU64;
+
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 /// Any call of this many host ticks, about 0.1 ms, gets a record.
@@ -24,54 +24,77 @@ const STRETCH_TICKS: u64 = 1 << 26;
 /// A stretch is dropped if its calls took less than this part of the time until the next call.
 const NEGLIGIBLE: u64 = 32;
 
-/// A call that has begun. Dropping it records its end.
-pub struct Call<'a> {
-    local: &'a Local,
-    function: &'static Function,
-    live: &'static [AtomicU64; thread::LIVE_WORDS],
-    begin_tick: u64,
-    has_detail: bool,
-}
-
-/// Nothing while nothing is being recorded.
+/// Makes a call, and records it unless nothing is being recorded.
 #[inline(always)]
-pub fn begin<'a>(
-    local: &'a Local,
-    function: &'static Function,
+pub fn make<T>(
+    local: &Local,
+    function: &Function,
     label: Label,
     detail: Option<Detail>,
-) -> Option<Call<'a>> {
-    let recorder = Recorder::current().filter(|it| it.is_recording())?;
-    let cached = context::cached(local, function, label);
-    let context = cached.or_else(|| look_up(local, recorder, function, label))?;
-    let live = local.live_words()?;
+    call: impl FnOnce() -> T,
+) -> T {
+    let context =
+        context::cached(local, function, label).or_else(|| look_up(local, function, label));
+    let Some(context) = context else {
+        return call();
+    };
     local.enter_call(context);
     if detail.is_some() {
         local.call.detail.set(detail);
         local.call.has_part.set(false);
         local.forget_producer();
     }
-    let begin_tick = clock::tick();
-    live[thread::CALL_SINCE].store(begin_tick, Relaxed);
+    let (live, begin) = (local.live.get(), clock::tick());
+    live[thread::CALL_SINCE].store(begin, Relaxed);
     // Pairs with the acquire of a reader of the live file.
     live[thread::CALL].store(context.into(), Release);
-    Some(Call {
-        local,
-        function,
-        live,
-        begin_tick,
-        has_detail: detail.is_some(),
-    })
+
+    let unwinding = Unwinding(local);
+    let result = call();
+    std::mem::forget(unwinding);
+
+    let (open, end) = (&local.call, clock::tick());
+    let ticks = end.wrapping_sub(begin);
+    if function.may_block || ticks >= LONG_TICKS {
+        record(local, begin, end);
+    } else {
+        if begin.wrapping_sub(open.short_end.get()) >= PAUSE_TICKS
+            || begin.wrapping_sub(open.short_begin.get()) >= STRETCH_TICKS
+        {
+            begin_stretch(local, begin);
+        }
+        let shift = if function.activity == Activity::Synchronizing {
+            32
+        } else {
+            0
+        };
+        open.short_end.set(end);
+        open.short_ticks
+            .set(open.short_ticks.get().wrapping_add(ticks << shift));
+    }
+    live[thread::CALL].store(0, Release);
+    if detail.is_some() {
+        open.detail.set(None);
+    }
+    local.leave_call();
+    result
+}
+
+/// Leaves a call that an exception or a cancellation has ended.
+struct Unwinding<'a>(&'a Local);
+
+impl Drop for Unwinding<'_> {
+    fn drop(&mut self) {
+        self.0.live.get()[thread::CALL].store(0, Release);
+        self.0.call.detail.set(None);
+        self.0.leave_call();
+    }
 }
 
 #[cold]
 #[inline(never)]
-fn look_up(
-    local: &Local,
-    recorder: &'static Recorder,
-    function: &Function,
-    label: Label,
-) -> Option<u32> {
+fn look_up(local: &Local, function: &Function, label: Label) -> Option<u32> {
+    let recorder = Recorder::current().filter(|it| it.is_recording())?;
     let context = guarded(|_| {
         let is_wanted = !has_failed() && !local.thread(recorder).is_worker();
         is_wanted.then(|| context::of_call(local, recorder, Some(function), label))
@@ -82,36 +105,6 @@ fn look_up(
 /// The runtime has loaded code for the call that this thread is in, if it is in one.
 pub fn note_loaded_code(local: &Local) {
     local.call.loaded_code.set(local.call.context.get() != 0);
-}
-
-impl Drop for Call<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        let (call, begin, end) = (&self.local.call, self.begin_tick, clock::tick());
-        let ticks = end.wrapping_sub(begin);
-        if self.function.may_block || ticks >= LONG_TICKS {
-            record(self.local, begin, end);
-        } else {
-            if begin.wrapping_sub(call.short_end.get()) >= PAUSE_TICKS
-                || begin.wrapping_sub(call.short_begin.get()) >= STRETCH_TICKS
-            {
-                begin_stretch(self.local, begin);
-            }
-            let shift = if self.function.activity == Activity::Synchronizing {
-                32
-            } else {
-                0
-            };
-            call.short_end.set(end);
-            call.short_ticks
-                .set(call.short_ticks.get().wrapping_add(ticks << shift));
-        }
-        self.live[thread::CALL].store(0, Release);
-        if self.has_detail {
-            call.detail.set(None);
-        }
-        self.local.leave_call();
-    }
 }
 
 #[inline(never)]

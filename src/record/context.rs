@@ -1,7 +1,7 @@
 //! The context of what a thread submits: the thread, its ranges, its call and its stacks.
 //!
-//! A thread's *plain* context has only the first two. All others are cached under a hash of the
-//! plain one and the rest.
+//! A thread's *plain* context has only the first two. All others are cached under a key that
+//! joins a *seed*, which stands for the plain one, with the rest.
 
 use super::recorder::Recorder;
 use super::thread::{self, Local, Starter, Thread};
@@ -25,10 +25,13 @@ pub struct Function {
     pub may_block: bool,
 }
 
+/// A handle, and what gives its number.
+type Stream = (u64, fn(u64) -> u32);
+
 /// What a call is about.
 #[derive(Clone, Copy, Default)]
 pub struct Label {
-    pub stream: Option<u32>,
+    pub stream: Option<Stream>,
     pub graph: u32,
     pub address: u64,
 }
@@ -45,12 +48,12 @@ pub fn current(local: &Local, recorder: &'static Recorder) -> u32 {
 /// The context of a call, if the thread has it at hand. This takes no lock and cannot panic.
 #[inline(always)]
 pub(super) fn cached(local: &Local, function: &Function, label: Label) -> Option<u32> {
-    let plain = local.kept_context(thread::revision())?;
+    let seed = local.seed()?;
     let python = Python::current().map_or(0, Python::fingerprint);
     local
         .contexts
         .get()
-        .get(key(plain.0 ^ python, function.number, label))
+        .get(key(seed ^ python, function.number, label))
 }
 
 /// The context of a call, or with no function of the present stacks alone.
@@ -60,9 +63,14 @@ pub(super) fn of_call(
     function: Option<&Function>,
     label: Label,
 ) -> u32 {
+    let revision = thread::revision();
     let (thread, plain) = (local.thread(recorder), plain(local, recorder));
     if thread.is_worker() {
         return plain.id();
+    }
+    let seed = mix(plain.0, thread::reused_handles());
+    if function.is_some() && !settings().stacks && recorder.is_recording() {
+        local.keep_seed(revision, seed);
     }
     let mut buffer = [0; sites::DEPTH];
     let frames = settings().stacks.then(|| stack::capture(&mut buffer));
@@ -72,7 +80,7 @@ pub(super) fn of_call(
     let number = function.map_or(0, |it| it.number);
     let (cache, key) = (
         local.context_cache(thread),
-        key(plain.0 ^ python ^ native, number, label),
+        key(seed ^ python ^ native, number, label),
     );
     cache.get(key).unwrap_or_else(|| {
         let naming = recorder.naming();
@@ -81,7 +89,7 @@ pub(super) fn of_call(
                 function: function.map_or(0, |it| recorder.label(&naming, it.name.as_bytes()).id()),
                 frame: recorder.sites.python_id(&naming, python),
                 activity: function.map_or(0, |it| it.activity as u32),
-                stream: label.stream,
+                stream: label.stream.map(|(handle, number_of)| number_of(handle)),
                 graph: label.graph,
                 address: label.address,
             };
@@ -100,10 +108,10 @@ pub(super) fn of_call(
     })
 }
 
+/// `origin` is a hash, and a handle leaves room above it for the function.
 #[inline(always)]
 fn key(origin: u64, function: u32, label: Label) -> u64 {
-    let stream = label.stream.unwrap_or(u32::MAX);
-    let key = mix(origin, u64::from(stream) << 32 | u64::from(function));
+    let key = origin ^ label.stream.map_or(0, |it| it.0) ^ u64::from(function) << 52;
     match label {
         Label {
             graph: 0,

@@ -17,7 +17,7 @@ impl ContextCache {
     /// One that has room for nothing.
     pub const NONE: Self = Self(&[]);
 
-    /// `pairs` is a power of two.
+    /// `pairs` is a power of two, up to 4,096.
     pub fn new(pairs: usize) -> Self {
         Self(Box::leak((0..pairs).map(|_| Default::default()).collect()))
     }
@@ -62,6 +62,7 @@ impl ContextCache {
 
     #[inline(always)]
     fn pair(self, key: u64) -> Option<&'static [Entry; 2]> {
-        self.0.get(key as usize & self.0.len().wrapping_sub(1))
+        let hash = key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 52;
+        self.0.get(hash as usize & self.0.len().wrapping_sub(1))
     }
 }

@@ -18,6 +18,12 @@ use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 /// change, and [`revision`] acquires it.
 static REVISION: AtomicU64 = AtomicU64::new(1);
 
+/// How often a new stream has got the handle of an earlier one.
+static REUSED_HANDLES: AtomicU64 = AtomicU64::new(0);
+static NO_ENTRY: LiveWords = [const { AtomicU64::new(0) }; _];
+
+type LiveWords = [AtomicU64; thread::LIVE_WORDS];
+
 /// Range edges before a thread's first packet that still get their tags.
 const MOST_WAITING_EDGES: usize = 16;
 
@@ -71,6 +77,10 @@ pub struct Local {
     context: Cell<(Weak, u64)>,
     pub(super) plain_parts: Cell<names::Context>,
     pub(super) contexts: Cell<ContextCache>,
+    /// While it is being recorded, the seed of that cache's keys, with the revision for which it holds.
+    seed: Cell<(u64, u64)>,
+    /// Those of its entry.
+    pub(super) live: Cell<&'static LiveWords>,
     /// Whether that is the one for its next submission to the same queue outside a call.
     keeps_plain: Cell<bool>,
     pub call: OpenCall,
@@ -89,6 +99,8 @@ thread_local! {
             context: Cell::new((Weak(0), 0)),
             plain_parts: Cell::new(names::Context { thread: 0, range: 0, process_range: 0, site: 0, call: 0 }),
             contexts: Cell::new(ContextCache::NONE),
+ seed: Cell::new((0, 0)),
+ live: Cell::new(&NO_ENTRY),
             keeps_plain: Cell::new(false),
             call: OpenCall::none(),
             waiting_edges: Cell::new([Weak(0); MOST_WAITING_EDGES]),
@@ -115,6 +127,16 @@ pub fn revision() -> u64 {
 /// Whether the context of a submission depends on the thread's stack.
 pub(super) fn takes_stacks() -> bool {
     settings().stacks || Python::current().is_some()
+}
+
+/// A stream's handle has come to mean another, so no context that was cached for it may be used.
+pub fn note_reused_handle() {
+    REUSED_HANDLES.fetch_add(1, Relaxed);
+    revise_contexts();
+}
+
+pub(super) fn reused_handles() -> u64 {
+    REUSED_HANDLES.load(Relaxed)
 }
 
 /// The number for a new stream.
@@ -162,10 +184,11 @@ impl Local {
     pub(super) fn leave_call(&self) {
         self.call.context.set(0);
         let plain = self.context.get().0.id();
-        self.producer_context
-            .set(self.producer_context.get().map(|_| plain));
-        if !self.keeps_plain.get() {
-            self.forget_producer();
+        match self.keeps_plain.get() {
+            true => self
+                .producer_context
+                .set(self.producer_context.get().map(|_| plain)),
+            false => self.forget_producer(),
         }
     }
 
@@ -191,10 +214,14 @@ impl Local {
         self.contexts.get()
     }
 
-    /// Those of its entry, for a caller that has just been given a context.
     #[inline(always)]
-    pub(super) fn live_words(&self) -> Option<&'static [AtomicU64; thread::LIVE_WORDS]> {
-        self.thread.get()?.live.first_chunk()
+    pub(super) fn seed(&self) -> Option<u64> {
+        let (seed, kept_at) = self.seed.get();
+        (kept_at == revision()).then_some(seed)
+    }
+
+    pub(super) fn keep_seed(&self, revision: u64, seed: u64) {
+        self.seed.set((seed, revision));
     }
 
     pub fn add_waiting_edge(&self, label: Weak) {
@@ -214,6 +241,7 @@ impl Local {
     /// This thread's ranges have changed.
     pub(super) fn revise(&self) {
         self.context.set((Weak(0), 0));
+        self.seed.set((0, 0));
         self.forget_producer();
     }
 
@@ -250,6 +278,8 @@ impl Local {
         };
         self.thread.set(Some(thread));
         self.contexts.set(ContextCache::NONE);
+        self.live
+            .set(thread.live.first_chunk().unwrap_or(&NO_ENTRY));
 
         thread
     }

@@ -1,28 +1,8 @@
 //! A hash of an executable's machine code, which tells kernels of one name apart.
 
-use super::runtime::call;
-use hsa_abi::{EXTENSION_AMD_LOADER, Executable, LoaderTable, SUCCESS, Status, code_object_info};
+use hsa_abi::{Executable, LoaderTable, SUCCESS, Status, code_object_info};
 use std::ffi::c_void;
 use xxhash_rust::xxh3::Xxh3;
-
-/// The functions of the loader's extension that this runtime has.
-///
-/// # Safety
-/// A runtime must be attached.
-pub(super) unsafe fn loader() -> LoaderTable {
-    let mut table = LoaderTable::default();
-    let place = (&raw mut table).cast();
-    // SAFETY: as the caller promises; no more than the table's size is written.
-    unsafe {
-        call!(GET_MAJOR_EXTENSION_TABLE(
-            EXTENSION_AMD_LOADER,
-            1,
-            size_of::<LoaderTable>(),
-            place
-        ))
-    };
-    table
-}
 
 /// Nothing if the runtime does not show the code. The rest of a module is left out, since it has
 /// addresses and the compiler's random ids.

@@ -3,8 +3,8 @@
 //! A thread's frames change only when that thread runs Python, and they keep their code alive. So
 //! reading them from inside a call is safe, whoever has the GIL.
 
-use super::Published;
 use super::libraries::{self, Provider};
+use super::published::Published;
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};

@@ -164,6 +164,22 @@ impl Runtime {
         (status == SUCCESS && info.kind != 0 && info.owner != 0).then_some(info.owner)
     }
 
+    /// The functions of the loader's extension that this runtime has.
+    fn loader(self) -> LoaderTable {
+        let mut table = LoaderTable::default();
+        let (bytes, place) = (size_of::<LoaderTable>(), (&raw mut table).cast());
+        // SAFETY: no more than the table's size is written.
+        unsafe {
+            call!(GET_MAJOR_EXTENSION_TABLE(
+                EXTENSION_AMD_LOADER,
+                1,
+                bytes,
+                place
+            ))
+        };
+        table
+    }
+
     /// The kernels of an executable.
     ///
     /// # Safety
@@ -177,7 +193,7 @@ impl Runtime {
         // SAFETY: `add` uses `symbols` only during the call; the rest is as the caller promises.
         let (query, code) = unsafe {
             call!(ITERATE_SYMBOLS(executable, add, (&raw mut symbols).cast()));
-            let loader = code::loader();
+            let loader = self.loader();
             (loader.host_address, code::hash(&loader, executable))
         };
         let describe = |symbol| {

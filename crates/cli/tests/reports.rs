@@ -129,6 +129,7 @@ fn the_json_has_its_documented_keys() {
         "name": "scale", "short_name": "scale", "pid": 1000, "rank": null, "gpu": 0, "queue": 2,
         "dispatch": 0, "submit_ns": 2_001_000, "start_ns": 2_300_000, "end_ns": 2_350_000,
         "range": "step", "tie": false, "overtaken_by": null, "order": "chance",
+        "stream": null, "call": null, "graph": null, "copy": null, "site": null, "range_inferred": false,
     });
     assert_eq!(row, expected);
 }
@@ -144,7 +145,7 @@ fn the_gate_sets_the_status() {
         assert!(
             output
                 .stderr
-                .contains("gemm with grid [512, 512, 1] is 10.0% slower"),
+                .contains("gemm<float> with grid [512, 512, 1] is 10.0% slower"),
             "{}",
             output.stderr
         );

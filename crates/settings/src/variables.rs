@@ -214,7 +214,7 @@ pub static VARIABLES: &[Variable] = &[
         placeholder: "SOURCES",
         default: "all",
         accepted: "all, none, or a list of hip, rccl and python",
-        help: "Which sources label the work with streams, calls and lines",
+        help: "Which sources label the work with streams, calls, lines and PyTorch's ranges",
         set: set!(context, str::parse::<crate::Sources>),
     },
     Variable {

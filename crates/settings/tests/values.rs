@@ -177,6 +177,34 @@ fn patterns() {
 }
 
 #[test]
+fn sources_of_context() {
+    for (value, expected) in [
+        ("None", [false; 3]),
+        ("1", [true; 3]),
+        (" Python; HIP ", [true, false, true]),
+    ] {
+        let sources = accepted("CONTEXT", value).context;
+        assert_eq!(
+            [sources.hip, sources.rccl, sources.python],
+            expected,
+            "{value}"
+        );
+    }
+}
+
+#[test]
+fn a_printed_name_is_a_pattern_even_if_it_is_no_expression() {
+    let name = "void each<run()::{lambda(float)#1}>(char**, int (*) [4])";
+    for printed in [name, "void each<run()::{la…", "void each…int (*) [4])"] {
+        let pattern: Pattern = printed.parse().unwrap();
+        assert!(
+            pattern.is_match(name) && pattern.spells(name) && !pattern.is_match("void each()"),
+            "{printed}"
+        );
+    }
+}
+
+#[test]
 fn a_bad_value_is_named_with_its_cause_and_what_is_accepted() {
     for (name, value, cause) in [
         ("MODE", "ful", "did you mean full?"),
@@ -202,6 +230,8 @@ fn a_bad_value_is_named_with_its_cause_and_what_is_accepted() {
         ("MAX_SIZE", "1MiB", "too small"),
         ("MAX_SIZE", "2TiB", "too large"),
         ("STACKS", "2", "unknown word"),
+        ("CONTEXT", "hip,pyton", "did you mean python?"),
+        ("CONTEXT", "hip,none", "cannot stand in a list"),
         ("LOG", "debgu", "did you mean debug?"),
     ] {
         let message = refused(name, value);

@@ -13,8 +13,16 @@ const STEM_CHARS: usize = 18;
 const TELLING_CHARS: usize = 22;
 const MARK_CHARS: usize = 4;
 const RUNTIME_PREFIX: &str = "__amd_rocclr_";
-/// The beginnings of words that nearly all instances of PyTorch's and rocPRIM's templates have.
-const PLUMBING: [&str; 14] = [
+/// The beginnings of words that say little: C++'s own, and those that nearly all instances of
+/// PyTorch's and rocPRIM's templates have.
+const PLUMBING: [&str; 21] = [
+    "float",
+    "double",
+    "unsigned",
+    "__half",
+    "native",
+    "detail",
+    "lambda",
     "TensorIterator",
     "gpu_kernel",
     "OffsetCalculator",
@@ -160,7 +168,7 @@ fn is_in_word(character: char) -> bool {
 fn telling_word<'a>(stem: &'a str, arguments: &'a str) -> Option<&'a str> {
     let words = arguments.split(|it| !is_in_word(it));
     let telling =
-        words.filter(|word| word.len() > 8 && !PLUMBING.iter().any(|it| word.starts_with(it)));
+        words.filter(|word| word.len() > 5 && !PLUMBING.iter().any(|it| word.starts_with(it)));
     let is_tile = |part: &&str| part.starts_with("MT") && part.contains('x');
     let longest = telling.min_by_key(|word| std::cmp::Reverse(word.len()));
     longest.or_else(|| stem.split('_').find(is_tile))

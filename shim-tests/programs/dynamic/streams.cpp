@@ -22,16 +22,16 @@ static void *find(const char *name) {
 
 #define HIP(function, ...) OK(reinterpret_cast<decltype(&function)>(find(#function))(__VA_ARGS__))
 
-constexpr unsigned THREADS = 4, STREAMS = 8, CHAIN = 20, BRANCHES = 3;
+constexpr unsigned THREADS = 4, STREAMS = 8, CHAIN = 20;
 
 static hipFunction_t empty;
 
-/// The workgroup's size tells the test the kernel's stream, and which node it is, or 1 for none.
+/// The workgroup's size tells the test the kernel's stream, and its node plus 1.
 static void launch(hipStream_t on, unsigned stream, unsigned node) {
     HIP(hipModuleLaunchKernel, empty, 1, 1, 1, stream, node + 1, 1, 0, on, nullptr, nullptr);
 }
 
-/// A chain for an odd stream. An even one's has branches in its middle, each with two nodes.
+/// A chain. With side streams, an even stream's has branches in its middle, each with two nodes.
 static hipGraphExec_t capture(hipStream_t on, unsigned stream, const std::vector<hipStream_t> &sides) {
     unsigned node = 0;
     auto follow = [](hipStream_t later, hipStream_t earlier) {
@@ -55,14 +55,14 @@ static hipGraphExec_t capture(hipStream_t on, unsigned stream, const std::vector
     return executable;
 }
 
-// eight_streams global|local|proc-address ROUNDS
+// eight_streams global|local|proc-address ROUNDS BRANCHES
 // In each round, each thread launches five kernels and one graph on each of its two streams.
 SCENARIO(eight_streams) {
     hip = dlopen("libamdhip64.so.5", RTLD_NOW | (strcmp(argument(0), "global") ? RTLD_LOCAL : RTLD_GLOBAL));
     if (!hip) fail(__FILE__, __LINE__, dlerror(), 0);
     if (!strcmp(argument(0), "proc-address")) get_address = decltype(get_address)(find("hipGetProcAddress"));
 
-    std::vector<hipStream_t> streams(STREAMS), sides(BRANCHES);
+    std::vector<hipStream_t> streams(STREAMS), sides(number(2, 0));
     for (auto *list : {&streams, &sides})
         for (hipStream_t &stream : *list) HIP(hipStreamCreateWithFlags, &stream, hipStreamNonBlocking);
     const std::string image = kernels_image("gfx906");

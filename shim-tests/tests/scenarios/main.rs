@@ -1,6 +1,8 @@
 //! The scenario tests, in one binary so that they link once and run side by side.
 
+mod apps;
 mod concurrency;
+mod context;
 mod deaths;
 mod disks;
 mod forks;

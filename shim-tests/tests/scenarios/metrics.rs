@@ -7,9 +7,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use shim_tests::{
-    Process, Scenario, Signal, Stack, on_stacks, prometheus_folder, tool, wait_until,
-};
+use shim_tests::{Process, Scenario, Signal, Stack, on_stacks, prepared, tool, wait_until};
 
 on_stacks!([rocm_7_2], all adds []: node_exporter_serves_a_live_jobs_verdict);
 
@@ -19,7 +17,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(120);
 fn serve(folder: &Path) -> (Process, String) {
     let address = TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr());
     let address = address.unwrap().to_string();
-    let mut command = Command::new(prometheus_folder().join("prometheus-node-exporter"));
+    let mut command = Command::new(prepared("prometheus", &[]).join("prometheus-node-exporter"));
     command.args(["--collector.disable-defaults", "--collector.textfile"]);
     command.arg(format!(
         "--collector.textfile.directory={}",
@@ -46,7 +44,7 @@ fn value(page: &str, metric: &str, label: &str) -> Option<f64> {
 
 fn node_exporter_serves_a_live_jobs_verdict(stack: Stack) {
     // The first call may download for longer than the job may run.
-    prometheus_folder();
+    prepared("prometheus", &[]);
     let job = Scenario::new(stack, "hsa", "stalls_twice")
         .software_gpu()
         .env("HSATAP_RUN", "a \"run\" \\ with {marks}")
@@ -84,7 +82,7 @@ fn node_exporter_serves_a_live_jobs_verdict(stack: Stack) {
         ] {
             assert!(value(&page, metric, "") > Some(0.2), "{page}");
         }
-        let mut check = Command::new(prometheus_folder().join("promtool"));
+        let mut check = Command::new(prepared("prometheus", &[]).join("promtool"));
         let check = check
             .args(["check", "metrics"])
             .stdin(File::open(&file).unwrap());

@@ -1,7 +1,6 @@
 //! The scopes of PyTorch's `record_function` as ranges. PyTorch itself runs under `--all`, and a
 //! stand-in for it always.
 
-use std::process::Command;
 use std::time::Duration;
 
 use shim_tests::{Run, Scenario, Stack, in_checkout};
@@ -42,11 +41,7 @@ with_both!(
 
 /// A Python that has PyTorch. Fetches what is missing.
 fn real_python() -> String {
-    let script = in_checkout("scripts/lib/prepare-pytorch");
-    let output = Command::new(script).output().unwrap();
-    let why = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "cannot fetch PyTorch:\n{why}");
-    String::from_utf8(output.stdout).unwrap().trim_end().into()
+    shim_tests::prepared("pytorch", &[]).display().to_string()
 }
 
 fn program(torch: Torch, name: &str) -> Scenario {

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
-use shim_tests::{Run, Scenario, Stack, on_stacks, rocrtst_folder};
+use shim_tests::{Run, Scenario, Stack, on_stacks, prepared};
 
 on_stacks!([], all adds [rocm_7_2]: what_passes_untraced_passes_traced);
 
@@ -96,7 +96,7 @@ fn traced_failures(stack: Stack, folder: &Path, name: &str) -> Option<Vec<String
 }
 
 fn what_passes_untraced_passes_traced(stack: Stack) {
-    let folder = rocrtst_folder();
+    let folder = prepared("rocrtst", &[]);
     let names = Mutex::new(test_names(stack, &folder));
     // From the end, where the long ones are.
     let next_name = || names.lock().unwrap().pop();

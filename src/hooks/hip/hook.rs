@@ -67,17 +67,17 @@ pub unsafe extern "C-unwind" fn hook<F: Hooked, const WORDS: usize>(
     unsafe {
         let next = NEXT[description.function.number as usize].load(Relaxed);
         let next = std::mem::transmute::<usize, Next<WORDS>>(next);
-        let Some(hip) = Hip::current() else {
-            return next(a, b, c, d, e, f, rest);
-        };
-        let (label, detail) = label(hip, description, word);
-        let status = with_local(|local| {
-            let _call = calls::begin(local, &description.function, label, detail);
-            next(a, b, c, d, e, f, rest)
-        });
+        let (label, detail) = label(description, word);
+        let call = || next(a, b, c, d, e, f, rest);
+        let status =
+            with_local(|local| calls::make(local, &description.function, label, detail, call));
         match description.subject {
-            Subject::NewStream if status == 0 => _ = contained(|| hip.stream_created(word_at(a))),
-            Subject::NewGraph if status == 0 => _ = contained(|| hip.graph_created(word_at(a))),
+            Subject::NewStream if status == 0 => {
+                _ = contained(|| Hip::get().stream_created(word_at(a)))
+            }
+            Subject::NewGraph if status == 0 => {
+                _ = contained(|| Hip::get().graph_created(word_at(a)))
+            }
             _ => {}
         }
         status
@@ -87,11 +87,7 @@ pub unsafe extern "C-unwind" fn hook<F: Hooked, const WORDS: usize>(
 /// # Safety
 /// `word` must give the arguments of a call of that function.
 #[inline(always)]
-unsafe fn label(
-    hip: &Hip,
-    description: &Description,
-    word: impl Fn(usize) -> u64,
-) -> (Label, Option<Detail>) {
+unsafe fn label(description: &Description, word: impl Fn(usize) -> u64) -> (Label, Option<Detail>) {
     let handle = match description.stream {
         StreamIs::Unknown => None,
         StreamIs::Default => Some(0),
@@ -103,15 +99,15 @@ unsafe fn label(
         StreamIs::InConfig => Some(unsafe { word_at(word(0) + STREAM_IN_CONFIG) }),
     };
     let mut label = Label {
-        stream: handle.map(|handle| hip.stream(handle)),
+        stream: handle.map(|handle| (handle, stream_number as _)),
         ..Label::default()
     };
     let mut detail = None;
     match description.subject {
-        Subject::Graph => label.graph = hip.graph(word(0)),
+        Subject::Graph => label.graph = Hip::get().graph(word(0)),
         Subject::GraphLaunch => {
-            label.graph = hip.graph(word(0));
-            detail = Some(Detail::GraphLaunch(hip.count_launch(word(0))));
+            label.graph = Hip::get().graph(word(0));
+            detail = Some(Detail::GraphLaunch(Hip::get().count_launch(word(0))));
         }
         Subject::Address => label.address = word(1),
         Subject::Copy { to, from, size } => {
@@ -126,6 +122,10 @@ unsafe fn label(
         Subject::Nothing | Subject::NewGraph | Subject::NewStream => {}
     }
     (label, detail)
+}
+
+fn stream_number(handle: u64) -> u32 {
+    Hip::get().stream(handle)
 }
 
 /// # Safety

@@ -44,11 +44,13 @@ pub fn install_in_caller(recorder: &Recorder) {
                 Some((description, hook, table.get(slot)?, &hook::NEXT[slot]))
             }),
     );
-    // That call is under way, so we will not see the handle of the program's first stream.
+
     let mut creations = slots
         .iter()
         .filter(|it| matches!(it.0.subject, Subject::NewStream));
-    Hip::start(creations.any(|(.., slot, _)| caller.is_inside(slot.load(Acquire))));
+    if creations.any(|(.., slot, _)| caller.is_inside(slot.load(Acquire))) {
+        Hip::get().miss_a_stream();
+    }
     for (_, hook, slot, next) in slots {
         let _ = slot.fetch_update(AcqRel, Acquire, |former| {
             next.store(former, Release);

@@ -2,6 +2,9 @@
 
 mod diff;
 mod gaps;
+mod graphs;
+mod helpers;
+mod host;
 mod order;
 mod ranges;
 mod ranks;

@@ -71,6 +71,22 @@ fn read_all(trace: &Trace) {
     assert!(trace.copies().all(|copy| copy.start_ns <= copy.end_ns));
     assert!(
         trace
+            .host_calls(0..u64::MAX)
+            .all(|call| call.begin_ns <= call.end_ns)
+    );
+    assert!(
+        trace
+            .short_calls(0..u64::MAX)
+            .all(|it| it.polling_ns <= it.end_ns - it.begin_ns)
+    );
+    assert!(
+        trace
+            .submissions()
+            .iter()
+            .all(|it| u64::from(it.kernels) <= trace.accounting.submitted)
+    );
+    assert!(
+        trace
             .range_instances()
             .all(|range| range.end_ns.is_none_or(|end| range.begin_ns <= end))
     );
@@ -89,6 +105,7 @@ fn read_context(trace: &Trace, id: u32) {
     let context = trace.context(id).unwrap_or_default();
     assert!(trace.enclosing_ranges(context.range).count() <= 1024);
     drop((trace.thread(context.thread), trace.site(context.site)));
+    assert!(trace.frames(context.frame).len() <= 1024);
 }
 
 /// Mutated bytes seldom pass a checksum or reach a second chunk, so a recipe lists entries and

@@ -25,7 +25,8 @@ fn a_stuck_kernel_is_shown_with_all_that_waits_for_it() {
     job.wait(thread, 0xB0, Comparison::ZERO, 30 * SECOND);
     let explanation = job.stuck_at(MINUTE, Verdict::StuckKernel);
     let expected = "\
-Kernel spin(int*) has been running for 40.0 s on GPU 0 queue 1.
+Kernel spin has been running for 40.0 s on GPU 0 queue 1.
+  Name: spin(int*)
   Launch: grid 4096×2×1 work-items, workgroup 64×1×1, dispatch 2
   Usual duration: 2.00 ms (at most 2.00 ms in 1 timed call); this call has taken 20,000 times as long
   Range: step > attention
@@ -39,7 +40,7 @@ Kernel spin(int*) has been running for 40.0 s on GPU 0 queue 1.
     thread 77 (trainer), blocked for 30.0 s
 
 Queues:
-  GPU 0 queue 1: running kernel spin(int*) for 40.0 s; 3 kernels unfinished; last finished scale
+  GPU 0 queue 1: running kernel spin for 40.0 s; 3 kernels unfinished; last finished scale
   GPU 0 queue 2: waiting at a barrier for 60.0 s
 ";
     assert_eq!(explanation.to_string(), expected);

@@ -21,8 +21,8 @@ fn step(job: &mut Synthetic, random: &mut Rng, (number, whole_job): (u64, u32)) 
         let context = job.context(Context {
             thread,
             range,
-            process_range: 0,
             site: job.site(&[number], &[module]),
+            ..Context::default()
         });
         let symbol = job.symbol(format!("kernel{number}{padding}"));
         job.range_edge(range, thread, ns, None);

@@ -67,6 +67,7 @@ pub fn required() -> Vec<Call> {
     for folder in ["src/hooks", "src/collector"] {
         let entries = fs::read_dir(in_checkout(folder)).expect("the shim's source");
         let names = entries.map(|entry| entry.expect("an entry").file_name());
+        let names = names.filter(|name| name.as_encoded_bytes().ends_with(b".rs"));
         files.extend(names.map(|name| format!("{folder}/{}", name.display())));
     }
     let mut calls = Vec::from_iter(files.iter().flat_map(|file| calls_in(file)));

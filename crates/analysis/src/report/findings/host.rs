@@ -50,7 +50,9 @@ pub fn activities(report: &Report) -> Option<String> {
         .iter()
         .filter(|row| matters(row.total_ns, late_ns));
     let parts = rows.take(MOST_ACTIVITIES).map(|row| {
-        let activity = row.activity.map_or("unknown", Activity::describe);
+        let activity = row
+            .activity
+            .map_or("on a thread whose calls are unknown", Activity::describe);
         format!("{activity} ({})", percent(row.total_ns, late_ns))
     });
     matters(late_ns, report.idle_ns).then(|| {
@@ -64,40 +66,46 @@ pub fn activities(report: &Report) -> Option<String> {
 /// The calls at which the GPU lost the most time. One that drains it counts with the time after it.
 pub fn idle_at_calls(report: &Report) -> Option<String> {
     let mut lines = BTreeMap::<_, Vec<&LatePlace>>::new();
-    for place in report.host_late.iter().flat_map(|row| &row.places) {
+    let rows = report.host_late.iter();
+    for (row, place) in rows.flat_map(|row| row.places.iter().map(move |place| (row, place))) {
+        let is_loading = row.activity == Some(Activity::LoadingCode);
         let line = place
             .site
             .as_ref()
             .map_or((None, place.call.clone()), line_of);
         lines
-            .entry((line, place.relation == Relation::Before))
+            .entry((line, place.relation == Relation::Before, is_loading))
             .or_default()
             .push(place);
     }
-    let with_total = lines
-        .into_values()
-        .map(|places| (sum(places.iter().map(|it| it.total_ns)), places));
-    let mut lines = Vec::from_iter(with_total.filter(|(ns, _)| matters(*ns, report.idle_ns)));
-    lines.sort_by_key(|(ns, _)| Reverse(*ns));
-    let sentences = lines.iter().take(MOST_PLACES).filter_map(|(ns, places)| {
-        let main = places.iter().max_by_key(|place| place.total_ns)?;
-        let verb = match main.relation {
-            Relation::In => "is spent in",
-            Relation::After => "follows",
-            // Without a line, this would only say that launches end gaps.
-            Relation::Before => main
-                .site
-                .as_ref()
-                .and(Some("is the host's own work before"))?,
-        };
-        let site = main.site.iter().map(|site| format!(" at {}", site.place()));
-        let share = percent(*ns, report.idle_ns);
-        Some(format!(
-            "{share} of the idle time {verb} {}{}.",
-            main.call,
-            String::from_iter(site)
-        ))
+    let with_total = lines.into_iter().map(|((.., is_loading), places)| {
+        (sum(places.iter().map(|it| it.total_ns)), places, is_loading)
     });
+    let mut lines = Vec::from_iter(with_total.filter(|line| matters(line.0, report.idle_ns)));
+    lines.sort_by_key(|line| Reverse(line.0));
+    let sentences = lines
+        .iter()
+        .take(MOST_PLACES)
+        .filter_map(|(ns, places, is_loading)| {
+            let main = places.iter().max_by_key(|place| place.total_ns)?;
+            let verb = match main.relation {
+                Relation::In if *is_loading => "goes on loading code in",
+                Relation::In => "is spent in",
+                Relation::After => "follows",
+                // Without a line, this would only say that launches end gaps.
+                Relation::Before => main
+                    .site
+                    .as_ref()
+                    .and(Some("is the host's own work before"))?,
+            };
+            let site = main.site.iter().map(|site| format!(" at {}", site.place()));
+            let share = percent(*ns, report.idle_ns);
+            Some(format!(
+                "{share} of the idle time {verb} {}{}.",
+                main.call,
+                String::from_iter(site)
+            ))
+        });
     Some(Vec::from_iter(sentences).join(" ")).filter(|text| !text.is_empty())
 }
 
