@@ -88,7 +88,7 @@ def made_up_code(gpu):
     """Each piece is freed before the next is made, at its address and with all else alike."""
     for number in range(40):
         source = "x = 1\n" * 30 + "\n" * (number % 5) + "gpu.launch()"
-        exec(compile(source, ["<made up>", "<médé up>", "<made 🚀>"][number // 5 % 3], "exec"), {"gpu": gpu})
+        exec(compile(source, ["<made up>", "<médé up>", "<made 🚀>"][number // 5 % 3], "exec"), {"gpu": gpu})  # noqa: S102
 
 
 def everything(gpu):
