@@ -3,9 +3,10 @@
 //! A thread's *plain* context has only the first two. All others are cached under a key that
 //! joins a *seed*, which stands for the plain one, with the rest.
 
+use super::interner::hash;
 use super::recorder::Recorder;
 use super::thread::{self, Local, Starter, Thread};
-use super::{hash, ranges, sites};
+use super::{ranges, sites};
 use crate::config::settings;
 use crate::sys::python::{Python, mix};
 use crate::sys::{libraries, stack};

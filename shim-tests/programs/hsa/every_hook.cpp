@@ -104,6 +104,8 @@ SCENARIO(every_hook) {
     Session session(64);
     uint32_t *counter = session.gpu.shared<uint32_t>();
     const Packet kernel = session.kernels.call("post", counter);
+    OK(hsa_init());
+    OK(hsa_shut_down());
     use_memory(session.gpu);
     copy(session.gpu);
     share_the_cooperative_queue(session, kernel);

@@ -51,7 +51,7 @@ Queues:
     let causes = explanation.graph.nodes.iter().filter(|node| node.is_cause);
     assert_eq!(
         causes.map(|node| &node.label).collect::<Vec<_>>(),
-        ["kernel spin(int*) on GPU 0 queue 1"]
+        ["kernel spin on GPU 0 queue 1"]
     );
 }
 

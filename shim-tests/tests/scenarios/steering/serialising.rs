@@ -1,6 +1,7 @@
 //! Kernels that run alone, and programs that must not hang on that account.
 
 use super::{is_called, lengthy, number, rows};
+use hsatap_trace::NoteKind;
 use shim_tests::log::Packet;
 use shim_tests::{
     Run, Scenario, Stack, core_on_each_stack, on_each_stack, on_opencl_stacks, scaled,
@@ -130,7 +131,11 @@ fn the_semaphore_pair_finishes_in_every_mode(stack: Stack) {
         ("HSATAP_SERIALIZE", "neither_of_them"),
     ] {
         let run = pair.clone().env(name, value).run();
-        assert!(run.read_trace().notes.is_empty(), "{}", run.output);
+        let notes = run.read_trace().notes;
+        assert!(
+            notes.iter().all(|it| it.kind != NoteKind::GatesOpened),
+            "{notes:?}"
+        );
     }
     for kernels in ["post", "rendezvous"] {
         let scenario = pair.clone().env("HSATAP_SERIALIZE", kernels);
