@@ -2,8 +2,11 @@
 
 use crate::isa::WAVE_SYNC_BARRIERS;
 
-/// Where the files appear.
-pub const ROOT: &str = "/sys/devices/virtual/kfd/kfd/topology/";
+/// Where the files appear. ROCr reads the first, and RCCL the second.
+const ROOTS: [&str; 2] = [
+    "/sys/devices/virtual/kfd/kfd/topology/",
+    "/sys/class/kfd/kfd/topology/",
+];
 pub const VRAM_BYTES: u64 = 4 << 30;
 pub const LDS_BYTES: u32 = 64 << 10;
 
@@ -12,7 +15,12 @@ pub fn gpu_id(gpu: usize) -> u32 {
     0x5000 + gpu as u32
 }
 
-/// The contents of `path`, given relative to [`ROOT`].
+/// `path` relative to the topology's folder, if it lies in there.
+pub fn inside(path: &str) -> Option<&str> {
+    ROOTS.iter().find_map(|root| path.strip_prefix(root))
+}
+
+/// The contents of `path`, given relative to the topology's folder.
 pub fn file(path: &str, gpus: usize) -> Option<String> {
     let parts: Vec<&str> = path.split('/').filter(|part| !part.is_empty()).collect();
     match parts[..] {
@@ -26,6 +34,18 @@ pub fn file(path: &str, gpus: usize) -> Option<String> {
             0 => cpu_file(rest, gpus as u64),
             node if node <= gpus => gpu_file(rest, node - 1),
             _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// How many numbered folders `path` holds, if it is one that gets listed.
+pub fn entries(path: &str, gpus: usize) -> Option<usize> {
+    match path.split('/').collect::<Vec<_>>()[..] {
+        ["nodes"] => Some(gpus + 1),
+        ["nodes", node, "io_links"] | ["nodes", node, "io_links", ""] => match node.parse().ok()? {
+            0 => Some(gpus),
+            node => (node <= gpus).then_some(1),
         },
         _ => None,
     }
@@ -159,6 +179,9 @@ mod tests {
                 .unwrap()
                 .contains("node_to 2\n")
         );
+        assert_eq!(entries("nodes", 2), Some(3));
+        assert_eq!(entries("nodes/2/io_links/", 2), Some(1));
+        assert_eq!(entries("nodes/3/io_links/", 2), None);
         assert_eq!(file("nodes/3/properties", 2), None);
         assert_eq!(file("nodes/0/io_links/2/properties", 2), None);
     }

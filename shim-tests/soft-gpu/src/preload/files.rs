@@ -17,8 +17,7 @@ fn open_stream(path: &str) -> Option<*mut FILE> {
     let contents = if path == "/sys/module/amdgpu/initstate" {
         Some("live\n".to_owned())
     } else {
-        let inside = path.strip_prefix(topology::ROOT)?;
-        topology::file(inside, Device::get().config.gpus)
+        topology::file(topology::inside(path)?, Device::get().config.gpus)
     };
     let Some(contents) = contents else {
         return Some(fail(libc::ENOENT, ptr::null_mut()));
@@ -45,6 +44,24 @@ macro_rules! export_fopen {
 export_fopen!(fopen);
 export_fopen!(fopen64);
 
+/// RCCL opens only what it has seen to be a regular file.
+#[cfg_attr(not(test), unsafe(no_mangle))]
+pub unsafe extern "C" fn stat(path: *const c_char, status: *mut libc::stat) -> c_int {
+    // SAFETY: the caller passes a C string and a place for the result, which is all integers.
+    unsafe {
+        let contents = topology::inside(text(path))
+            .and_then(|inside| topology::file(inside, Device::get().config.gpus));
+        let Some(contents) = contents else {
+            // Before 2.33, glibc has no `stat` to look up.
+            return libc::fstatat(libc::AT_FDCWD, path, status, 0);
+        };
+        status.write_bytes(0, 1);
+        (*status).st_mode = libc::S_IFREG | 0o444;
+        (*status).st_size = contents.len() as i64;
+    }
+    0
+}
+
 #[cfg_attr(not(test), unsafe(no_mangle))]
 pub unsafe extern "C" fn popen(command: *const c_char, mode: *const c_char) -> *mut FILE {
     // SAFETY: the arguments are the caller's or a C string, and the type is that of `popen`.
@@ -62,9 +79,16 @@ pub unsafe extern "C" fn popen(command: *const c_char, mode: *const c_char) -> *
 // SAFETY: a `dirent64` is all integers.
 const BLANK_ENTRY: dirent64 = unsafe { std::mem::zeroed() };
 
+/// A folder of the topology that is being read. Its entries are numbered from 0.
+#[derive(Clone, Copy)]
+struct Listing {
+    stream: *mut DIR,
+    next: usize,
+    entries: usize,
+}
+
 thread_local! {
-    /// The stream through which this thread lists the topology's nodes, and the next node.
-    static LISTING: Cell<Option<(*mut DIR, usize)>> = const { Cell::new(None) };
+    static LISTING: Cell<Option<Listing>> = const { Cell::new(None) };
     static ENTRY: Cell<dirent64> = const { Cell::new(BLANK_ENTRY) };
 }
 
@@ -73,26 +97,28 @@ pub unsafe extern "C" fn opendir(path: *const c_char) -> *mut DIR {
     // SAFETY: the argument is the caller's or a C string, and the type is that of `opendir`.
     unsafe {
         let real = next!(opendir: fn(*const c_char) -> *mut DIR);
-        if text(path).strip_prefix(topology::ROOT) != Some("nodes") {
+        let entries = topology::inside(text(path))
+            .and_then(|inside| topology::entries(inside, Device::get().config.gpus));
+        let Some(entries) = entries else {
             return real(path);
-        }
+        };
         // Any real stream will do as a handle.
         let stream = real(c"/".as_ptr());
-        LISTING.set(Some((stream, 0)));
+        LISTING.set(Some(Listing { stream, next: 0, entries }));
         stream
     }
 }
 
-/// The next entry if `stream` lists the nodes: null at the end.
-fn next_node(stream: *mut DIR) -> Option<*mut dirent64> {
-    let (_, node) = LISTING.get().filter(|(ours, _)| *ours == stream)?;
-    if node > Device::get().config.gpus {
+/// The next entry if `stream` is ours: null at the end.
+fn next_entry(stream: *mut DIR) -> Option<*mut dirent64> {
+    let listing = LISTING.get().filter(|ours| ours.stream == stream)?;
+    if listing.next == listing.entries {
         return Some(ptr::null_mut());
     }
-    LISTING.set(Some((stream, node + 1)));
+    LISTING.set(Some(Listing { next: listing.next + 1, ..listing }));
     let mut entry = ENTRY.get();
     entry.d_type = libc::DT_DIR;
-    entry.d_name[0] = (b'0' + node as u8) as c_char;
+    entry.d_name[0] = (b'0' + listing.next as u8) as c_char;
     ENTRY.set(entry);
     Some(ENTRY.with(Cell::as_ptr))
 }
@@ -102,7 +128,7 @@ macro_rules! export_readdir {
         #[cfg_attr(not(test), unsafe(no_mangle))]
         pub unsafe extern "C" fn $name(stream: *mut DIR) -> *mut dirent64 {
             // SAFETY: the argument is the caller's, and the type is that of `readdir`.
-            next_node(stream).unwrap_or_else(|| unsafe { next!($name: fn(*mut DIR) -> *mut dirent64)(stream) })
+            next_entry(stream).unwrap_or_else(|| unsafe { next!($name: fn(*mut DIR) -> *mut dirent64)(stream) })
         }
     };
 }
@@ -111,7 +137,7 @@ export_readdir!(readdir64);
 
 #[cfg_attr(not(test), unsafe(no_mangle))]
 pub unsafe extern "C" fn closedir(stream: *mut DIR) -> c_int {
-    LISTING.set(LISTING.get().filter(|(ours, _)| *ours != stream));
+    LISTING.set(LISTING.get().filter(|ours| ours.stream != stream));
     // SAFETY: the argument is the caller's, and the type is that of `closedir`.
     unsafe { next!(closedir: fn(*mut DIR) -> c_int)(stream) }
 }
