@@ -6,17 +6,80 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::ptr;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
 
 /// `CLOCK_BOOTTIME` in nanoseconds, which is what the runtimes take as the system clock.
 pub fn boottime_ns() -> u64 {
+    now_ns(libc::CLOCK_BOOTTIME)
+}
+
+fn now_ns(clock: libc::clockid_t) -> u64 {
     let mut now = libc::timespec {
         tv_sec: 0,
         tv_nsec: 0,
     };
     // SAFETY: `now` is a valid place for the result.
-    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut now) };
+    unsafe { libc::clock_gettime(clock, &mut now) };
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+/// A word that another process may change, and the value last seen in it: a `futex_waitv`.
+#[repr(C)]
+pub struct Watch {
+    value: u64,
+    address: u64,
+    flags: u32,
+    reserved: u32,
+}
+
+impl Watch {
+    pub fn new(word: &AtomicU32) -> Self {
+        const FUTEX2_SIZE_U32: u32 = 2;
+        Self {
+            value: word.load(Acquire).into(),
+            address: word.as_ptr() as u64,
+            flags: FUTEX2_SIZE_U32,
+            reserved: 0,
+        }
+    }
+
+    pub fn value(&self) -> u32 {
+        self.value as u32
+    }
+}
+
+/// Changes a word and wakes those who watch it.
+pub fn announce(word: &AtomicU32, value: u32) {
+    word.store(value, Release);
+    // SAFETY: waking neither reads nor writes memory.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
+}
+
+/// Sleeps for `time`, or until one of the words changes. Before Linux 5.16 it sleeps all the time.
+pub fn sleep_watching(watched: &[Watch], time: Duration) {
+    let end = Duration::from_nanos(now_ns(libc::CLOCK_MONOTONIC)) + time;
+    let end = libc::timespec {
+        tv_sec: end.as_secs() as i64,
+        tv_nsec: end.subsec_nanos().into(),
+    };
+    let (list, count) = (watched.as_ptr(), watched.len());
+    // SAFETY: the kernel only reads the list and the words, and fails on one that was unmapped.
+    let woken = unsafe {
+        libc::syscall(
+            libc::SYS_futex_waitv,
+            list,
+            count,
+            0,
+            &end,
+            libc::CLOCK_MONOTONIC,
+        )
+    } >= 0;
+    let error = io::Error::last_os_error().raw_os_error();
+    if !woken && !matches!(error, Some(libc::EAGAIN | libc::ETIMEDOUT)) {
+        std::thread::sleep(time);
+    }
 }
 
 pub fn thread_id() -> i32 {

@@ -8,6 +8,8 @@ const LONGEST_MODELLED_TIME: Duration = Duration::from_millis(5);
 const LONGEST_CHOSEN_TIME: Duration = Duration::from_secs(3600);
 /// How the copy, fill and set-up kernels of HIP and OpenCL begin. ROCr's have no name.
 const RUNTIME_PREFIX: &str = "__amd_rocclr_";
+/// RCCL's kernels have both in their symbols. The second is the type of their argument.
+const RCCL_MARKS: [&str; 2] = ["ncclDevKernel_Generic_", "ncclDevKernelArgsStorage"];
 
 /// A kernel's symbol, in which `*` stands for any text.
 #[derive(Debug, PartialEq)]
@@ -100,14 +102,16 @@ pub enum Timing {
     #[default]
     Interpreted,
     ByGrid,
+    /// By the peers that an RCCL kernel waits for, and the bytes that it moves.
+    ByPeers,
     Chosen(Duration),
 }
 
 impl Timing {
-    /// How long a launch of `grid` work-items lasts, unless it is interpreted.
+    /// How long a launch of `grid` work-items lasts, if that is known at its start.
     pub fn time(self, grid: [u32; 3]) -> Option<Duration> {
         match self {
-            Self::Interpreted => None,
+            Self::Interpreted | Self::ByPeers => None,
             Self::Chosen(time) => Some(time),
             Self::ByGrid => {
                 let items = grid.map(u64::from).into_iter().fold(1, u64::saturating_mul);
@@ -149,9 +153,11 @@ impl KernelPlan {
         };
         let chosen = self.times.iter().find(|time| time.kernels.matches(name));
         let hang = self.hang.as_ref();
+        let is_rccl = || RCCL_MARKS.iter().all(|mark| name.contains(mark));
         Treatment {
             timing: match chosen {
                 Some(chosen) => Timing::Chosen(chosen.time),
+                None if self.models_all && is_rccl() => Timing::ByPeers,
                 None if self.models_all => Timing::ByGrid,
                 None => Timing::Interpreted,
             },

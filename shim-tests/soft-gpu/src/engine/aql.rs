@@ -9,6 +9,7 @@ use super::backoff::WAKE_AHEAD;
 use super::cursor::Cursor;
 use super::kernels::Kernel;
 use super::packet::{INVALID, Kind, PACKET_BYTES, Packet, QueueError};
+use super::rccl::Exchange;
 use super::signal::Signal;
 use super::{Hardware, Progress, QueueFault, Ring};
 use crate::clock::ticks_in;
@@ -16,6 +17,7 @@ use crate::config::ProcessorModel;
 use crate::driver::Device;
 use crate::isa::{Dispatch, Environment, Launch, Pause, Stop, WaveSync};
 use crate::memory::{Fault, Memory};
+use crate::plan::Timing;
 use crate::{fatal, log};
 
 // Offsets in the runtime's `amd_queue_t`.
@@ -49,7 +51,11 @@ struct Launched {
 )]
 enum Execution {
     Interpreted(Dispatch),
-    Timed { end_tick: u64 },
+    Timed {
+        end_tick: u64,
+    },
+    /// Becomes `Timed` once its peers have arrived.
+    Exchanging(Exchange),
     Hung,
 }
 
@@ -233,7 +239,7 @@ impl AqlProcessor {
         };
         if let Some(kernel) = kernel.filter(|kernel| !kernel.takes_no_time()) {
             let kernel = Arc::clone(kernel);
-            let execution = self.start_kernel(&launched, &kernel, device, hardware);
+            let execution = self.start_kernel(&launched, &kernel, device, hardware)?;
             self.running.push(RunningKernel {
                 launched,
                 kernel,
@@ -252,7 +258,7 @@ impl AqlProcessor {
         kernel: &Kernel,
         device: &Device,
         hardware: &mut Hardware,
-    ) -> Execution {
+    ) -> Result<Execution, Fault> {
         let (Ring { gpu, id, .. }, packet) = (self.ring, &launched.packet);
         if let Some(hang) = &device.config.kernels.hang
             && kernel.treatment.may_hang
@@ -264,16 +270,21 @@ impl AqlProcessor {
                     "hang",
                     format_args!(r#""gpu":{gpu},"queue":{id},"index":{index},"name":{name}"#),
                 );
-                return Execution::Hung;
+                return Ok(Execution::Hung);
             }
         }
-        if let Some(time) = kernel.treatment.timing.time(packet.grid()) {
-            let start = launched.start.unwrap_or_else(|| device.clock(gpu).now());
-            return Execution::Timed {
-                end_tick: start + ticks_in(time),
-            };
+        let start = || launched.start.unwrap_or_else(|| device.clock(gpu).now());
+        if kernel.treatment.timing == Timing::ByPeers {
+            let start_ns = device.clock(gpu).ns_at(start());
+            return Exchange::begin(&hardware.memory, packet.arguments(), start_ns)
+                .map(Execution::Exchanging);
         }
-        Execution::Interpreted(Dispatch::new(Launch {
+        if let Some(time) = kernel.treatment.timing.time(packet.grid()) {
+            return Ok(Execution::Timed {
+                end_tick: start() + ticks_in(time),
+            });
+        }
+        Ok(Execution::Interpreted(Dispatch::new(Launch {
             descriptor: kernel.descriptor,
             packet: packet.0,
             grid: packet.grid(),
@@ -282,7 +293,7 @@ impl AqlProcessor {
             arguments: packet.arguments(),
             queue: self.field(0),
             index: launched.index,
-        }))
+        })))
     }
 
     /// Gives a turn to each running kernel from the `first`.
@@ -315,6 +326,17 @@ impl AqlProcessor {
                         Ok(Pause::Waiting)
                     }
                 },
+                Execution::Exchanging(exchange) => {
+                    match exchange.end_ns(memory, &mut hardware.watched) {
+                        Ok(Some(end_ns)) => {
+                            let end_tick = clock.tick_at(end_ns);
+                            *execution = Execution::Timed { end_tick };
+                            continue;
+                        }
+                        Ok(None) => Ok(Pause::Waiting),
+                        Err(fault) => Err(Stop::Fault(fault)),
+                    }
+                }
                 Execution::Hung => Ok(Pause::Waiting),
             };
             match outcome {

@@ -6,6 +6,7 @@ mod backoff;
 mod cursor;
 mod kernels;
 mod packet;
+mod rccl;
 mod sdma;
 mod signal;
 mod symbols;
@@ -128,6 +129,8 @@ pub struct Hardware {
     stampers: Vec<Stamper>,
     /// The launches so far of the kernels that `SOFTGPU_HANG` names.
     hang_candidates: u64,
+    /// What RCCL's kernels were waiting on in the last round.
+    watched: Vec<os::Watch>,
 }
 
 /// The queues of all GPUs and what they run on.
@@ -150,6 +153,7 @@ impl Machine {
                 kernels: Kernels::default(),
                 stampers,
                 hang_candidates: 0,
+                watched: Vec::new(),
             },
             model: config.processor,
             queues: Vec::new(),
@@ -232,6 +236,7 @@ impl Machine {
     }
 
     fn run_round(&mut self, device: &Device) -> Progress {
+        self.hardware.watched.clear();
         let slices = self
             .queues
             .iter_mut()
@@ -245,8 +250,9 @@ fn run(device: &Device) {
     let mut machine = device.machine.lock();
     while !machine.queues.is_empty() {
         let progress = machine.run_round(device);
+        let watched = std::mem::take(&mut machine.hardware.watched);
         // Fair unlocking lets a waiting ioctl in before the next round.
-        MutexGuard::unlocked_fair(&mut machine, || backoff.pause(progress));
+        MutexGuard::unlocked_fair(&mut machine, || backoff.pause(progress, &watched));
     }
     machine.has_thread = false;
 }

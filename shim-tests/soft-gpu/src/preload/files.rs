@@ -104,7 +104,11 @@ pub unsafe extern "C" fn opendir(path: *const c_char) -> *mut DIR {
         };
         // Any real stream will do as a handle.
         let stream = real(c"/".as_ptr());
-        LISTING.set(Some(Listing { stream, next: 0, entries }));
+        LISTING.set(Some(Listing {
+            stream,
+            next: 0,
+            entries,
+        }));
         stream
     }
 }
@@ -115,7 +119,10 @@ fn next_entry(stream: *mut DIR) -> Option<*mut dirent64> {
     if listing.next == listing.entries {
         return Some(ptr::null_mut());
     }
-    LISTING.set(Some(Listing { next: listing.next + 1, ..listing }));
+    LISTING.set(Some(Listing {
+        next: listing.next + 1,
+        ..listing
+    }));
     let mut entry = ENTRY.get();
     entry.d_type = libc::DT_DIR;
     entry.d_name[0] = (b'0' + listing.next as u8) as c_char;
