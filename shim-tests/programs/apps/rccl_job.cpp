@@ -74,6 +74,8 @@ struct Rank {
 
     Rank(int rank, int size) : rank(rank), size(size) {
         CHECK(hipSetDevice(rank));
+        // HIP would spin while it waits, and the ranks may outnumber the cores.
+        CHECK(hipSetDeviceFlags(hipDeviceScheduleBlockingSync));
         CHECK(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
         CHECK(hipMalloc(&in, BUFFER_BYTES));
         CHECK(hipMalloc(&out, BUFFER_BYTES));

@@ -191,6 +191,13 @@ impl Memory {
         // SAFETY: the words are aligned and leaked.
         unsafe { self.map(start, bytes, words.as_mut_ptr() as u64) };
     }
+
+    /// Maps words that others may map too at the GPU address `start`.
+    #[cfg(test)]
+    pub fn map_shared(&mut self, start: u64, words: &'static [AtomicU64]) {
+        // SAFETY: the words are aligned, atomic and never freed.
+        unsafe { self.map(start, size_of_val(words) as u64, words.as_ptr() as u64) };
+    }
 }
 
 /// A type that can be laid over memory which the host also uses.

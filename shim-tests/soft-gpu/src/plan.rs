@@ -200,6 +200,9 @@ mod tests {
         assert_eq!(timing("slow"), Timing::Chosen(Duration::from_secs(2)));
         assert_eq!(timing("scan"), Timing::Chosen(Duration::from_micros(7)));
         assert_eq!(timing("other"), Timing::ByGrid);
+        let rccl = "_Z23ncclDevKernel_Generic_224ncclDevKernelArgsStorageILm4096EE";
+        assert_eq!(timing(rccl), Timing::ByPeers);
+        assert_eq!(timing("ncclDevKernel_Generic_2"), Timing::ByGrid);
         for name in [None, Some("__amd_rocclr_copyBuffer")] {
             assert_eq!(plan.treatment(name), Treatment::default());
         }

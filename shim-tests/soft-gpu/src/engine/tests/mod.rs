@@ -1,6 +1,7 @@
 //! The AQL processor's rules, with rounds driven by hand instead of by the engine's thread.
 
 mod models;
+mod rccl;
 mod timed;
 
 use super::*;

@@ -7,8 +7,12 @@ use super::*;
 const MODEL: (&str, &str) = ("SOFTGPU_MODEL", "1");
 
 impl Bench {
-    /// A bench on which `SLOW` has a name. `EMPTY` has none, like ROCr's own kernels.
     fn with_named_kernel(settings: &[(&str, &str)]) -> Self {
+        Self::with_kernel_named("slow", settings)
+    }
+
+    /// A bench on which `SLOW` has a name. `EMPTY` has none, like ROCr's own kernels.
+    pub(super) fn with_kernel_named(name: &str, settings: &[(&str, &str)]) -> Self {
         let bench = Self::with_settings(settings);
         // `EMPTY`'s descriptor doubles as the ELF header: they need different fields.
         let (header, dynamic, symbol, strings) = (1024, 1152, 1280, 1304);
@@ -24,10 +28,12 @@ impl Bench {
             (dynamic + 16, 5),
             (dynamic + 24, strings),
             (symbol + 8, SLOW - CODE),
-            (strings, u64::from_le_bytes(*b"slow.kd\0")),
         ];
         for (offset, value) in fields {
             bench.store(CODE + offset, value);
+        }
+        for (address, letter) in (CODE + strings..).zip(format!("{name}.kd").bytes()) {
+            bench.store(address, letter.into());
         }
         bench
     }
@@ -39,7 +45,7 @@ impl Bench {
         }
     }
 
-    fn ticks(&self, index: u64) -> (u64, u64) {
+    pub(super) fn ticks(&self, index: u64) -> (u64, u64) {
         (self.load(signal(index) + 32), self.load(signal(index) + 40))
     }
 }
