@@ -1,7 +1,8 @@
-//! The variables that make the runtime load us. A value that the user has set is never replaced.
+//! The variables that make the runtime and RCCL load us. A value that the user has set is never replaced.
 
+use super::rccl_plugin;
 use crate::sys::libraries;
-use hsatap_settings::Mode;
+use hsatap_settings::{Mode, Sources};
 use once_cell::sync::OnceCell;
 use std::env;
 use std::ffi::OsString;
@@ -19,8 +20,8 @@ const DEFAULTS: [(&str, &str); 2] = [(OLDER_TOOLS, "1"), (DIRECT_DOORBELL, "0")]
 
 static START_FOLDER: OnceCell<PathBuf> = OnceCell::new();
 
-/// Variables to set, with their values.
-pub type Changes = Vec<(&'static str, OsString)>;
+/// Variables to set, with their values, or to remove.
+pub type Changes = Vec<(&'static str, Option<OsString>)>;
 
 /// What to set when the library is loaded. This runs in every process that preloads us, so it
 /// must be quick and silent.
@@ -44,6 +45,7 @@ pub fn is_our_setting(name: &str) -> bool {
     let value = env::var_os(name).unwrap_or_default();
     match name {
         RUN => true,
+        rccl_plugin::VARIABLE => own_path().is_some_and(|own| own == value),
         TOOLS => with_us(b"").is_some_and(|only_us| only_us == value.as_bytes()),
         _ => DEFAULTS
             .iter()
@@ -56,19 +58,41 @@ fn changes(run: Option<String>) -> Changes {
     if env::var("HSATAP_MODE").is_ok_and(|mode| matches!(mode.parse(), Ok(Mode::Off))) {
         return Changes::new();
     }
-    let defaults = DEFAULTS.map(|(name, value)| (name, value.into()));
+    let defaults = DEFAULTS.map(|(name, value)| (name, Some(value.into())));
     let mut changes: Changes = defaults
         .into_iter()
         .filter(|(name, _)| env::var_os(name).is_none())
         .collect();
-    changes.extend(run.map(|run| (RUN, run.into())));
+    changes.extend(run.as_ref().and_then(|_| plugin_change()));
+    changes.extend(run.map(|run| (RUN, Some(run.into()))));
     let tools = env::var_os(TOOLS).unwrap_or_default();
-    changes.extend(with_us(tools.as_bytes()).map(|tools| (TOOLS, OsString::from_vec(tools))));
+    changes.extend(with_us(tools.as_bytes()).map(|tools| (TOOLS, Some(OsString::from_vec(tools)))));
     changes
 }
 
+/// A parent's choice is made again, since a script may have brought a plugin of the user's since.
+fn plugin_change() -> Option<(&'static str, Option<OsString>)> {
+    let (own, set) = (own_path()?, env::var_os(rccl_plugin::VARIABLE));
+    if set
+        .as_ref()
+        .is_some_and(|it| Path::new(it).file_name() != own.file_name())
+    {
+        return None;
+    }
+    let sources = env::var("HSATAP_CONTEXT")
+        .ok()
+        .and_then(|it| it.parse::<Sources>().ok());
+    let is_wanted = sources.is_none_or(|it| it.rccl) && !rccl_plugin::user_has_a_default();
+    let value = is_wanted.then(|| own.into_os_string());
+    (value != set).then_some((rccl_plugin::VARIABLE, value))
+}
+
+fn own_path() -> Option<PathBuf> {
+    Some(start_folder().join(libraries::own_module()?.path))
+}
+
 fn with_us(list: &[u8]) -> Option<Vec<u8>> {
-    with_tool(list, &start_folder().join(libraries::own_module()?.path))
+    with_tool(list, &own_path()?)
 }
 
 /// `list` with `library` at its end, unless it is there already.

@@ -1,6 +1,7 @@
 //! What the user asked for, and the variables that get us loaded.
 
 pub mod environment;
+mod rccl_plugin;
 
 use crate::sys::clock;
 use hsatap_settings::{Launcher, Mode, Problem, Settings};

@@ -100,7 +100,12 @@ pub unsafe extern "C" fn hsa_init() -> Status {
 pub unsafe fn set_variables(changes: Changes) {
     for (name, value) in changes {
         // SAFETY: as the caller promises.
-        unsafe { std::env::set_var(name, value) };
+        unsafe {
+            match value {
+                Some(value) => std::env::set_var(name, value),
+                None => std::env::remove_var(name),
+            }
+        }
     }
 }
 

@@ -17,6 +17,7 @@ mod indices;
 mod loading;
 mod memory;
 mod queues;
+mod rccl;
 mod references;
 mod roctx;
 mod sanitizers;

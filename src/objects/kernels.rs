@@ -6,6 +6,7 @@ use crate::sys::runtime::KernelSymbol;
 use dashmap::DashMap;
 use hsa_abi::{Executable, Packet};
 use hsatap_settings::{Pattern, Serialize};
+use hsatap_trace::Kernel;
 use hsatap_trace::format::entry::Weak;
 use hsatap_trace::format::names;
 use hsatap_trace::short_names::{short_name, spellings};
@@ -27,6 +28,8 @@ pub struct LaunchInfo {
     pub selected: bool,
     /// It must run alone.
     pub alone: bool,
+    /// It is RCCL's, and so is timed in light mode too: only that tells which one a rank is in.
+    pub always_timed: bool,
 }
 
 struct Loaded {
@@ -43,6 +46,7 @@ struct Launched {
     /// Differs for each kernel that has been launched.
     serial: u32,
     selected: bool,
+    is_rccls: bool,
 }
 
 pub struct Kernels {
@@ -99,6 +103,7 @@ impl Kernels {
         let launched = loaded.launched.unwrap_or_else(|| Launched {
             serial: self.serials.fetch_add(1, Relaxed),
             selected: loaded.is_selected(),
+            is_rccls: Kernel::names_one_of_rccl(&loaded.name()),
         });
         loaded.launched = Some(launched);
         let alone = match serialize {
@@ -119,6 +124,7 @@ impl Kernels {
             kernel: launched.serial,
             selected: launched.selected,
             alone,
+            always_timed: launched.is_rccls,
         }
     }
 

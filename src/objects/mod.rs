@@ -1,7 +1,8 @@
 //! What we know of the runtime's objects: GPUs, signals, kernels, copies, buffers and waits.
-//! All of it belongs to one start of the runtime, apart from the streams and graphs of HIP.
+//! All of it belongs to one start of the runtime, apart from what is HIP's or RCCL's.
 
 pub mod allocations;
+pub mod collectives;
 pub mod copies;
 pub mod faults;
 mod gpu;

@@ -33,6 +33,9 @@ pub fn make<T>(
     detail: Option<Detail>,
     call: impl FnOnce() -> T,
 ) -> T {
+    if let (Activity::Launching, Some((stream, _))) = (function.activity, label.stream) {
+        local.call.launch_stream.set(stream);
+    }
     let context =
         context::cached(local, function, label).or_else(|| look_up(local, function, label));
     let Some(context) = context else {
@@ -102,9 +105,14 @@ fn look_up(local: &Local, function: &Function, label: Label) -> Option<u32> {
     context.flatten().filter(|&context| context != 0)
 }
 
+/// Whether this thread is in a call that is being recorded.
+pub fn is_in_call(local: &Local) -> bool {
+    local.call.context.get() != 0
+}
+
 /// The runtime has loaded code for the call that this thread is in, if it is in one.
 pub fn note_loaded_code(local: &Local) {
-    local.call.loaded_code.set(local.call.context.get() != 0);
+    local.call.loaded_code.set(is_in_call(local));
 }
 
 #[inline(never)]

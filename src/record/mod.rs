@@ -1,6 +1,7 @@
 //! The process's trace, and the host side of what goes into it: threads, ranges, calls and stacks.
 
 pub mod calls;
+pub mod communicator;
 pub mod context;
 mod context_cache;
 mod interner;

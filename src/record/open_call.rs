@@ -18,6 +18,8 @@ pub enum Detail {
 pub struct OpenCall {
     /// 0 outside a call.
     pub(super) context: Cell<u32>,
+    /// The handle of the stream of its latest launch.
+    pub launch_stream: Cell<u64>,
     pub(super) loaded_code: Cell<bool>,
     pub(super) detail: Cell<Option<Detail>>,
     /// Whether the trace has been told of that.
@@ -33,6 +35,7 @@ impl OpenCall {
     pub(super) const fn none() -> Self {
         Self {
             context: Cell::new(0),
+            launch_stream: Cell::new(0),
             loaded_code: Cell::new(false),
             detail: Cell::new(None),
             has_part: Cell::new(false),

@@ -13,6 +13,7 @@ use hsatap_trace::format::EXTENSION;
 use hsatap_trace::format::entry::Weak;
 use hsatap_trace::format::event::{Event, MemoryCopy};
 use hsatap_trace::format::names::{Note, NoteKind};
+use hsatap_trace::format::operation::Operation;
 use hsatap_trace::format::record::MAX_ID;
 use hsatap_trace::text::printable_path;
 use hsatap_trace::write::{
@@ -41,6 +42,8 @@ pub struct Recorder {
     /// Apart from ranges, since a copy that never ends would keep old ones in the trace.
     copies: [Mutex<EventStream>; EVENT_STREAMS / 2],
     call_events: [Mutex<EventStream>; EVENT_STREAMS / 2],
+    /// Apart from calls, so that a hung rank that polls does not overwrite its last ones.
+    operations: [Mutex<EventStream>; EVENT_STREAMS / 2],
     queues: AtomicU32,
     pub(super) threads: &'static Threads,
     labels: Interner,
@@ -139,6 +142,7 @@ impl Recorder {
             events: std::array::from_fn(|_| Mutex::new(EventStream::new(file))),
             copies: std::array::from_fn(|_| Mutex::new(EventStream::new(file))),
             call_events: std::array::from_fn(|_| Mutex::new(EventStream::new(file))),
+            operations: std::array::from_fn(|_| Mutex::new(EventStream::new(file))),
             queues: AtomicU32::new(0),
             threads,
             labels: Interner::default(),
@@ -189,6 +193,12 @@ impl Recorder {
     /// Appends what is told of a HIP call. Those of one lane stay in order.
     pub fn call(&self, lane: usize, event: &impl Event) {
         lock(&self.call_events[lane % self.call_events.len()]).append(event);
+    }
+
+    /// Appends RCCL's operations, with nothing between them.
+    pub fn operations(&self, lane: usize, operations: impl Iterator<Item = Operation>) {
+        let mut stream = lock(&self.operations[lane % self.operations.len()]);
+        operations.for_each(|it| _ = stream.append(&it));
     }
 
     /// Appends an event that the reading of older records depends on.

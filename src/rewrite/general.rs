@@ -120,7 +120,7 @@ impl<'a, S: Services> Step<'a, S> {
         }
         let (is_gated, injects) = (plan.serializes(), plan.injects());
         let info = self.describe(packet);
-        let is_timed = is_gated || info.selected && self.is_sampled(packet);
+        let is_timed = is_gated || info.selected && (info.always_timed || self.is_sampled(packet));
         let entry = info.selected.then_some(Entry {
             flags: if info.alone { record::SERIALIZED } else { 0 },
             ..Entry::new(Kind::Kernel, info.launch)

@@ -17,7 +17,8 @@ struct Entry {
     /// No dispatch has a key of all zeroes.
     key: Key,
     info: LaunchInfo,
-    /// It is to be recorded, and is not an extended dispatch, which may have a dependency.
+    /// It is to be recorded like any other, and is not an extended dispatch, which may have a
+    /// dependency.
     is_plain: bool,
 }
 
@@ -60,7 +61,10 @@ impl LaunchCache {
     }
 
     pub fn insert(&mut self, place: usize, packet: &Packet, info: LaunchInfo) {
-        let (key, is_plain) = (*key(packet), packet.is_dispatch() && info.selected);
+        let (key, is_plain) = (
+            *key(packet),
+            packet.is_dispatch() && info.selected && !info.always_timed,
+        );
         self.0[place] = Entry {
             key,
             info,

@@ -1,5 +1,6 @@
 //! Finding HIP's dispatch table, through which each of its exported functions jumps.
 
+use super::hip_queries::Queries;
 use super::libraries::{self, Module, Provider};
 use super::stack;
 use std::ffi::c_char;
@@ -50,6 +51,10 @@ impl Caller {
         self.frames
             .iter()
             .any(|&frame| stack::function_at(frame) == function)
+    }
+
+    pub fn queries(&self) -> Option<Queries> {
+        Queries::of(&Provider::of(&self.module)?)
     }
 
     /// The slots. They last while HIP is loaded, which it is until this thread's call returns.

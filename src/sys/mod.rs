@@ -5,6 +5,7 @@ mod code;
 pub mod driver;
 pub mod forks;
 pub mod hip;
+pub mod hip_queries;
 pub mod libraries;
 mod lock;
 pub mod process;

@@ -89,6 +89,17 @@ pub struct Finding {
     pub details: Vec<String>,
     /// Positions in [`Graph::nodes`]; for a deadlock, in the order of the cycle.
     pub nodes: Vec<usize>,
+    /// Who is at fault, and not who waits. Empty if the evidence does not tell.
+    pub suspects: Vec<Suspect>,
+}
+
+/// A rank that a finding blames. Of one that left no trace, at most its number is known.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Suspect {
+    pub rank: Option<u32>,
+    pub pid: Option<u32>,
+    pub host: Option<Text>,
+    pub gpu: Option<u32>,
 }
 
 /// A traced process.
@@ -171,6 +182,10 @@ pub enum NodeKind {
     Copy,
     Signal,
     Thread,
+    /// An operation of RCCL's, which the kernels of its members wait for.
+    Collective,
+    /// A rank that has not submitted its part of one.
+    Rank,
 }
 
 impl NodeKind {
@@ -183,6 +198,8 @@ impl NodeKind {
             Self::Copy => "copy",
             Self::Signal => "signal",
             Self::Thread => "thread",
+            Self::Collective => "collective",
+            Self::Rank => "rank",
         }
     }
 }

@@ -9,12 +9,13 @@ mod calls;
 mod display;
 mod explanation;
 mod findings;
+mod graph;
 mod history;
 mod overview;
 mod waits;
 
 pub use explanation::{
-    Edge, Explanation, Finding, Graph, Node, NodeKind, ProcessStatus, QueueStatus, Verdict,
+    Edge, Explanation, Finding, Graph, Node, NodeKind, ProcessStatus, QueueStatus, Suspect, Verdict,
 };
 
 use history::History;
@@ -98,6 +99,7 @@ pub fn explain_again(traces: &[Trace], options: &Options, memory: &mut Memory) -
 fn explain_with(traces: &[Trace], options: &Options, memory: &Memory) -> Explanation {
     let new = |trace| waits::Process::new(trace, traces.len() > 1);
     let processes = Vec::from_iter(traces.iter().map(new));
-    let causes = findings::find(&processes, options, |trace| memory.0.get(&trace.path));
-    overview::assemble(&processes, causes, options)
+    let (causes, crossings) =
+        findings::find(&processes, options, |trace| memory.0.get(&trace.path));
+    overview::assemble(&processes, causes, &crossings, options)
 }

@@ -1,10 +1,8 @@
 //! The whole job at a glance: its verdict, its queues and its graph.
 
-use crate::findings::{Cause, capitalized};
+use crate::findings::{Cause, Crossing, capitalized};
 use crate::waits::{Process, Standing, Subject, list, name};
-use crate::{
-    Edge, Explanation, Graph, Node, NodeKind, Options, ProcessStatus, QueueStatus, Verdict, calls,
-};
+use crate::{Explanation, Graph, Options, ProcessStatus, QueueStatus, Verdict, calls, graph};
 use hsatap_trace::text::count;
 use hsatap_trace::units::duration;
 use hsatap_trace::{NoteKind, ProcessState};
@@ -19,7 +17,12 @@ const SECOND_NS: u64 = 1_000_000_000;
 const MAX_NOTES: usize = 4;
 const MAX_THREADS: usize = 64;
 
-pub fn assemble(processes: &[Process], causes: Vec<Cause>, options: &Options) -> Explanation {
+pub fn assemble(
+    processes: &[Process],
+    causes: Vec<Cause>,
+    crossings: &[Crossing],
+    options: &Options,
+) -> Explanation {
     let mut blamed: Vec<Vec<usize>> = vec![Vec::new(); processes.len()];
     let mut verdicts: Vec<Verdict> = processes
         .iter()
@@ -50,9 +53,10 @@ pub fn assemble(processes: &[Process], causes: Vec<Cause>, options: &Options) ->
     let (mut graph, mut first_nodes, mut queues) = (Graph::default(), Vec::new(), Vec::new());
     for (position, process) in processes.iter().enumerate() {
         first_nodes.push(graph.nodes.len());
-        add_to_graph(&mut graph, position, process, &blamed[position]);
+        graph::add_process(&mut graph, position, process, &blamed[position]);
         queues.extend(queue_statuses(position, process, &blamed[position]));
     }
+    graph::add_crossings(&mut graph, &first_nodes, crossings);
     queues.retain(|queue| {
         (options.gpus)(queue.gpu) && (options.queues)(processes[queue.process].trace, queue.queue)
     });
@@ -63,11 +67,7 @@ pub fn assemble(processes: &[Process], causes: Vec<Cause>, options: &Options) ->
             .into_iter()
             .map(|cause| cause.finding(&first_nodes))
             .collect(),
-        notes: processes
-            .iter()
-            .zip(&blamed)
-            .flat_map(|(process, blamed)| notes(process, blamed, verdict, options))
-            .collect(),
+        notes: all_notes(processes, &blamed, verdict, options),
         processes: processes.iter().zip(verdicts).map(process_status).collect(),
         queues,
         graph,
@@ -155,6 +155,37 @@ fn shorter_limit(age_ns: u64, options: &Options) -> Option<String> {
         .then(|| format!("; `--stuck-after {seconds}s` treats it as stuck"))
 }
 
+fn all_notes(
+    processes: &[Process],
+    blamed: &[Vec<usize>],
+    verdict: Verdict,
+    options: &Options,
+) -> Vec<String> {
+    let is_dead = |it: &&Process| it.trace.process.state == ProcessState::CutShort;
+    let dead = Vec::from_iter(processes.iter().filter(is_dead).map(Process::label));
+    let cut_short = match (dead.len(), processes.len()) {
+        _ if verdict == Verdict::CutShort => None,
+        (0, _) => None,
+        (1, 1) => Some("The process was cut short; this is how it stood then.".into()),
+        (1, _) => Some(format!(
+            "{} was cut short; this is how it stood then.",
+            capitalized(&dead[0])
+        )),
+        (some, all) if some == all => {
+            Some("All processes were cut short; this is how they stood then.".into())
+        }
+        _ => Some(format!(
+            "{} were cut short; this is how they stood then.",
+            capitalized(&list(dead.into_iter(), MAX_NOTES))
+        )),
+    };
+    let each = processes
+        .iter()
+        .zip(blamed)
+        .flat_map(|(process, blamed)| notes(process, blamed, verdict, options));
+    cut_short.into_iter().chain(each).collect()
+}
+
 fn notes(process: &Process, blamed: &[usize], verdict: Verdict, options: &Options) -> Vec<String> {
     let (trace, mut notes) = (process.trace, Vec::new());
     let with_age = |node: usize| {
@@ -217,14 +248,11 @@ fn notes(process: &Process, blamed: &[usize], verdict: Verdict, options: &Option
         }
     }
     notes.extend(other_blocked_threads(process, blamed, options).take(MAX_THREADS));
-    match trace.process.state {
-        ProcessState::CutShort if verdict != Verdict::CutShort => {
-            notes.push("The process was cut short; this is how it stood then".into())
-        }
-        ProcessState::Exited if verdict.is_stuck() && !process.nodes.is_empty() => {
-            notes.push("The process has exited; this is how it stood then".into())
-        }
-        _ => {}
+    if trace.process.state == ProcessState::Exited
+        && verdict.is_stuck()
+        && !process.nodes.is_empty()
+    {
+        notes.push("The process has exited; this is how it stood then".into());
     }
     let blind_spots = trace
         .notes
@@ -350,52 +378,4 @@ fn queue_statuses(position: usize, process: &Process, blamed: &[usize]) -> Vec<Q
         }
     }
     statuses
-}
-
-fn add_to_graph(graph: &mut Graph, position: usize, process: &Process, blamed: &[usize]) {
-    let first = graph.nodes.len();
-    for (node, wait) in process.nodes.iter().enumerate() {
-        let (context, queue) = (
-            process.context(node),
-            process.queue_of(node).map(|queue| queue.id),
-        );
-        let kernel = process.packet(node).filter(|packet| packet.is_kernel());
-        graph.nodes.push(Node {
-            process: position,
-            kind: match wait.subject {
-                Subject::Running(_)
-                    if process
-                        .running(node)
-                        .is_some_and(|running| !running.suspects.is_empty()) =>
-                {
-                    NodeKind::Kernel
-                }
-                Subject::Running(_) | Subject::Barrier(_) => NodeKind::Barrier,
-                Subject::Backlog(_) => NodeKind::Backlog,
-                Subject::Copy(_) => NodeKind::Copy,
-                Subject::Signal(_) => NodeKind::Signal,
-                Subject::Thread(_) => NodeKind::Thread,
-            },
-            label: process.node_label(node),
-            gpu: process.gpu_of(node),
-            queue,
-            stream: context.and_then(|it| it.stream),
-            graph: queue
-                .zip(kernel)
-                .and_then(|(queue, kernel)| process.trace.graph_node(queue, &kernel)),
-            call: context
-                .filter(|it| it.function != 0)
-                .map(|it| process.trace.text(it.function)),
-            age_ns: process.age_ns(node),
-            waits_for_any: wait.any,
-            is_cause: false,
-        });
-        graph.edges.extend(wait.on.iter().map(|to| Edge {
-            from: first + node,
-            to: first + to,
-        }));
-    }
-    blamed
-        .iter()
-        .for_each(|node| graph.nodes[first + node].is_cause = true);
 }

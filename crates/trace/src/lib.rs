@@ -5,6 +5,7 @@
 pub mod control;
 pub mod format;
 mod lock;
+pub mod members;
 mod model;
 #[forbid(unsafe_code)]
 mod read;
@@ -16,7 +17,8 @@ pub mod units;
 pub mod write;
 
 pub use format::names::{Activity, FaultKind, NoteKind};
+pub use format::operation::{Element, Function};
 pub use format::record::Kind;
 pub use model::*;
-pub use read::{Bookmarks, Cause, Error, Identity, Packets, Trace};
+pub use read::{Bookmarks, Cause, Collective, Collectives, Error, Identity, Packets, Trace};
 pub use run::Run;

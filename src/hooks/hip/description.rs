@@ -29,8 +29,18 @@ pub enum Subject {
     /// The first word is an executable graph.
     Graph,
     GraphLaunch,
-    /// The first word points to where the new handle goes.
+    /// The second word is the graph that it is to become like.
+    GraphUpdate,
+    /// The first word points to where the new handle goes, and the second is the graph to copy.
     NewGraph,
+    GraphClone,
+    GraphEnd,
+    /// Into a new graph, or into one that the program gives.
+    CaptureBegin {
+        is_new: bool,
+    },
+    CaptureEnd,
+    /// The first word points to where the new handle goes.
     NewStream,
     /// The second word is what the stream waits for or writes.
     Address,
@@ -40,6 +50,14 @@ pub enum Subject {
         from: Option<usize>,
         size: &'static [usize],
     },
+}
+
+impl Subject {
+    /// Whether such a call makes, changes or ends something that we keep track of.
+    pub const fn has_effect(self) -> bool {
+        use Subject::*;
+        !matches!(self, Nothing | Graph | GraphLaunch | Address | Copy { .. })
+    }
 }
 
 pub const LAUNCH: Description = Description::new(Activity::Launching, false);

@@ -4,7 +4,8 @@
 //! number of words on the stack.
 
 use super::description::{Description, StreamIs, Subject};
-use crate::failure::contained;
+use crate::failure::{contained, unnoticed};
+use crate::objects::collectives::Graphs;
 use crate::objects::hip::{Hip, PER_THREAD_STREAM};
 use crate::record::calls::{self, Detail, Label};
 use crate::record::thread::with_local;
@@ -71,17 +72,37 @@ pub unsafe extern "C-unwind" fn hook<F: Hooked, const WORDS: usize>(
         let call = || next(a, b, c, d, e, f, rest);
         let status =
             with_local(|local| calls::make(local, &description.function, label, detail, call));
-        match description.subject {
-            Subject::NewStream if status == 0 => {
-                _ = contained(|| Hip::get().stream_created(word_at(a)))
-            }
-            Subject::NewGraph if status == 0 => {
-                _ = contained(|| Hip::get().graph_created(word_at(a)))
-            }
-            _ => {}
+        if status == 0 && description.subject.has_effect() {
+            contained(|| take_effect(description.subject, label, [a, b]));
         }
         status
     }
+}
+
+/// # Safety
+/// The words must be the first of a call about this subject that has succeeded.
+unsafe fn take_effect(subject: Subject, label: Label, [first, second]: [u64; 2]) {
+    // SAFETY: as the caller promises; only calls that write a handle there come to ask.
+    let new = || unsafe { word_at(first) };
+    match subject {
+        Subject::NewStream => Hip::get().stream_created(new()),
+        Subject::NewGraph => Hip::get().graph_created(new()),
+        _ => {}
+    }
+    let Some(graphs) = Graphs::current() else {
+        return;
+    };
+    unnoticed(|_| match subject {
+        Subject::NewGraph => graphs.instantiated(new(), second),
+        Subject::GraphUpdate => graphs.instantiated(first, second),
+        Subject::GraphClone => graphs.cloned(new(), second),
+        Subject::GraphEnd => graphs.destroyed(first),
+        Subject::CaptureBegin { is_new } => {
+            graphs.capture_began(label.stream.map_or(0, |it| it.0), is_new)
+        }
+        Subject::CaptureEnd => graphs.capture_ended(),
+        _ => {}
+    });
 }
 
 /// # Safety
@@ -104,10 +125,13 @@ unsafe fn label(description: &Description, word: impl Fn(usize) -> u64) -> (Labe
     };
     let mut detail = None;
     match description.subject {
-        Subject::Graph => label.graph = Hip::get().graph(word(0)),
+        Subject::Graph | Subject::GraphUpdate => label.graph = Hip::get().graph(word(0)),
         Subject::GraphLaunch => {
             label.graph = Hip::get().graph(word(0));
             detail = Some(Detail::GraphLaunch(Hip::get().count_launch(word(0))));
+            if let Some(graphs) = Graphs::current().filter(|it| it.may_communicate(word(0))) {
+                unnoticed(|_| graphs.launching(word(0)));
+            }
         }
         Subject::Address => label.address = word(1),
         Subject::Copy { to, from, size } => {
@@ -119,7 +143,7 @@ unsafe fn label(description: &Description, word: impl Fn(usize) -> u64) -> (Labe
                 destination: to.map(&word),
             });
         }
-        Subject::Nothing | Subject::NewGraph | Subject::NewStream => {}
+        _ => {}
     }
     (label, detail)
 }

@@ -5,6 +5,7 @@ mod functions;
 mod hook;
 
 use crate::config::settings;
+use crate::objects::collectives::Graphs;
 use crate::objects::hip::Hip;
 use crate::record::Recorder;
 use crate::sys::hip::{Caller, Refusal};
@@ -50,6 +51,9 @@ pub fn install_in_caller(recorder: &Recorder) {
         .filter(|it| matches!(it.0.subject, Subject::NewStream));
     if creations.any(|(.., slot, _)| caller.is_inside(slot.load(Acquire))) {
         Hip::get().miss_a_stream();
+    }
+    if let Some(queries) = caller.queries().filter(|_| settings().context.rccl) {
+        Graphs::start(queries);
     }
     for (_, hook, slot, next) in slots {
         let _ = slot.fetch_update(AcqRel, Acquire, |former| {

@@ -24,6 +24,8 @@ use tempfile::TempDir;
 pub const SLOTS: u64 = 256;
 /// The kernel that `HSATAP_EXCLUDE` leaves out.
 pub const EXCLUDED: u64 = 13;
+/// One that is RCCL's.
+pub const COLLECTIVE: u64 = 14;
 
 /// A dispatch of the kernel with this number, with the barrier bit.
 pub fn kernel(number: u64) -> Packet {
@@ -92,6 +94,7 @@ impl Services for Fake {
             kernel: shape.kernel_object as u32,
             selected: shape.kernel_object != EXCLUDED,
             alone: *serialize == Serialize::All,
+            always_timed: shape.kernel_object == COLLECTIVE,
         }
     }
 

@@ -1,14 +1,14 @@
 //! Picking the root causes out of the graphs.
 
-mod collective;
 mod fault;
 mod kernel;
+mod ranks;
 mod stall;
 mod streams;
 
 use crate::history::History;
 use crate::waits::{Process, Subject};
-use crate::{Finding, Options, Verdict, calls};
+use crate::{Finding, Options, Suspect, Verdict, calls};
 use hsatap_trace::Trace;
 
 use std::cell::OnceCell;
@@ -27,8 +27,22 @@ pub struct Cause {
     pub details: Vec<String>,
     /// Pairs of process and node.
     pub nodes: Vec<(usize, usize)>,
-    /// The process that it is about, or that others wait for.
+    /// The process that it is about, unless it is about several.
     pub process: Option<usize>,
+    pub suspects: Vec<Suspect>,
+}
+
+/// An operation that kernels of several ranks meet in. Pairs are of process and node.
+#[derive(Default)]
+pub struct Crossing {
+    pub label: String,
+    pub age_ns: u64,
+    pub is_cause: bool,
+    pub waiters: Vec<(usize, usize)>,
+    /// What keeps other ranks away.
+    pub awaited: Vec<(usize, usize)>,
+    /// Ranks that nothing on the GPU keeps away: process, GPU, label, and whether it is a suspect.
+    pub absent: Vec<(usize, Option<u32>, String, bool)>,
 }
 
 impl Cause {
@@ -44,6 +58,7 @@ impl Cause {
             verdict: self.verdict,
             summary: self.summary,
             details: self.details,
+            suspects: self.suspects,
             nodes,
         }
     }
@@ -64,7 +79,7 @@ pub fn find<'a>(
     processes: &[Process],
     options: &Options,
     known_history: impl Fn(&Trace) -> Option<&'a History>,
-) -> Vec<Cause> {
+) -> (Vec<Cause>, Vec<Crossing>) {
     let cases: Vec<Case> = processes
         .iter()
         .enumerate()
@@ -78,11 +93,7 @@ pub fn find<'a>(
         .collect();
     let mut causes: Vec<Cause> = cases.iter().flat_map(Case::causes).collect();
     causes.sort_by_key(|cause| std::cmp::Reverse(cause.verdict));
-    if options.whole_run {
-        collective::lead_with_absent_ranks(&cases, causes)
-    } else {
-        causes
-    }
+    ranks::follow(&cases, causes)
 }
 
 impl Case<'_> {
@@ -160,6 +171,17 @@ impl Case<'_> {
             details,
             nodes: nodes.iter().map(|&node| (self.position, node)).collect(),
             process: Some(self.position),
+            suspects: vec![self.suspect(nodes.iter().find_map(|&it| self.process.gpu_of(it)))],
+        }
+    }
+
+    fn suspect(&self, gpu: Option<u32>) -> Suspect {
+        let process = &self.process.trace.process;
+        Suspect {
+            rank: process.rank,
+            pid: Some(process.pid),
+            host: Some(process.host.clone()),
+            gpu,
         }
     }
 

@@ -29,14 +29,20 @@ pub fn list(mut items: impl ExactSizeIterator<Item = String>, most: usize) -> St
 impl Process<'_> {
     /// Such as `rank 3 (pid 812 on node7)`.
     pub fn label(&self) -> String {
+        self.label_as(self.trace.process.rank, None)
+    }
+
+    /// The same for one of its GPUs, which may be a rank of its own.
+    pub fn label_as(&self, rank: Option<u32>, gpu: Option<u32>) -> String {
         let process = &self.trace.process;
         let mut label = format!("pid {}", process.pid);
         if !process.host.is_empty() {
             label = format!("{label} on {}", name(&process.host));
         }
-        process
-            .rank
-            .map_or(label.clone(), |rank| format!("rank {rank} ({label})"))
+        if let Some(gpu) = gpu {
+            label = format!("GPU {gpu} of {label}");
+        }
+        rank.map_or(label.clone(), |rank| format!("rank {rank} ({label})"))
     }
 
     /// What follows a sentence to say which process it is about, if that is not plain.

@@ -189,15 +189,43 @@ impl<'a> Process<'a> {
 
     /// All that waits for `nodes`, directly or not, the nearest first.
     pub fn behind(&self, nodes: &[usize]) -> Vec<usize> {
+        self.reached(nodes, |wait| &wait.waiters)
+    }
+
+    /// All that `nodes` wait for, directly or not, the nearest first.
+    pub fn ahead(&self, nodes: &[usize]) -> Vec<usize> {
+        self.reached(nodes, |wait| &wait.on)
+    }
+
+    fn reached(&self, nodes: &[usize], neighbours: fn(&Wait) -> &[usize]) -> Vec<usize> {
         let mut seen = vec![false; self.nodes.len()];
         nodes.iter().for_each(|&node| seen[node] = true);
         let (mut found, mut next) = (nodes.to_vec(), 0);
         while let Some(&node) = found.get(next) {
-            let waiters = self.nodes[node].waiters.iter();
-            found.extend(waiters.filter(|&&waiter| !std::mem::replace(&mut seen[waiter], true)));
+            let neighbours = neighbours(&self.nodes[node]).iter();
+            found.extend(neighbours.filter(|&&it| !std::mem::replace(&mut seen[it], true)));
             next += 1;
         }
         found.split_off(nodes.len())
+    }
+
+    /// The node that holds the unfinished kernel of this queue and index.
+    pub fn node_of_kernel(&self, queue: u32, index: u64) -> Option<usize> {
+        let at = self.queues.iter().position(|it| it.id == queue)?;
+        let Standing {
+            running, blocked, ..
+        } = &self.queues[at];
+        let last_running = running
+            .as_ref()
+            .map(|it| it.alongside.last_kernel.unwrap_or(it.witness).index);
+        let subject = match blocked {
+            _ if last_running.is_some_and(|last| index <= last) => Subject::Running(at),
+            Some(blocked) if blocked.packet.is_kernel() && blocked.packet.index == index => {
+                Subject::Barrier(at)
+            }
+            _ => Subject::Backlog(at),
+        };
+        self.nodes.iter().position(|it| it.subject == subject)
     }
 
     fn add(&mut self, subject: Subject, since_ns: u64) -> usize {

@@ -7,6 +7,7 @@
 pub mod entry;
 pub mod event;
 pub mod names;
+pub mod operation;
 pub mod record;
 
 /// The format version that this release writes.

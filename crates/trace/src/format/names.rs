@@ -28,13 +28,14 @@ pub enum Kind {
     Note = 14,
     Call = 15,
     Frame = 16,
+    Communicator = 17,
 }
 
 impl Kind {
     /// Whether such a name stays although nothing refers to it.
     pub fn is_permanent(self) -> bool {
         use Kind::*;
-        matches!(self, Property | Gpu | Signal | Fault | Note)
+        matches!(self, Property | Gpu | Signal | Fault | Note | Communicator)
     }
 
     /// The chunks that it lies in.
@@ -230,6 +231,21 @@ entries! {
     names {}
     values {
         handle: u64,
+    }
+
+    /// This process's place in one of RCCL's communicators, with the [`communicator`] words.
+    Communicator, live communicator::LIVE_WORDS;
+    names {}
+    values {
+        /// The same for all its members.
+        hash: u64,
+        rank: u32,
+        /// 0 if RCCL did not say.
+        size: u32,
+        /// That of the member's GPU, as text.
+        pci_address: Vec<u8>,
+        /// What the program called it.
+        name: Vec<u8>,
     }
 
     /// Something that went wrong on a GPU.
@@ -436,6 +452,15 @@ pub mod signal {
     /// 1 if the program has destroyed it.
     pub const DESTROYED: usize = 3;
     pub const LIVE_WORDS: usize = 4;
+}
+
+/// Live words of a communicator.
+pub mod communicator {
+    /// The sequence number of its latest collective, recorded or not.
+    pub const SUBMITTED: usize = 0;
+    /// 1 if the program has destroyed it.
+    pub const DESTROYED: usize = 1;
+    pub const LIVE_WORDS: usize = 2;
 }
 
 /// What a host thread spends time on.

@@ -61,6 +61,7 @@ pub enum Kind {
     HostCall = 26,
     ShortCalls = 27,
     CallPart = 28,
+    Operation = 29,
 }
 
 impl Kind {
@@ -95,6 +96,7 @@ impl Kind {
             26 => HostCall,
             27 => ShortCalls,
             28 => CallPart,
+            29 => Operation,
             _ => return None,
         })
     }
@@ -141,7 +143,7 @@ pub fn names(record: Words) -> [u32; 2] {
     let [head, first, second, _] = record;
     let (argument, context) = (first as u32 & MAX_ID, (first >> 24) as u32 & MAX_ID);
     match Kind::of(head) {
-        Some(Kind::Kernel | Kind::Tag) => [argument, context],
+        Some(Kind::Kernel | Kind::Tag | Kind::Operation) => [argument, context],
         Some(Kind::Position) => [Position::decode(record).entry, 0],
         Some(Kind::RangeBegin | Kind::RangeEnd | Kind::Mark) => [id(first), id(second)],
         Some(Kind::HostCall | Kind::ShortCalls | Kind::CallPart) => [argument, 0],

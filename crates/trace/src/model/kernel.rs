@@ -33,6 +33,14 @@ impl Kernel {
         name.starts_with("__amd_rocclr_")
     }
 
+    /// Whether a kernel of this symbol runs the operations that RCCL reports.
+    pub fn names_one_of_rccl(symbol: &str) -> bool {
+        let name = symbol.strip_prefix("_Z").unwrap_or(symbol);
+        let name = name.trim_start_matches(|letter: char| letter.is_ascii_digit());
+        let kinds = ["ncclDevKernel", "ncclKernel", "ncclSym", "rccl_main_kernel"];
+        kinds.iter().any(|kind| name.starts_with(kind))
+    }
+
     /// Whether a kernel of this demangled name communicates between ranks.
     pub fn names_a_collective(name: &str) -> bool {
         const LIBRARIES: [&str; 5] = ["nccl", "rccl", "msccl", "rocshmem", "quickreduce"];

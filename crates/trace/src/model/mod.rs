@@ -3,6 +3,7 @@
 //! Id 0 means unknown or none, and a damaged file may use ids that it does not define. Texts are
 //! the user's: pass them through [`crate::text::printable`] on the way to a terminal.
 
+mod collectives;
 mod host;
 mod kernel;
 mod names;
@@ -11,6 +12,7 @@ mod records;
 mod registers;
 mod table;
 
+pub use collectives::{Channel, Communicator, CommunicatorId, Operation};
 pub use host::{Context, Frame, GraphNode, HostCall, Role, ShortCalls, Submission};
 pub use kernel::{Kernel, Launch};
 pub use names::{

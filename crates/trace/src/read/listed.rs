@@ -3,7 +3,7 @@
 use super::clock::HostClock;
 use super::entries::Raw;
 use crate::format::entry::Weak;
-use crate::format::names::{self, gpu, queue, signal, thread};
+use crate::format::names::{self, communicator, gpu, queue, signal, thread};
 use crate::format::record::id;
 use crate::model::*;
 use crate::{FaultKind, NoteKind};
@@ -39,6 +39,7 @@ pub struct Listed {
 
     /// Each with its creator, who may be gone.
     pub signals: Vec<(Signal, Weak)>,
+    pub communicators: Vec<Communicator>,
     pub faults: Vec<Fault>,
     pub notes: Vec<Note>,
 }
@@ -62,6 +63,8 @@ impl Listed {
         } else if let Some(names::Signal { handle }) = raw.decode() {
             let creator = Weak(raw.live(signal::CREATOR));
             self.signals.push((describe_signal(handle, raw), creator));
+        } else if let Some(entry) = raw.decode() {
+            self.communicators.push(describe_communicator(entry, raw));
         } else if let Some(entry) = raw.decode() {
             self.faults.push(fault(entry));
         } else if let Some(entry) = raw.decode() {
@@ -149,6 +152,19 @@ fn describe_signal(handle: u64, raw: Raw) -> Signal {
         seen_ns,
         creator: 0,
         destroyed: raw.live(signal::DESTROYED) == 1,
+    }
+}
+
+fn describe_communicator(entry: names::Communicator, raw: Raw) -> Communicator {
+    Communicator {
+        id: CommunicatorId(entry.hash),
+        rank: entry.rank,
+        size: (entry.size > entry.rank).then_some(entry.size),
+        name: text(&entry.name),
+        pci_address: text(&entry.pci_address),
+        submitted: raw.live(communicator::SUBMITTED),
+        destroyed: raw.live(communicator::DESTROYED) == 1,
+        entry: raw.id,
     }
 }
 

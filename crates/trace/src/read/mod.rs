@@ -7,6 +7,7 @@
 mod bookmark;
 mod calls;
 mod clock;
+mod collectives;
 mod empty;
 mod entries;
 mod error;
@@ -30,6 +31,7 @@ mod survey;
 mod timing;
 
 pub use bookmark::Bookmarks;
+pub use collectives::{Collective, Collectives};
 pub use error::{Cause, Error};
 pub use packets::Packets;
 pub use process::Identity;
@@ -65,6 +67,7 @@ pub struct Trace {
     pub open_calls: Vec<(u32, HostCall)>,
     /// Oldest first. Handles get reused, so the last entry with a handle is the one that counts.
     pub signals: Vec<Signal>,
+    pub communicators: Vec<Communicator>,
     pub faults: Vec<Fault>,
     pub notes: Vec<Note>,
     /// In order of time.

@@ -28,6 +28,7 @@ impl Trace {
             waits: Vec::new(),
             open_calls: Vec::new(),
             signals: Vec::new(),
+            communicators: Vec::new(),
             faults: Vec::new(),
             notes: Vec::new(),
             recording_changes: Vec::new(),
@@ -141,6 +142,8 @@ impl Trace {
         (self.thread_ids, self.waits) = (listed.threads, listed.waits);
         (self.faults, self.notes) = (listed.faults, listed.notes);
 
+        listed.communicators.sort_by_key(|it| it.entry);
+        self.communicators = listed.communicators;
         listed.calls.sort_unstable();
         let open = |(thread, context, begin_ns): (u32, u32, u64)| {
             let call = HostCall {

@@ -6,6 +6,7 @@
 use super::Trace;
 use super::index::Resumption;
 use crate::format::event::{CallPart, HostCall, Mark, MemoryCopy, RangeEdge, ShortCalls};
+use crate::format::operation::Operation;
 use crate::{Packet, State, Waits};
 
 impl Trace {
@@ -32,7 +33,11 @@ impl Trace {
                         .next()
                         .map(|it: ShortCalls| it.host_tick);
                     let part = self.events(chunk()).next().map(|it: CallPart| it.host_tick);
-                    let first_ns = [end, mark, call, short, part]
+                    let operation = self
+                        .events(chunk())
+                        .next()
+                        .map(|it: Operation| it.host_tick);
+                    let first_ns = [end, mark, call, short, part, operation]
                         .into_iter()
                         .flatten()
                         .map(|it| self.host_clock.ns(it));

@@ -16,8 +16,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod collectives;
+pub mod job;
 mod work;
 
+pub use collectives::Member;
 pub use work::Work;
 
 use crate::format::entry::Entry;

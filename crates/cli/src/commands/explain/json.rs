@@ -1,6 +1,6 @@
 //! An explanation as JSON. `docs/finding-a-hang.md` lists the fields.
 
-use hsatap_explain::{Explanation, Finding, Node, ProcessStatus, QueueStatus};
+use hsatap_explain::{Explanation, Finding, Node, ProcessStatus, QueueStatus, Suspect};
 use serde_json::{Value, json};
 
 pub fn object(explanation: &Explanation) -> Value {
@@ -25,7 +25,12 @@ fn finding(finding: &Finding) -> Value {
         "summary": finding.summary,
         "details": finding.details,
         "nodes": finding.nodes,
+        "suspects": Value::from_iter(finding.suspects.iter().map(suspect)),
     })
+}
+
+fn suspect(it: &Suspect) -> Value {
+    json!({"rank": it.rank, "pid": it.pid, "host": it.host.as_deref(), "gpu": it.gpu})
 }
 
 fn process(process: &ProcessStatus) -> Value {

@@ -1,0 +1,83 @@
+//! Ranks that are stuck in collectives, and who is at fault.
+//!
+//! `job` says who has come how far, `meetings` what each stuck operation waits for, and `roots`
+//! follows that to its end. `unnamed` says what little can be said without RCCL's communicators.
+
+mod cycle;
+mod habit;
+mod job;
+mod meetings;
+mod member;
+mod mismatch;
+mod roots;
+mod unnamed;
+
+use super::{Case, Cause, Crossing, capitalized};
+use crate::Verdict;
+use job::Job;
+use meetings::Meetings;
+use member::Blame;
+
+/// Replaces the causes that are stuck collectives with those that say whom they wait for. Those
+/// ranks' own causes follow, and the gravest gives the verdict.
+pub(super) fn follow(cases: &[Case], causes: Vec<Cause>) -> (Vec<Cause>, Vec<Crossing>) {
+    let is_stuck_collective = |cause: &Cause| {
+        let mut nodes = cause.nodes.iter();
+        cause.verdict == Verdict::StuckKernel
+            && nodes.any(|&(process, node)| cases[process].collective_at(node).is_some())
+    };
+    let (mut stuck, mut own): (Vec<Cause>, Vec<Cause>) =
+        causes.into_iter().partition(is_stuck_collective);
+    stuck.iter_mut().for_each(|cause| cause.suspects.clear());
+    let is_whole = cases.first().is_some_and(|case| case.options.whole_run);
+    let job = (is_whole && !stuck.is_empty()).then(|| Job::new(cases, &own));
+    let Some(job) = job.filter(|job| job.members.len() > 1 || !job.groups.is_empty()) else {
+        own.extend(stuck);
+        own.sort_by_key(|cause| std::cmp::Reverse(cause.verdict));
+        return (own, Vec::new());
+    };
+    let meetings = Meetings::of(&job);
+    let mut blames = roots::find(&job, &meetings);
+    if blames.is_empty() {
+        blames.push(unnamed::blame(&job));
+    }
+    let crossings = meetings.crossings(&job, &blames);
+    let is_suspects = |cause: &Cause| {
+        let mut suspects = blames.iter().flat_map(|blame| &blame.members);
+        suspects.any(|&it| Some(job.members[it].case.position) == cause.process)
+    };
+    own.sort_by_cached_key(|cause| (cause.verdict != Verdict::Fault, !is_suspects(cause)));
+    let gravest = own
+        .first()
+        .filter(|it| it.verdict == Verdict::Fault || is_suspects(it));
+    let verdict = gravest.map(|cause| cause.verdict);
+    let leads = blames.into_iter().enumerate();
+    let leads = leads.map(|(nth, blame)| lead(&job, blame, &stuck, nth, verdict));
+    (
+        Vec::from_iter(leads).into_iter().chain(own).collect(),
+        crossings,
+    )
+}
+
+fn lead(job: &Job, blame: Blame, stuck: &[Cause], nth: usize, verdict: Option<Verdict>) -> Cause {
+    let example = stuck
+        .iter()
+        .find(|cause| cause.nodes.first() == blame.example.as_ref());
+    let (example, mut details) = (example.unwrap_or(&stuck[0]), blame.details);
+    details.push(format!("One of those that wait: {}", example.summary));
+    details.extend(example.details.iter().map(|line| format!("  {line}")));
+    let suspects = blame.members.iter().map(|&it| job.members[it].suspect());
+    Cause {
+        identity: stuck[0].identity.wrapping_add(nth as u64),
+        verdict: verdict.filter(|_| nth == 0).unwrap_or(blame.verdict),
+        summary: format!("{}.", capitalized(&blame.summary)),
+        details,
+        nodes: stuck
+            .iter()
+            .flat_map(|cause| &cause.nodes)
+            .copied()
+            .collect(),
+        process: None,
+        suspects: suspects.chain(blame.unread).collect(),
+    }
+}
