@@ -8,3 +8,4 @@ CREATE OR REPLACE VIEW copies AS SELECT * FROM data_set('copies');
 CREATE OR REPLACE VIEW ranges AS SELECT * FROM data_set('ranges');
 CREATE OR REPLACE VIEW steps AS SELECT * FROM data_set('steps');
 CREATE OR REPLACE VIEW host_calls AS SELECT * FROM data_set('host_calls');
+CREATE OR REPLACE VIEW collectives AS SELECT * FROM data_set('collectives');

@@ -6,3 +6,4 @@ CREATE OR REPLACE TEMPORARY VIEW copies USING parquet OPTIONS (path '${data}/cop
 CREATE OR REPLACE TEMPORARY VIEW ranges USING parquet OPTIONS (path '${data}/ranges');
 CREATE OR REPLACE TEMPORARY VIEW steps USING parquet OPTIONS (path '${data}/steps');
 CREATE OR REPLACE TEMPORARY VIEW host_calls USING parquet OPTIONS (path '${data}/host_calls');
+CREATE OR REPLACE TEMPORARY VIEW collectives USING parquet OPTIONS (path '${data}/collectives');

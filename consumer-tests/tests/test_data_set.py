@@ -119,12 +119,26 @@ def test_steps_and_stragglers(engine, traces, tmp_path, run):
     assert pick(engine(tmp_path, sql("step_times")), "step_count", *times) == pick(steps, "count", *times)
     assert steps[0]["count"] == 20
 
-    found, ours = engine(tmp_path, sql("stragglers")), report(traces / run)["collectives"]["stragglers"]
-    columns = ("rank", "host", "pid", "gpu", "times_last")
+    assert pick(stragglers(engine, traces / run, tmp_path), "rank", "times_last") == [(2, 16)]
+
+
+def stragglers(engine, run, data_set):
+    """Those of the query, which must be the report's."""
+    found, ours = engine(data_set, sql("stragglers")), report(run)["collectives"]["stragglers"]
+    columns = ("rank", "host", "pid", "gpu", "times_last", "late_ns")
     assert pick(found, *columns) == pick(ours, *columns)
-    assert pick(found, "rank", "times_last") == [(2, 16), (3, 4)]
-    # The report rounds each collective's lateness to a whole nanosecond.
-    assert [row["late_ns"] for row in found] == pytest.approx([row["late_ns"] for row in ours], abs=20)
+    return found
+
+
+@pytest.mark.parametrize("run, slow", [("grid", {5}), ("grid_on_hosts", {2, 3, 12}), ("healthy_grid", set())])
+def test_stragglers_by_communicator(engine, traces, tmp_path, run, slow):
+    export(traces / run, "parquet", tmp_path)
+    assert {row["rank"] for row in stragglers(engine, traces / run, tmp_path)} == slow
+    sums = "SELECT communicator, operation, sum(bytes) AS bytes FROM collectives GROUP BY communicator, operation"
+    rows = report(traces / run)["collectives"]["operations"]
+    sharers = {"Send": 1, "Recv": 1}
+    ours = [(it["communicator"], it["operation"], it["bytes"] * sharers.get(it["operation"], it["ranks"])) for it in rows]
+    assert sorted(pick(engine(tmp_path, sums), "communicator", "operation", "bytes")) == sorted(ours)
 
 
 def test_an_odd_host_name_survives_as_a_partition(engine, traces, tmp_path):

@@ -3,6 +3,7 @@
 //! Usage: `sample_traces FOLDER [KERNELS]`, where `KERNELS` is the size of the trace `flood`.
 
 use hsatap_trace::format::event::CallPart;
+use hsatap_trace::synthetic::job::{Job, Recording, Step};
 use hsatap_trace::synthetic::{Synthetic, Work};
 use hsatap_trace::write::Origin;
 use hsatap_trace::{Activity, Context, Kind};
@@ -33,7 +34,34 @@ fn main() -> io::Result<()> {
         let trace = create(&folder.join("two_hosts").join(host), rank, host, start)?;
         training(trace, rank, start);
     }
-    Ok(())
+    grid(&folder.join("grid"), None, &[5])?;
+    grid(&folder.join("grid_on_hosts"), Some(7_000_000), &[2, 3, 12])?;
+    grid(&folder.join("healthy_grid"), None, &[])
+}
+
+/// Sixteen ranks in tensor, data and pipeline groups, with jitter. The slow ones lose 3 ms a step.
+fn grid(folder: &Path, host_skew_ns: Option<u64>, slow_ranks: &[usize]) -> io::Result<()> {
+    let mut job = Job::grid([2, 4, 2], 12, 3, false);
+    for (rank, program) in job.programs.iter_mut().enumerate() {
+        let layers = program.iter_mut().filter_map(|step| match step {
+            Step::Compute(ns) => Some(ns),
+            _ => None,
+        });
+        for (nth, ns) in layers.enumerate() {
+            let is_slow = nth % 3 == 1 && slow_ranks.contains(&rank);
+            *ns += (nth * 7919 + rank * 104_729) as u64 % 40_009 + 3_000_000 * u64::from(is_slow);
+        }
+    }
+    fs::create_dir_all(folder)?;
+    job.write(
+        folder,
+        Recording {
+            has_identity: true,
+            host_skew_ns,
+            ..Recording::default()
+        },
+    )
+    .map(drop)
 }
 
 fn create(folder: &Path, rank: u64, host: &str, start: u64) -> io::Result<Synthetic> {

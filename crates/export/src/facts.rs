@@ -51,6 +51,12 @@ impl<'a> Facts<'a> {
             facts.push(("bytes", Value::Number(copy.bytes)));
             facts.push(text("direction", direction(copy.source, copy.destination)));
         }
+        if let Some(it) = labels.collective {
+            facts.push(("collective", Value::Text(it.whole.operation.into())));
+            facts.push(text("communicator", it.communicator));
+            facts.push(("sequence", Value::Number(it.whole.sequence)));
+            facts.extend(number("bytes", it.whole.bytes));
+        }
         facts.extend(labels.site.map(|site| text("site", site)));
         facts.extend(range(kernel.range.clone(), labels.range_inferred));
         facts

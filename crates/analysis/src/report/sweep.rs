@@ -116,7 +116,7 @@ pub(super) fn run<'a>(
     let is_full =
         |&(process, _): &(usize, u32)| scope.processes[process].trace.process.mode == Mode::Full;
     let focus = focus(scope).filter(is_full);
-    let mut tally = Tally::new(scope, options, focus, report.disturbance.hosts > 1);
+    let mut tally = Tally::new(scope, options, focus);
     let mut sweep = Sweep {
         scope,
         watcher,

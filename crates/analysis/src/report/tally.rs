@@ -71,12 +71,7 @@ impl Feed {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(
-        scope: &'a Scope<'a>,
-        options: &Options,
-        focus: Option<(usize, u32)>,
-        several_hosts: bool,
-    ) -> Self {
+    pub fn new(scope: &'a Scope<'a>, options: &Options, focus: Option<(usize, u32)>) -> Self {
         let mut steps = StepFinder::new(options.anchors(scope));
         if let Some((process, gpu)) = focus {
             steps = steps.of_gpu(scope.processes[process].trace, gpu);
@@ -90,7 +85,7 @@ impl<'a> Tally<'a> {
             streams: Streams::default(),
             graphs: Graphs::default(),
             copies: Copies::default(),
-            matcher: Matcher::new(scope, several_hosts),
+            matcher: Matcher::new(scope),
             steps,
             queues: Vec::new(),
             span: (u64::MAX, 0),
@@ -204,7 +199,7 @@ impl<'a> Tally<'a> {
             let pid = self.scope.processes[process].trace.process.pid;
             report.steps = self.steps.finish(self.scope, pid, gpu);
         }
-        report.collectives = self.matcher.finish(&mut report.notes);
+        self.matcher.finish(report);
         self.ranges.finish(report);
     }
 }

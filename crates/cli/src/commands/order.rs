@@ -199,6 +199,7 @@ fn remarks(kernel: &Completion, labels: &Labels) -> impl Iterator<Item = String>
                 direction(it.source, it.destination)
             )
         }),
+        labels.collective.as_ref().map(ToString::to_string),
         labels.graph.map(|node| node.to_string()),
         kernel
             .range

@@ -69,6 +69,7 @@ impl Case<'_> {
         }
         Cause {
             identity: identity(&(fault.ns, fault.address)),
+            suspects: vec![self.suspect(fault.gpu)],
             ..self.cause(Verdict::Fault, summary, details, &nodes)
         }
     }

@@ -6,6 +6,7 @@ mod healthy;
 mod host;
 mod kernels;
 mod light;
+mod planted;
 mod ranks;
 
 use hsatap_explain::{Explanation, Options, Verdict, explain};

@@ -185,6 +185,11 @@ fn shown_part(report: &Report, limits: Limits, left_out: &mut Vec<String>) -> Va
     }
     if let Some(collectives) = &mut shown.collectives {
         left_out.extend(cut(&mut collectives.stragglers, quarter, "late ranks"));
+        left_out.extend(cut(
+            &mut collectives.operations,
+            quarter,
+            "rows of collectives",
+        ));
     }
     left_out.extend(cut(&mut shown.notes, quarter, "notes"));
     json!(shown)

@@ -10,7 +10,8 @@ use hsatap_analysis::labels::Labeller;
 use hsatap_analysis::listing;
 use hsatap_analysis::report::Options;
 use hsatap_analysis::sites::Location;
-use hsatap_trace::{Packet, State};
+use hsatap_trace::members::Ranks;
+use hsatap_trace::{Collectives, Operation, Packet, State};
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::io::BufWriter;
@@ -27,6 +28,7 @@ pub fn write(source: &Source, options: &Options, root: &Path, output: &mut Outpu
     let labeller = &mut Labeller::new(source.scope);
     partition.processes()?;
     partition.kernels(labeller)?;
+    partition.collectives()?;
     partition.copies(labeller)?;
     partition.host_calls(labeller)?;
     partition.ranges()?;
@@ -152,6 +154,64 @@ impl Partition<'_> {
                     file,
                     line,
                 ])?;
+            }
+        }
+        Ok(table.finish()?)
+    }
+
+    /// A row for each operation of RCCL's, and one for each other collective kernel.
+    fn collectives(&mut self) -> Result<()> {
+        #[rustfmt::skip]
+        let mut table = self.table("collectives", [
+            Integer("rank"), Integer("gpu"), Integer("queue"), Sequence("dispatch"), Text("state"),
+            Sequence("start_ns"), Sequence("end_ns"), Sequence("duration_ns"),
+            Text("communicator"), Integer("communicator_rank"), Integer("communicator_size"),
+            Text("operation"), Sequence("sequence"), Text("type"), Integer("elements"), Integer("bytes"), Integer("peer"),
+        ])?;
+        let (source, trace) = (self.source, self.source.trace);
+        let (collectives, mut ranks) = (Collectives::of(trace), Ranks::default());
+        ranks.add(0, trace, &collectives);
+        let rank_of = ranks.settle();
+        let has_any = trace.kernels.values().iter().any(|it| it.is_collective);
+        for (queue, gpu) in source.queues().filter(|_| has_any) {
+            let is_collective = |it: &Packet| {
+                trace
+                    .kernel_of(it.argument)
+                    .is_some_and(|it| it.is_collective)
+            };
+            for kernel in source.kernels(queue).filter(is_collective) {
+                let named = collectives
+                    .of_kernel(queue, kernel.index)
+                    .map_or(&[][..], |it| it.operations);
+                for operation in named
+                    .iter()
+                    .map(Some)
+                    .chain(named.is_empty().then_some(None))
+                {
+                    let [start, end, duration] =
+                        times(kernel.state, kernel.start_ns, kernel.end_ns);
+                    let own = operation.map(|it| &trace.communicators[it.communicator as usize]);
+                    let communicator = own.map(|it| it.id.to_string());
+                    table.add(row![
+                        rank_of(0, gpu),
+                        gpu,
+                        queue,
+                        kernel.index,
+                        state_name(kernel.state),
+                        start,
+                        end,
+                        duration,
+                        communicator.as_deref(),
+                        own.map(|it| it.rank),
+                        own.and_then(|it| it.size),
+                        operation.map(|it| it.function.as_str()),
+                        operation.map(|it| it.sequence),
+                        operation.map(|it| it.element.as_str()),
+                        operation.map(|it| it.count),
+                        operation.and_then(Operation::bytes),
+                        operation.and_then(Operation::partner),
+                    ])?;
+                }
             }
         }
         Ok(table.finish()?)

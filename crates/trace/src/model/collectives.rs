@@ -59,6 +59,11 @@ impl Operation {
         Some(self.count.saturating_mul(self.element.bytes()?))
     }
 
+    /// The peer or the root, if it has one.
+    pub fn partner(&self) -> Option<u32> {
+        (self.function.has_root() || self.function.is_point_to_point()).then_some(self.peer)
+    }
+
     /// `own` is the communicator at [`Self::communicator`].
     pub fn channel(&self, own: &Communicator) -> Channel {
         Channel {

@@ -1,6 +1,7 @@
 //! The few sentences with which a report opens.
 
 mod host;
+mod ranks;
 
 use hsatap_trace::Trace;
 use hsatap_trace::text::count;
@@ -38,7 +39,8 @@ pub(super) fn write(scope: &Scope, report: &Report) -> Vec<String> {
         host::graphs,
         host::rebuilt_graph,
         host::ranges,
-        straggler,
+        ranks::straggler,
+        ranks::waiting,
         critical_path,
         unnatural_order,
         not_alone,
@@ -176,28 +178,6 @@ fn steps(report: &Report) -> Option<String> {
         );
     }
     Some(text)
-}
-
-fn straggler(report: &Report) -> Option<String> {
-    let collectives = report.collectives.as_ref()?;
-    let last = collectives
-        .stragglers
-        .first()
-        .filter(|last| last.late_ns > 0)?;
-    let who = last.rank.map_or(format!("Process {}", last.pid), |rank| {
-        format!("Rank {rank}")
-    });
-    let before = last
-        .longest_before
-        .as_ref()
-        .map(|kernel| format!("; its longest kernel since the previous one is {kernel}"));
-    Some(format!(
-        "{who} arrives last at {} of {}, {} late on average{}.",
-        last.times_last,
-        count(collectives.matched, "collective"),
-        duration(last.late_ns / last.times_last),
-        before.unwrap_or_default()
-    ))
 }
 
 /// Worth a sentence only if it points elsewhere than the kernel with the most time does.

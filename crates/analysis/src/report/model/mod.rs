@@ -3,6 +3,7 @@
 //! Times are nanoseconds; instants are on the `CLOCK_BOOTTIME` of the process's host. `None` means
 //! that the trace cannot tell. Names and labels are the user's text and are not escaped.
 
+mod collectives;
 mod host;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use serde::Serialize;
 
 pub use crate::distribution::Times;
 use crate::sites::Location;
+pub use collectives::*;
 pub use host::*;
 
 /// Where a run's GPU time went.
@@ -393,34 +395,6 @@ pub struct Position {
     pub calls: u64,
     #[serde(flatten)]
     pub times: Times,
-}
-
-/// Collective kernels matched across ranks by their number.
-#[derive(Clone, Debug, Serialize)]
-pub struct Collectives {
-    pub matched: u64,
-    pub ranks: u64,
-    /// `start`: the last to start arrived last. `duration`: the one that waited least did.
-    pub method: &'static str,
-    /// The ranks that arrived last at least once, by falling lateness.
-    pub stragglers: Vec<Straggler>,
-}
-
-/// A rank that others waited for.
-#[derive(Clone, Debug, Serialize)]
-pub struct Straggler {
-    pub rank: Option<u32>,
-    pub pid: u32,
-    pub host: String,
-    pub gpu: u32,
-    pub times_last: u64,
-    /// How much later than the mean of the others it arrived, summed.
-    pub late_ns: u64,
-    /// The kernel that it usually ran just before, and the longest since the previous collective.
-    pub ran_before: Option<String>,
-    pub longest_before: Option<String>,
-    /// Its idle time since the previous collective, summed over the times that it was last.
-    pub idle_before_ns: u64,
 }
 
 /// What tracing changed or could not see.

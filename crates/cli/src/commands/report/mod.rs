@@ -2,6 +2,7 @@
 
 mod host;
 mod kernels;
+mod ranks;
 mod setting;
 mod timing;
 
@@ -81,7 +82,8 @@ fn print(report: &Report, page: &mut Page) -> io::Result<()> {
         host::calls,
         timing::critical_path,
         timing::steps,
-        timing::collectives,
+        ranks::operations,
+        ranks::stragglers,
         setting::processes,
         setting::disturbance,
     ];

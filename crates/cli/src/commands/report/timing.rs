@@ -221,37 +221,6 @@ pub fn steps(report: &Report, page: &mut Page) -> io::Result<()> {
     )
 }
 
-pub fn collectives(report: &Report, page: &mut Page) -> io::Result<()> {
-    let Some(collectives) = &report.collectives else {
-        return Ok(());
-    };
-    let rows = collectives.stragglers.iter().map(|row| {
-        [
-            row.rank
-                .map_or(format!("pid {}", row.pid), |rank| rank.to_string()),
-            count(row.times_last),
-            duration(row.late_ns / row.times_last),
-            duration(row.idle_before_ns / row.times_last),
-            row.ran_before.clone().unwrap_or("-".into()),
-            row.longest_before.clone().unwrap_or("-".into()),
-        ]
-    });
-    let title = format!(
-        "Last to arrive at {} collectives of {} ranks",
-        count(collectives.matched),
-        collectives.ranks
-    );
-    let columns = [
-        Number("Rank"),
-        Number("Times"),
-        Number("Late by"),
-        Number("Idle before"),
-        Name("Ran before"),
-        Name("Longest before"),
-    ];
-    page.table(&title, columns, rows)
-}
-
 /// Says which process is meant, if there are several.
 fn of_process(report: &Report, pid: u32) -> String {
     let rank = report

@@ -123,10 +123,27 @@ function showDetails({ steps, critical_path: path, ranges, copies, collectives }
   const hasOthers = copies?.some((row) => row.untimed || row.unfinished);
   const asKernels = copies.some((row) => row.as_kernels) ? [numberColumn("As kernels", "as_kernels")] : [];
   showTable("copies", [direction, ...TOTALS, ...asKernels, numberColumn("Bytes", "bytes"), rate, ...(hasOthers ? without : [])], copies);
+  showCollectives(collectives ?? {});
+}
+
+function showCollectives({ operations, stragglers }) {
+  const known = (format) => (value) => (value === null ? "unknown" : format(value));
+  const overlap = (row) => known((ns) => percent(ns, row.total_ns))(row.overlap_ns);
+  showTable("collectives", [
+    textColumn("Communicator", (row) => row.name ?? row.communicator),
+    numberColumn("Ranks", "ranks", known(integer)),
+    textColumn("Operation", (row) => row.operation),
+    TOTALS[0],
+    numberColumn("Bytes", "bytes"),
+    numberColumn("Waiting", "wait_ns", known(duration)),
+    numberColumn("Transfer", "transfer_ns", known(duration)),
+    numberColumn("Bus rate", "bus_bytes_per_second", known((it) => `${(it / 1e9).toFixed(2)} GB/s`)),
+    { ...timeColumn("Overlap", "overlap_ns"), cell: overlap },
+  ], operations, hint("Waiting is for the last rank to arrive. Overlap is with other kernels of the same GPU."));
   const rank = textColumn("Rank", (row) => `${row.rank ?? "?"} (pid ${row.pid} on ${row.host})`);
   const before = textColumn("Ran before", (row) => row.ran_before ?? "");
   const lateness = [numberColumn("Times last", "times_last"), timeColumn("Late by", "late_ns")];
-  showTable("stragglers", [rank, ...lateness, before], collectives?.stragglers);
+  showTable("stragglers", [rank, ...lateness, before], stragglers);
 }
 
 function showDisturbance({ disturbance, injected, kernels, notes }) {
