@@ -100,8 +100,8 @@ impl Part {
         let [a, b] = [1, 2].map(|number: u32| {
             let launcher = Launcher {
                 rank: Some(number),
-                world_size: None,
                 job: Some(number.to_string()),
+                ..Launcher::default()
             };
             expand_output(component.as_ref(), &number.to_string(), number, &launcher)
                 .into_os_string()

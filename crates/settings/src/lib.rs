@@ -20,7 +20,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use launcher::{Launcher, run_id};
+pub use launcher::{Attempt, Launcher, run_id};
 pub use output::expand_output;
 pub use pattern::Pattern;
 pub use problem::{Invalid, Problem};

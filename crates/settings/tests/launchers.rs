@@ -96,6 +96,68 @@ fn launches_on_one_host_differ_although_the_launcher_exports_no_id() {
         socket.as_raw_fd()
     );
     assert_place(&hydra, 1, 2, &format!("hydra-{}", std::process::id()));
+    // Across hosts, the proxy tells one launch of a batch job from the next.
+    let attempt = launcher(&format!("{hydra} PMI_SIZE=4 PBS_JOBID=12")).attempt;
+    assert_eq!(attempt.unwrap().stamp, Some(std::process::id().to_string()));
+}
+
+#[test]
+fn flux_numbers_its_jobs_within_a_batch_job() {
+    let flux = "FLUX_TASK_RANK=3 FLUX_JOB_SIZE=8 FLUX_JOB_ID=ƒB PMI_RANK=3 PMI_SIZE=8";
+    assert_place(flux, 3, 8, "fB");
+    assert_place(&format!("{flux} FLUX_JOB_ID_PATH=/ƒA/ƒB"), 3, 8, "fA.fB");
+    assert_place(&format!("{flux} PALS_APID=5 PALS_RANKID=3"), 3, 8, "fB");
+    let script = launcher("FLUX_ENCLOSING_ID=fA");
+    assert_eq!((script.job.as_deref(), script.rank), (Some("fA"), None));
+}
+
+#[test]
+fn pals_gives_a_rank_and_an_id_but_no_size() {
+    let pals = "PALS_RANKID=3 PALS_APID=6f1c PALS_LOCAL_SIZE=4 PBS_JOBID=12.head";
+    let found = launcher(pals);
+    assert_eq!(
+        (found.rank, found.world_size, found.shared_job()),
+        (Some(3), None, Some("6f1c"))
+    );
+    assert_place(&format!("{pals} PMI_RANK=3 PMI_SIZE=8"), 3, 8, "6f1c");
+}
+
+#[test]
+fn a_requeued_job_has_other_ids() {
+    let again = format!("{SRUN} SLURM_RESTART_COUNT=2");
+    assert_place(&again, 1, 4, "77.2-requeue2");
+    assert_place(&format!("{again} {TORCHRUN}"), 9, 32, "77.2-requeue2-29500");
+    let shasta = "PALS_APID=77.2 PALS_RANKID=1 PMI_SIZE=4";
+    assert_place(&format!("{again} {shasta}"), 1, 4, "77.2-requeue2");
+    let pmix = "PMIX_RANK=1 PMIX_NAMESPACE=slurm.pmix.77.2";
+    assert_place(&format!("{again} {pmix}"), 1, 4, "slurm.pmix.77.2-requeue2");
+}
+
+#[test]
+fn hosts_of_one_torchrun_agree_whatever_they_count_and_inherit() {
+    let host = |more| {
+        let sizes = "GROUP_WORLD_SIZE=4 LOCAL_WORLD_SIZE=8 SLURM_JOB_NUM_NODES=2";
+        launcher(&format!(
+            "{TORCHRUN} TORCHELASTIC_RUN_ID=mine {sizes} {more}"
+        ))
+    };
+    let first = host("SLURM_JOB_ID=77 TORCHELASTIC_RESTART_COUNT=0");
+    let second = host("SLURM_JOB_ID=78 TORCHELASTIC_RESTART_COUNT=1");
+    assert_eq!(first.run_instead_of(&run_id()), Some("mine-29500"));
+    assert_eq!(second.run_instead_of(&run_id()), Some("mine-29500"));
+    assert_eq!(first.run_instead_of("given"), None);
+    assert_eq!(host("LOCAL_WORLD_SIZE=32").run_instead_of(&run_id()), None);
+}
+
+#[test]
+fn lightning_replaces_an_inherited_rank_but_not_a_real_one() {
+    let place = |more| {
+        let found = launcher(&format!("{SRUN} LOCAL_RANK=3 {more}"));
+        (found.rank, found.world_size)
+    };
+    assert_eq!(place("NODE_RANK=0 WORLD_SIZE=32"), (Some(3), Some(32)));
+    assert_eq!(place("NODE_RANK=1 WORLD_SIZE=32"), (None, Some(32)));
+    assert_eq!(place("NODE_RANK=0 WORLD_SIZE=4"), (Some(1), Some(4)));
 }
 
 #[test]

@@ -1,0 +1,60 @@
+//! A process's place in a parallel job, from the variables that its launcher set.
+
+mod lookup;
+mod mpi;
+mod place;
+mod slurm;
+mod torch;
+
+use std::env;
+use std::hash::{BuildHasher, RandomState};
+use std::time::SystemTime;
+
+use crate::text::unwrapped;
+use crate::variables::{RUN_VARIABLE, parse_run_id};
+use lookup::Vars;
+pub use place::{Attempt, Launcher};
+
+/// How the ids begin that neither the user nor a launcher gave.
+const MADE_UP: &str = "auto-";
+
+impl Launcher {
+    /// Reads this process's environment.
+    pub fn from_env() -> Self {
+        Self::from_lookup(|name| env::var(name).ok())
+    }
+
+    /// Reads variables through `lookup`. Launchers nest, and the innermost one wins.
+    pub fn from_lookup(lookup: impl Fn(&str) -> Option<String>) -> Self {
+        let vars = Vars(&lookup);
+        let outer = mpi::place(&vars).or_else(|| slurm::task(&vars));
+        torch::place(&vars, outer.as_ref())
+            .or(outer)
+            .unwrap_or_else(|| Self {
+                job: slurm::batch_job(&vars),
+                ..Self::default()
+            })
+    }
+
+    /// The id to record in place of `inherited`. A launcher that is started on each host hands a
+    /// different made-up id to the ranks of each.
+    pub fn run_instead_of(&self, inherited: &str) -> Option<&str> {
+        let is_partial = self.is_started_on_each_host && inherited.starts_with(MADE_UP);
+        self.shared_job().filter(|_| is_partial)
+    }
+}
+
+/// The id that this process hands to its children: `HSATAP_RUN`, else the job that it shares with
+/// other ranks, else a new one at each call.
+pub fn run_id() -> String {
+    let given = env::var_os(RUN_VARIABLE)
+        .and_then(|value| parse_run_id(unwrapped(&value).to_str()?).ok())
+        .filter(|id| !id.is_empty());
+    given
+        .or_else(|| Launcher::from_env().shared_job().map(String::from))
+        .unwrap_or_else(|| {
+            // A forked child inherits the hasher's keys, so they alone are not enough.
+            let unique = RandomState::new().hash_one((SystemTime::now(), std::process::id()));
+            format!("{MADE_UP}{unique:016x}")
+        })
+}
