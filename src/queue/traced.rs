@@ -110,6 +110,7 @@ impl TracedQueue {
         inside: &Inside,
     ) -> Option<()> {
         let (services, created_ns) = (self.services, clock::boot_ns());
+        services.recorder.update_rank();
         let (naming, number) = (
             services.recorder.naming(),
             services.recorder.next_queue_number(),

@@ -27,6 +27,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 const EVENT_STREAMS: usize = 8;
 /// The most distinct notes and warnings of one process.
 const MOST_NOTES: usize = 1000;
+/// A process with this many queues is taken to know its rank.
+const QUEUES_BEFORE_RANK: u32 = 8;
 
 static CURRENT: Published<Recorder> = Published::none();
 
@@ -42,6 +44,8 @@ pub struct Recorder {
     copies: [Mutex<EventStream>; EVENT_STREAMS / 2],
     call_events: [Mutex<EventStream>; EVENT_STREAMS / 2],
     queues: AtomicU32,
+    /// What the trace says of the process's rank.
+    launcher: Mutex<Launcher>,
     pub(super) threads: &'static Threads,
     labels: Interner,
     pub(super) ranges: Interner,
@@ -114,7 +118,7 @@ impl Recorder {
         match std::fs::create_dir_all(&folder).and_then(|()| create()) {
             Ok(file) => {
                 News::Trace(path).tell();
-                Some(leak(Self::new(file)))
+                Some(leak(Self::new(file, launcher)))
             }
             Err(error) => {
                 let cause = format!(
@@ -129,7 +133,7 @@ impl Recorder {
         }
     }
 
-    fn new(file: &'static TraceFile) -> Self {
+    fn new(file: &'static TraceFile, launcher: Launcher) -> Self {
         let threads: &Threads = leak(Threads::default());
         file.add_holder(threads);
         Self {
@@ -140,6 +144,7 @@ impl Recorder {
             copies: std::array::from_fn(|_| Mutex::new(EventStream::new(file))),
             call_events: std::array::from_fn(|_| Mutex::new(EventStream::new(file))),
             queues: AtomicU32::new(0),
+            launcher: Mutex::new(launcher),
             threads,
             labels: Interner::default(),
             ranges: Interner::default(),
@@ -157,6 +162,14 @@ impl Recorder {
     pub fn naming(&self) -> Naming<'static> {
         let lane = process::this_thread().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56;
         self.file.naming(lane as usize)
+    }
+
+    /// To be called before a queue is numbered. A worker may start the runtime to count the GPUs,
+    /// and set its rank only then, but it does so before it uses one.
+    pub fn update_rank(&self) {
+        if self.queues.load(Relaxed) < QUEUES_BEFORE_RANK {
+            properties::update_rank(self.file, &mut lock(&self.launcher));
+        }
     }
 
     /// The number by which users will know a new queue.

@@ -19,6 +19,7 @@ const MAX_NAMES: usize = 1 << 16;
 pub struct Activity {
     bookmarks: Bookmarks,
     names: KernelNames,
+    /// By the process's own numbers, which stay as they are when other processes join the run.
     gpus: BTreeMap<u32, Gpu>,
 }
 
@@ -65,7 +66,7 @@ impl Activity {
         }
         let anchors = step.map_or(Vec::new(), |step| self.names.named_by(step));
         let figures = trace.gpus.iter().map(|known| {
-            let gpu = self.gpus.entry(known.number).or_default();
+            let gpu = self.gpus.entry(known.own_number).or_default();
             if std::mem::take(&mut gpu.has_news) {
                 let mut launches = Vec::from_iter(gpu.recent.iter().copied());
                 launches.sort_by_key(|launch| launch.submit);
@@ -104,7 +105,8 @@ impl Activity {
             queues.entry(gpu).or_default().push(timed);
         }
         for (number, queues) in queues {
-            let gpu = self.gpus.entry(number).or_default();
+            let own_number = trace.gpu(number).map_or(number, |gpu| gpu.own_number);
+            let gpu = self.gpus.entry(own_number).or_default();
             // A running kernel counts up to now, since its time could not be filled in later.
             let since = running
                 .iter()

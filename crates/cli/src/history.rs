@@ -1,12 +1,11 @@
 //! The runs that a folder holds, and `FOLDER@N`, which names one of them.
 
-use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use hsatap_trace::run::{Listing, identify_all};
+use hsatap_trace::run::{Listing, identify_all, into_runs};
 use hsatap_trace::text::count;
 use hsatap_trace::{Identity, Run};
 
@@ -42,17 +41,8 @@ pub fn list(folder: &Path) -> Result<Vec<Entry<'_>>> {
         // This says why.
         files = Listing::newest(folder)?.files;
     }
-    files.sort_by_key(|file| file.start_unix_ns);
-    let mut runs = BTreeMap::<_, Vec<_>>::new();
-    for file in files {
-        let alone = file.run.is_empty().then(|| file.path.clone());
-        let key = (file.run.clone(), alone);
-        runs.entry(key).or_default().push(file);
-    }
     let entry = |files| Entry { folder, files };
-    let mut runs: Vec<_> = runs.into_values().map(entry).collect();
-    runs.sort_by_key(|run| run.first().start_unix_ns);
-    Ok(runs)
+    Ok(into_runs(files).into_iter().map(entry).collect())
 }
 
 /// `FOLDER@N`: 1 is the oldest run, and -1 the newest.

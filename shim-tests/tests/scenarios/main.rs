@@ -11,6 +11,7 @@ mod harmless;
 mod hip;
 mod hot_path;
 mod interrupted;
+mod launchers;
 mod lifecycle;
 mod light_mode;
 mod limits;

@@ -1,5 +1,6 @@
 //! `hsatap ctl`.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::thread;
@@ -130,6 +131,11 @@ fn running_processes(args: &Args, context: &mut Context) -> Result<Vec<Identity>
             listing.files
         }
     };
+    // Only their whole traces would tell which of those that inherited a rank has it.
+    let ranks = Vec::from_iter(files.iter().filter_map(|file| file.rank));
+    if BTreeSet::from_iter(&ranks).len() < ranks.len() {
+        files.iter_mut().for_each(|file| file.rank = None);
+    }
     files.retain(|file| file.state == ProcessState::Running);
     ensure!(
         !files.is_empty(),

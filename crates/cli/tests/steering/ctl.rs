@@ -64,6 +64,20 @@ fn every_running_process_gets_the_command() {
 }
 
 #[test]
+fn workers_that_inherit_a_rank_are_not_called_by_it() {
+    let place = Place::new();
+    let [first, second] = ["7", "8"].map(|pid| {
+        let path = place.path(&format!("{pid}.hsatap"));
+        Synthetic::create(path, &[("rank", "0"), ("pid", pid)]).unwrap()
+    });
+    let (output, _) = ctl(&place, &["pause"], &[&first, &second], Ok(()));
+    assert_eq!(
+        output.stdout,
+        "process 7 on node0: paused\nprocess 8 on node0: paused\n"
+    );
+}
+
+#[test]
 fn a_wrong_command_reaches_nobody() {
     let place = Place::new();
     let job = rank(&place, "0");

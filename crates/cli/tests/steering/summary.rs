@@ -141,6 +141,21 @@ fn each_rank_speaks_for_itself() {
 }
 
 #[test]
+fn after_a_restart_it_counts_the_last_attempt() {
+    let place = Place::new();
+    for (attempt, start, kernels) in [("0", LATER, [3, 1]), ("1", LATER + 1, [5, 0])] {
+        let properties = [("attempt", attempt), ("attempt_slot", "0")];
+        let file = format!("hsatap.out/{attempt}.hsatap");
+        plant(&place, &file, &properties, start, kernels);
+    }
+    assert_eq!(
+        summary(&place, &[], &[]),
+        "hsatap: this is the last of 2 launches or attempts; `hsatap runs hsatap.out` lists them\n\
+         hsatap: trace in hsatap.out: 5 kernels (5 timed)\nhsatap: next: hsatap report hsatap.out\n"
+    );
+}
+
+#[test]
 fn an_empty_or_missing_trace_has_a_reason() {
     let place = Place::new();
     assert!(summary(&place, &["--mode", "off"], &[]).contains("no trace: HSATAP_MODE is off"));

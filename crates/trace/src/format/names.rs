@@ -352,6 +352,16 @@ pub mod property {
     pub const PID: &str = "pid";
     pub const RANK: &str = "rank";
     pub const WORLD_SIZE: &str = "world_size";
+    /// The id that the process inherited, if `run` is another since that was its host's alone.
+    pub const INHERITED_RUN: &str = "inherited_run";
+    /// Equal for processes that a launcher started together.
+    pub const ATTEMPT: &str = "attempt";
+    /// The process's part of the job, which within a run only one `attempt` fills.
+    pub const ATTEMPT_SLOT: &str = "attempt_slot";
+    /// Differs if the launcher has started its ranks again under the same `attempt`.
+    pub const ATTEMPT_STAMP: &str = "attempt_stamp";
+    /// The pids of its parent, of that one's parent and so on, with spaces between them.
+    pub const ANCESTORS: &str = "ancestors";
     /// The arguments, each ended by a zero byte.
     pub const COMMAND: &str = "command";
     /// `full` or `light`.

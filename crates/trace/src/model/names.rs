@@ -8,8 +8,10 @@ use std::sync::Arc;
 /// A GPU of the traced process.
 #[derive(Clone, Debug, Default)]
 pub struct Gpu {
-    /// Its place in the runtime's list, CPUs left out.
+    /// What all else calls it. In a [`crate::Run`], the processes of a host agree on it.
     pub number: u32,
+    /// Its place in the list of this process's runtime, CPUs left out.
+    pub own_number: u32,
     /// Such as `gfx942`.
     pub architecture: Text,
     /// The product name.

@@ -13,6 +13,7 @@ pub struct Process {
     /// Equal for processes whose times are on one clock.
     pub boot_id: Text,
     pub pid: u32,
+    /// In a [`crate::Run`], no other process has it, and one that was only inherited is unknown.
     pub rank: Option<u32>,
     pub world_size: Option<u32>,
     pub command: Vec<String>,
@@ -44,6 +45,14 @@ impl Process {
         let prefix = crate::format::names::property::ENV_PREFIX;
         let properties = self.properties.iter();
         properties.filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, &**value)))
+    }
+
+    /// Equal for the processes of one host, even in containers that each have a name of their own.
+    pub fn machine(&self) -> &Text {
+        match self.boot_id.is_empty() {
+            true => &self.host,
+            false => &self.boot_id,
+        }
     }
 
     /// Whether the trace was made from another tool's file.

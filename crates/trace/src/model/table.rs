@@ -84,6 +84,10 @@ impl<T> Table<T> {
         old.for_each(|(id, entry)| self.push(id, entry));
     }
 
+    pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.entries.iter_mut()
+    }
+
     pub(crate) fn get_mut(&mut self, id: u32) -> Option<&mut T> {
         let position = self.position(id)?;
         self.entries.get_mut(position)

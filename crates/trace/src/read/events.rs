@@ -2,7 +2,6 @@
 
 use super::Trace;
 use super::index::EventChunk;
-use super::listed::gpu_number;
 use super::progress::Outcome;
 use super::source::Cursor;
 use crate::format::event::{self, Event};
@@ -111,8 +110,8 @@ impl Trace {
             submit_ns,
             state: outcome.state(),
             bytes: copy.bytes,
-            source: copy.source.map(gpu_number),
-            destination: copy.destination.map(gpu_number),
+            source: copy.source.map(|gpu| self.shown_gpu(gpu)),
+            destination: copy.destination.map(|gpu| self.shown_gpu(gpu)),
             signal: copy.signal,
             dependencies: copy.dependencies,
             start_ns: time(copy.start_ns),

@@ -119,6 +119,7 @@ fn describe_gpu(entry: names::Gpu, raw: Raw) -> Gpu {
     let (bus, device, function) = (at >> 8 & 0xFF, at >> 3 & 0x1F, at & 7);
     Gpu {
         number,
+        own_number: number,
         architecture: text(&entry.architecture),
         name: text(&entry.product),
         pci_address: format!("{domain:04x}:{bus:02x}:{device:02x}.{function}"),

@@ -22,6 +22,7 @@ mod open;
 mod packets;
 mod process;
 mod progress;
+mod renumber;
 mod source;
 mod span;
 mod submissions;
@@ -87,6 +88,8 @@ pub struct Trace {
     index: index::Index,
     host_clock: HostClock,
     gpu_clocks: BTreeMap<u32, Clock>,
+    /// The numbers of GPUs that are shown in place of the process's own.
+    gpu_numbers: BTreeMap<u32, u32>,
     /// Stands in for the clock of a GPU that has none yet.
     unfitted_clock: Clock,
 }
@@ -124,6 +127,8 @@ impl Trace {
     /// Catches up with a live file. Of its records only those are read that are new or were
     /// unfinished. After an error the trace is of no further use.
     pub fn refresh(&mut self) -> Result<(), Error> {
+        // What is read anew has the process's own numbers.
+        self.renumber_gpus(BTreeMap::new());
         let looked = self.source.look_again();
         let caught_up = looked.and_then(|()| Ok(self.catch_up()?));
         caught_up.map(drop).map_err(|it| Error::new(&self.path, it))

@@ -46,6 +46,7 @@ impl Trace {
             index: Index::default(),
             host_clock: HostClock::new(Pair { tick: 0, ns: 0 }, &[]),
             gpu_clocks: BTreeMap::new(),
+            gpu_numbers: BTreeMap::new(),
             unfitted_clock: Clock::nominal(Pair { tick: 0, ns: 0 }, 1_000_000_000),
         };
         let was_live = trace.catch_up()?;

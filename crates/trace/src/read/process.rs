@@ -26,11 +26,18 @@ pub struct Identity {
     pub run: Text,
     pub host: Text,
     pub pid: u32,
+    /// As its variables first said; see [`Process::rank`] for what holds.
     pub rank: Option<u32>,
     pub world_size: Option<u32>,
     pub command: Vec<String>,
     pub state: ProcessState,
     pub start_unix_ns: u64,
+    pub last_seen_unix_ns: u64,
+    /// These four are the [`property`]s of their names, or empty.
+    pub inherited_run: Text,
+    pub attempt: Text,
+    pub attempt_slot: Text,
+    pub attempt_stamp: Text,
 }
 
 impl Identity {
@@ -38,27 +45,22 @@ impl Identity {
     pub fn of(path: &Path) -> Result<Self, Error> {
         let source = Source::open(path).map_err(|cause| Error::new(path, cause))?;
         let process = glance(&source).map_err(|error| Error::new(path, error))?;
-        let Process {
-            run,
-            host,
-            pid,
-            rank,
-            world_size,
-            command,
-            state,
-            start_unix_ns,
-            ..
-        } = process;
+        let text = |key| process.properties.get(key).cloned().unwrap_or_default();
         Ok(Self {
             path: path.to_owned(),
-            run,
-            host,
-            pid,
-            rank,
-            world_size,
-            command,
-            state,
-            start_unix_ns,
+            last_seen_unix_ns: process.unix_ns(process.heartbeat_ns.max(process.start_ns)),
+            inherited_run: text(property::INHERITED_RUN),
+            attempt: text(property::ATTEMPT),
+            attempt_slot: text(property::ATTEMPT_SLOT),
+            attempt_stamp: text(property::ATTEMPT_STAMP),
+            run: process.run,
+            host: process.host,
+            pid: process.pid,
+            rank: process.rank,
+            world_size: process.world_size,
+            command: process.command,
+            state: process.state,
+            start_unix_ns: process.start_unix_ns,
         })
     }
 }

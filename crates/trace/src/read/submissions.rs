@@ -5,7 +5,6 @@
 //! queues, and keeps each unbroken run of a call's kernels.
 
 use super::Trace;
-use super::listed::gpu_number;
 use crate::format::event::CallPart;
 use crate::{GraphNode, Packet, ProcessState, Role, Submission};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -110,8 +109,8 @@ impl Submissions {
                     context: part.context,
                     graph: trace.context(part.context).map_or(0, |it| it.graph),
                     amount: part.amount,
-                    source: part.source.map(gpu_number),
-                    destination: part.destination.map(gpu_number),
+                    source: part.source.map(|gpu| trace.shown_gpu(gpu)),
+                    destination: part.destination.map(|gpu| trace.shown_gpu(gpu)),
                     submit_ns: ns,
                     is_whole: has_all_names && !part.continues && ns >= recorded_from_ns,
                     ..Submission::default()

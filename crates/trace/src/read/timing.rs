@@ -71,6 +71,7 @@ impl Trace {
         for queue in self.queues.values() {
             gpus.entry(queue.gpu).or_insert_with(|| Gpu {
                 number: queue.gpu,
+                own_number: queue.gpu,
                 ..Gpu::default()
             });
         }

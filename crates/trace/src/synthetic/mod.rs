@@ -162,18 +162,27 @@ impl Synthetic {
 
     /// Adds a GPU and returns its number.
     pub fn gpu(&mut self) -> u32 {
-        let number = self.gpu_with_clock(1_000_000_000);
+        self.gpu_on_bus(self.gpus.len() as u32 + 1)
+    }
+
+    /// Adds the GPU on this PCI bus. The others are on the bus after their number.
+    pub fn gpu_on_bus(&mut self, bus: u32) -> u32 {
+        let number = self.add_gpu(bus, 1_000_000_000);
         self.gpu_clock(number, 0, 0);
         number
     }
 
     /// Adds a GPU whose stamps are ticks of this frequency, with no clock pair yet.
     pub fn gpu_with_clock(&mut self, ticks_per_second: u64) -> u32 {
+        self.add_gpu(self.gpus.len() as u32 + 1, ticks_per_second)
+    }
+
+    fn add_gpu(&mut self, bus: u32, ticks_per_second: u64) -> u32 {
         let number = self.gpus.len() as u32;
         let gpu = self.define(&names::Gpu {
             number,
             pci_domain: 0,
-            pci_location: (number + 1) << 8,
+            pci_location: bus << 8,
             compute_units: 104,
             architecture: "gfx90a".into(),
             product: "Synthetic GPU".into(),

@@ -4,6 +4,7 @@ mod clocks;
 mod control;
 mod damage;
 mod later_releases;
+mod launches;
 mod lifetimes;
 mod names;
 mod properties;

@@ -9,7 +9,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use hsatap_analysis::{matches_kernel, report};
 use hsatap_settings::news::News;
 use hsatap_settings::{Launcher, Mode, Pattern, Serialize, Settings, Start};
-use hsatap_trace::run::{Listing, identify_all};
+use hsatap_trace::run::{Listing, identify_all, into_runs};
 use hsatap_trace::text::{printable, printable_path};
 use hsatap_trace::{Accounting, Identity, ProcessState, Run};
 
@@ -55,19 +55,28 @@ impl Job {
                 News::NoTrace(_) => None,
             }));
         }
-        if files.is_empty() {
+        let mut launches = into_runs(files);
+        let Some(files) = launches.pop() else {
             return vec![format!("no trace: {}", self.why_no_trace())];
-        }
+        };
         let listing = Listing {
-            id: self.id.as_str().into(),
+            id: files[0].run.clone(),
             files,
             other_runs: 0,
             skipped: Vec::new(),
         };
-        match listing.open() {
+        let earlier = (!launches.is_empty()).then(|| {
+            format!(
+                "this is the last of {} launches or attempts; `hsatap runs {}` lists them",
+                launches.len() + 1,
+                for_shell(&self.folder.root())
+            )
+        });
+        let lines = match listing.open() {
             Ok(run) => self.describe(&run),
             Err(error) => vec![format!("cannot read the trace: {error}")],
-        }
+        };
+        earlier.into_iter().chain(lines).collect()
     }
 
     fn describe(&self, run: &Run) -> Vec<String> {
@@ -153,7 +162,7 @@ impl Job {
     }
 
     fn is_own(&self, file: &Identity) -> bool {
-        if *file.run != *self.id {
+        if *file.run != *self.id && *file.inherited_run != *self.id {
             return false;
         }
         let is_here = file.host.as_bytes() == rustix::system::uname().nodename().to_bytes();

@@ -1,9 +1,15 @@
 //! The traces of one run, out of a folder that may hold several.
 
+mod gpus;
+mod launches;
+mod ranks;
+
+pub use launches::into_runs;
+
 use crate::format::EXTENSION;
 use crate::text::{count, printable, printable_path};
 use crate::{Accounting, Cause, Error, Identity, ProcessState, Text, Trace};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io, thread};
 
@@ -13,7 +19,7 @@ const MAX_THREADS: usize = 8;
 /// The trace files of one run, identified but not read.
 #[derive(Debug)]
 pub struct Listing {
-    /// The `run` property that they share.
+    /// See [`into_runs`].
     pub id: Text,
     /// At least one, in the order of rank, host, start and pid.
     pub files: Vec<Identity>,
@@ -31,26 +37,16 @@ impl Listing {
 
     fn choose(path: &Path, wanted: Option<&str>) -> Result<Self, Error> {
         let (identities, mut skipped) = survey(path)?;
-        // Nothing says that files without a run belong together.
-        let mut runs = BTreeMap::<(Text, Option<PathBuf>), Vec<Identity>>::new();
-        for file in identities {
-            let alone = file.run.is_empty().then(|| file.path.clone());
-            runs.entry((file.run.clone(), alone))
-                .or_default()
-                .push(file);
-        }
+        let runs = into_runs(identities);
         let other_runs = runs.len().saturating_sub(1);
-        let chosen = runs
-            .into_iter()
-            .filter(|((id, _), _)| wanted.is_none_or(|wanted| wanted == &**id))
-            .max_by_key(|(_, files)| files.iter().map(|file| file.start_unix_ns).min());
-        let Some(((id, _), mut files)) = chosen else {
+        let is_wanted = |files: &Vec<Identity>| wanted.is_none_or(|id| id == &*files[0].run);
+        let Some(mut files) = runs.into_iter().rfind(is_wanted) else {
             let only_cause = skipped.pop().filter(|_| wanted.is_none());
             return Err(only_cause.unwrap_or_else(|| Error::new(path, Cause::NoTraces)));
         };
         files.sort_by_key(|it| place_in_run(it.rank, &it.host, it.start_unix_ns, it.pid));
         Ok(Self {
-            id,
+            id: files[0].run.clone(),
             files,
             other_runs,
             skipped,
@@ -91,22 +87,24 @@ impl Listing {
                 Err(error) => skipped.push(error),
             }
         }
-        match skipped.pop_if(|_| traces.is_empty()) {
-            Some(error) => Err(error),
-            None => Ok(Run {
-                id,
-                traces,
-                other_runs,
-                skipped,
-            }),
+        if let Some(error) = skipped.pop_if(|_| traces.is_empty()) {
+            return Err(error);
         }
+        let mut run = Run {
+            id,
+            traces,
+            other_runs,
+            skipped,
+        };
+        run.settle();
+        Ok(run)
     }
 }
 
 /// The traces of all processes of one run.
 #[derive(Debug)]
 pub struct Run {
-    /// The `run` property that they share.
+    /// See [`into_runs`].
     pub id: Text,
     /// At least one, in the order of rank, host, start and pid.
     pub traces: Vec<Trace>,
@@ -136,20 +134,40 @@ impl Run {
             let refreshed = if is_live { trace.refresh() } else { Ok(()) };
             refreshed.map_err(|it| self.skipped.push(it)).is_ok()
         });
-        let known = BTreeSet::from_iter(self.traces.iter().map(|trace| trace.path.clone()));
-        let files = files_in(path, &mut self.skipped).into_iter();
-        let new = files.filter(|file| !known.contains(file));
-        let is_member = |file: &PathBuf| Identity::of(file).is_ok_and(|it| it.run == self.id);
-        let members = new.filter(|file| !self.id.is_empty() && is_member(file));
-        self.traces.extend(members.flat_map(Trace::open));
-        self.traces.sort_by_cached_key(|trace| {
-            let it = &trace.process;
-            place_in_run(it.rank, &it.host, it.start_unix_ns, it.pid)
-        });
+        let joined = self.newcomers(path);
+        self.traces.extend(joined.iter().flat_map(Trace::open));
+        self.settle();
         match self.skipped.pop_if(|_| self.traces.is_empty()) {
             Some(error) => Err(error),
             None => Ok(()),
         }
+    }
+
+    /// The files in `path` that belong to this run and are not in it yet.
+    fn newcomers(&mut self, path: &Path) -> Vec<PathBuf> {
+        let known = BTreeSet::from_iter(self.traces.iter().map(|trace| &trace.path));
+        let files = files_in(path, &mut self.skipped);
+        if files.iter().all(|file| known.contains(file)) {
+            return Vec::new();
+        }
+        let runs = into_runs(files.iter().flat_map(|file| Identity::of(file)).collect());
+        let is_this = |files: &Vec<Identity>| files.iter().any(|file| known.contains(&file.path));
+        let members = runs.into_iter().find(is_this).into_iter().flatten();
+        let paths = members.map(|file| file.path);
+        paths.filter(|path| !known.contains(path)).collect()
+    }
+
+    /// Corrects what each process says of itself by what the others say.
+    fn settle(&mut self) {
+        for trace in &mut self.traces {
+            trace.process.run = self.id.clone();
+        }
+        ranks::settle(&mut self.traces);
+        gpus::settle(&mut self.traces);
+        self.traces.sort_by_cached_key(|trace| {
+            let it = &trace.process;
+            place_in_run(it.rank, &it.host, it.start_unix_ns, it.pid)
+        });
     }
 
     /// The sum over all processes.
