@@ -13,6 +13,8 @@ pub struct Filter {
     /// Work that starts at this time or later is left out.
     pub to: Option<Duration>,
     pub gpus: Selection,
+    /// The names of hosts; none stands for all.
+    pub hosts: Vec<String>,
     pub pids: Selection,
     pub ranks: Selection,
     /// Work whose stream is unknown is in no list of streams.
@@ -31,17 +33,23 @@ impl Filter {
     /// Whether the process is chosen. One without a rank is in no list of ranks.
     pub fn keeps_process(&self, process: &hsatap_trace::Process) -> bool {
         let in_ranks = process.rank.is_some_and(|rank| self.ranks.contains(rank));
-        self.pids.contains(process.pid) && (self.ranks.is_all() || in_ranks)
+        let on_host = self.hosts.is_empty() || self.hosts.iter().any(|it| **it == *process.host);
+        on_host && self.pids.contains(process.pid) && (self.ranks.is_all() || in_ranks)
     }
 
     /// Whether it chooses among a queue's work, and not only among processes and GPUs.
     pub fn chooses_work(&self) -> bool {
         let Self {
-            gpus, pids, ranks, ..
+            gpus,
+            hosts,
+            pids,
+            ranks,
+            ..
         } = self.clone();
         *self
             != Self {
                 gpus,
+                hosts,
                 pids,
                 ranks,
                 ..Self::default()

@@ -49,8 +49,7 @@ pub fn steps(scope: &Scope, process: usize, options: &Options) -> Vec<Steps> {
             finders.entry(gpu).or_insert_with(new_finder).add(&call);
         }
     }
-    let finish =
-        |(gpu, finder): (u32, StepFinder)| finder.finish(scope, view.trace.process.pid, gpu);
+    let finish = |(gpu, finder): (u32, StepFinder)| finder.finish(scope, process, gpu);
     finders.into_iter().filter_map(finish).collect()
 }
 

@@ -16,6 +16,7 @@ use crate::timeline::{Timeline, Work};
 pub struct Completion<'a> {
     pub name: &'a str,
     pub short_name: &'a str,
+    pub host: &'a str,
     pub pid: u32,
     pub rank: Option<u32>,
     pub gpu: u32,
@@ -212,6 +213,7 @@ impl<'a> Completions<'a> {
         Completion {
             name: scope.name(name),
             short_name,
+            host: &view.trace.process.host,
             pid: view.trace.process.pid,
             rank: view.trace.process.rank,
             gpu,

@@ -200,6 +200,14 @@ impl<'a> Scope<'a> {
         self.span_note().into_iter().chain(self.losses())
     }
 
+    /// Whether the chosen processes differ in their host's name, so that they may share a pid.
+    pub fn has_several_hosts(&self) -> bool {
+        let mut hosts = self.processes.iter().map(|view| &view.trace.process.host);
+        hosts
+            .next()
+            .is_some_and(|first| hosts.any(|host| host != first))
+    }
+
     /// Whether any of the latest packets has a stream.
     pub fn knows_streams(&self) -> bool {
         self.processes.iter().map(|view| view.trace).any(|trace| {
@@ -264,12 +272,8 @@ pub(crate) type ClockId<'a> = (&'a str, i64);
 
 /// The measured offsets of one time namespace differ by far less than a millisecond.
 pub(crate) fn clock_of(process: &Process) -> ClockId<'_> {
-    let boot = match process.boot_id.is_empty() {
-        true => &process.host,
-        false => &process.boot_id,
-    };
     (
-        boot,
+        process.machine(),
         process
             .clock_offset_ns
             .saturating_add(500_000)

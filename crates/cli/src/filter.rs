@@ -18,6 +18,9 @@ pub struct FilterArgs {
     /// Keep these GPUs, such as 0,2-3
     #[arg(long, value_name = "LIST", aliases = ["gpus", "device", "devices"])]
     gpu: Option<Selection>,
+    /// Keep the processes on these hosts
+    #[arg(long, value_name = "NAMES", alias = "hosts", value_delimiter = ',')]
+    host: Vec<String>,
     /// Keep the processes with these ids
     #[arg(long, value_name = "LIST", alias = "process")]
     pid: Option<Selection>,
@@ -51,6 +54,7 @@ impl FilterArgs {
             from: self.from,
             to: self.to,
             gpus: self.gpu.unwrap_or_default(),
+            hosts: self.host,
             pids: self.pid.unwrap_or_default(),
             ranks: self.rank.unwrap_or_default(),
             streams: self.stream.unwrap_or_default(),

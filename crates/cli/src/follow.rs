@@ -66,12 +66,12 @@ impl Follower {
         traces.sort_by_key(|trace| !filter.keeps_process(&trace.process));
         ensure!(
             !self.traces().is_empty(),
-            "no process of this run matches --pid and --rank; `hsatap explain --json` without them lists the processes"
+            "no process of this run matches --host, --pid and --rank; `hsatap explain --json` without them lists the processes"
         );
         let mut all = self.traces().iter().flat_map(|trace| &trace.gpus);
         ensure!(
             gpus.is_all() || all.any(|gpu| gpus.contains(gpu.number)),
-            "this run has no GPU {gpus}; GPUs are numbered from 0, as the runtime lists them"
+            "this run has no GPU {gpus}; GPUs are numbered from 0, as `hsatap report` lists them"
         );
         Ok(())
     }

@@ -167,7 +167,8 @@ impl Database<'_> {
             kind: direction.rpd_name,
         };
         let call = self.add_work(source, call, operation)?;
-        let [from, to] = [copy.source, copy.destination].map(|gpu| gpu.map_or(-1, i64::from));
+        let [from, to] =
+            [copy.source, copy.destination].map(|gpu| gpu.map_or(-1, |gpu| gpu_id(source, gpu)));
         let stream = stream(source, copy.context);
         self.insert(
             "INSERT INTO rocpd_copyapi (api_ptr_id, stream, size, kind, srcDevice, dstDevice)
@@ -218,7 +219,7 @@ impl Database<'_> {
     /// Returns the call's id.
     fn add_work(&mut self, source: &Source, call: Call, it: Operation) -> Result<i64> {
         let call = self.add_call(source, call)?;
-        let gpu = i64::from(source.host_number) * GPU_STRIDE + i64::from(it.gpu);
+        let gpu = gpu_id(source, it.gpu);
         let (start, end) = source.aligned_span(it.times.0, it.times.1);
         let (description, kind) = (self.string(it.description)?, self.string(it.kind)?);
         let (queue, sequence) = (it.queue.into(), it.sequence as i64);
@@ -261,6 +262,10 @@ impl Database<'_> {
             ],
         )
     }
+}
+
+fn gpu_id(source: &Source, gpu: u32) -> i64 {
+    i64::from(source.machine_number) * GPU_STRIDE + i64::from(gpu)
 }
 
 /// Empty if it is unknown.

@@ -26,9 +26,12 @@ pub struct Source<'a> {
     pub scope: &'a Scope<'a>,
     pub view: &'a ProcessView<'a>,
     pub trace: &'a Trace,
-    /// Its place in [`Scope::processes`], and its host's among the run's hosts.
+    /// Its place in [`Scope::processes`].
     pub number: u32,
+    /// The place among the run's of its host, where pids differ, and of its machine, where GPUs
+    /// do. Containers are hosts that share a machine.
     pub host_number: u32,
+    pub machine_number: u32,
     /// Its pid, unless an earlier process of the run has the same.
     pub viewer_pid: u32,
     /// Starts the names of its files; no other process of the run has it.
@@ -61,9 +64,12 @@ impl<'a> Source<'a> {
     pub fn all(scope: &'a Scope, progress: &'a dyn Progress) -> Vec<Self> {
         let (mut hosts, mut pids, mut stems) =
             (FxHashMap::default(), HashSet::new(), HashSet::new());
+        let mut machines = FxHashMap::default();
         let source = |(view, number): (&'a ProcessView<'a>, u32)| {
             let (process, next_host) = (&view.trace.process, hosts.len() as u32);
-            let host_number = *hosts.entry(&process.host).or_insert(next_host);
+            let (machine, next_machine) = (process.machine(), machines.len() as u32);
+            let host_number = *hosts.entry((&process.host, machine)).or_insert(next_host);
+            let machine_number = *machines.entry(machine).or_insert(next_machine);
             let is_distinct = pids.insert(process.pid) && process.pid != 0;
             let mut file_stem = match view.imported {
                 true => "imported".into(),
@@ -78,6 +84,7 @@ impl<'a> Source<'a> {
                 trace: view.trace,
                 number,
                 host_number,
+                machine_number,
                 viewer_pid: if is_distinct {
                     process.pid
                 } else {

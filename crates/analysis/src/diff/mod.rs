@@ -55,7 +55,13 @@ pub struct Unmatched {
 /// The first place at which two corresponding processes completed different kernels.
 #[derive(Clone, Debug, Serialize)]
 pub struct OrderDifference {
+    /// These three are those of the process in A.
+    pub host: String,
+    pub pid: u32,
     pub rank: Option<u32>,
+    /// Whether A has other processes with kernels.
+    #[serde(skip)]
+    pub is_one_of_many: bool,
     /// Counted from 1 among the process's completions.
     pub position: u64,
     /// What completed there, or `None` if the run had ended.
@@ -180,12 +186,19 @@ pub fn compare(runs: [&Run; 2], filter: &Filter, options: &Options) -> Diff {
     }
 }
 
-/// Processes correspond by their place in the order of rank, host and start.
+/// Processes correspond by their place in the order of rank, host, GPU and start. Workers without
+/// a rank start in any order.
 fn order_difference([a, b]: &[Scope; 2]) -> Option<OrderDifference> {
     let with_kernels = |scope: &Scope| -> Vec<usize> {
-        (0..scope.processes.len())
-            .filter(|&at| scope.processes[at].trace.accounting.timed > 0)
-            .collect()
+        let has_kernels = |&at: &usize| scope.processes[at].trace.accounting.timed > 0;
+        let mut places = Vec::from_iter((0..scope.processes.len()).filter(has_kernels));
+        places.sort_by_cached_key(|&at| {
+            let trace = scope.processes[at].trace;
+            let used = trace.all_queues().filter(|it| it.accounting.timed > 0);
+            let (rank, gpu) = (trace.process.rank, used.map(|queue| queue.gpu).min());
+            (rank.is_none(), rank, &trace.process.host, gpu)
+        });
+        places
     };
     let completed = |kernel: Option<Completion>, rest: &mut Completions| {
         kernel.map(|kernel| Completed {
@@ -199,8 +212,9 @@ fn order_difference([a, b]: &[Scope; 2]) -> Option<OrderDifference> {
             next_order: rest.next().and_then(|next| next.order),
         })
     };
-    with_kernels(a)
-        .into_iter()
+    let in_a = with_kernels(a);
+    let is_one_of_many = in_a.len() > 1;
+    in_a.into_iter()
         .zip(with_kernels(b))
         .find_map(|(process_a, process_b)| {
             let mut rest_a = Completions::of_processes(a, [process_a]);
@@ -210,8 +224,12 @@ fn order_difference([a, b]: &[Scope; 2]) -> Option<OrderDifference> {
             let (position, (in_a, in_b)) = pairs.find(|(_, (a, b))| {
                 a.as_ref().map(|a| a.short_name) != b.as_ref().map(|b| b.short_name)
             })?;
+            let process = &a.processes[process_a].trace.process;
             Some(OrderDifference {
-                rank: a.processes[process_a].trace.process.rank,
+                host: process.host.to_string(),
+                pid: process.pid,
+                rank: process.rank,
+                is_one_of_many,
                 position,
                 a: completed(in_a, &mut rest_a),
                 b: completed(in_b, &mut rest_b),

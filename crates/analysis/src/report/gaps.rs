@@ -93,6 +93,7 @@ impl<'a> Gaps<'a> {
             Queue {
                 process: lane.process,
                 id: QueueRef {
+                    process: lane.process,
                     pid,
                     gpu: lane.gpu,
                     queue: lane.queue.into(),

@@ -92,7 +92,7 @@ impl Graphs {
     ) {
         let mut rows = BTreeMap::new();
         for (&place, process) in &self.processes {
-            let of_process = process.rows(scope.processes[place].trace);
+            let of_process = process.rows(place, scope.processes[place].trace);
             rows.extend(of_process.into_iter().map(|(id, row)| ((place, id), row)));
         }
         for (&(place, graph), count) in updates {
@@ -142,7 +142,7 @@ impl OfProcess {
         self.originals.get(&graph).copied().unwrap_or(graph)
     }
 
-    fn rows(&self, trace: &Trace) -> BTreeMap<u32, GraphRow> {
+    fn rows(&self, process: usize, trace: &Trace) -> BTreeMap<u32, GraphRow> {
         let passes = trace.submissions().iter().zip(&self.passes);
         let mut passes = Vec::from_iter(passes.filter(|(_, pass)| pass.kernels > 0));
         passes
@@ -158,6 +158,7 @@ impl OfProcess {
                 kernel_ns: pass.kernel_ns,
             });
             let row = GraphRow {
+                process,
                 pid: trace.process.pid,
                 id,
                 builds: passes.chunk_by(|a, b| a.0.graph == b.0.graph).count() as u64,

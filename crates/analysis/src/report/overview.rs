@@ -29,6 +29,7 @@ pub(super) fn describe(scope: &Scope) -> Report {
             to_ns: span.end,
         }),
         notes: notes(scope),
+        has_several_hosts: scope.has_several_hosts(),
         ..Report::default()
     };
     for view in &scope.processes {
@@ -157,8 +158,12 @@ fn notes(scope: &Scope) -> Vec<String> {
         let own = shared.then_some(
             "Another tool rewrote the same queues, so some times may be those of its barriers.",
         );
+        let renumbered = (trace.gpus.iter().any(|gpu| gpu.number != gpu.own_number)).then_some(
+            "The processes of a host saw different GPUs, so GPUs are numbered for the host and not as each process knew them.",
+        );
         for note in own
             .into_iter()
+            .chain(renumbered)
             .chain(trace.notes.iter().map(|it| &*it.text))
         {
             if notes.len() < LISTED_NOTES && !notes.iter().any(|known| known == note) {

@@ -169,7 +169,7 @@ impl PathFinder {
         self.nodes.clear();
     }
 
-    pub fn finish(mut self, scope: &Scope, pid: u32) -> Option<CriticalPath> {
+    pub fn finish(mut self, scope: &Scope, process: usize) -> Option<CriticalPath> {
         let exact = self.settled.is_none();
         self.settle();
         let kernel =
@@ -187,7 +187,8 @@ impl PathFinder {
         let parts: Vec<PathPart> = parts.into_iter().map(part).collect();
         let ending = self.ending.iter().rev();
         (!parts.is_empty()).then(|| CriticalPath {
-            pid,
+            process,
+            pid: scope.processes[process].trace.process.pid,
             total_ns: parts.iter().map(|part| part.total_ns).sum(),
             exact,
             parts,

@@ -48,6 +48,7 @@ impl Streams {
             row.queues.sort_unstable();
             let pid = scope.processes[process].trace.process.pid;
             report.streams.push(StreamRow {
+                process,
                 pid,
                 gpu,
                 stream,

@@ -228,6 +228,7 @@ impl<'a> Sweep<'a> {
         if self.report.tags.len() < LISTED_TAGS {
             self.report.tags.push(TagRow {
                 label: trace.text(work.packet.argument).to_string(),
+                process: lane.process,
                 pid: trace.process.pid,
                 gpu: lane.gpu,
                 queue: lane.queue.into(),
@@ -241,8 +242,7 @@ impl<'a> Sweep<'a> {
         let (scope, report) = (self.scope, self.report);
         report.host_late = self.late.finish(sites);
         if let Some((process, _)) = self.focus {
-            let pid = scope.processes[process].trace.process.pid;
-            report.critical_path = self.path.finish(scope, pid);
+            report.critical_path = self.path.finish(scope, process);
         }
         let row = |(reason, kernels)| UntimedRow { reason, kernels };
         report.untimed = self.untimed.into_iter().map(row).collect();

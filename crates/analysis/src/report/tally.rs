@@ -180,6 +180,7 @@ impl<'a> Tally<'a> {
         for (lane, queue) in used.take(LISTED_QUEUES - self.queues.len()) {
             let view = &self.scope.processes[lane.process];
             self.queues.push(QueueRow {
+                process: lane.process,
                 pid: view.trace.process.pid,
                 gpu: lane.gpu,
                 queue: lane.queue.into(),
@@ -201,8 +202,7 @@ impl<'a> Tally<'a> {
         report.host_calls = calls.rows;
         self.graphs.finish(self.scope, &calls.graph_updates, report);
         if let Some((process, gpu)) = self.focus {
-            let pid = self.scope.processes[process].trace.process.pid;
-            report.steps = self.steps.finish(self.scope, pid, gpu);
+            report.steps = self.steps.finish(self.scope, process, gpu);
         }
         report.collectives = self.matcher.finish(&mut report.notes);
         self.ranges.finish(report);

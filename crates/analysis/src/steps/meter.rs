@@ -180,14 +180,15 @@ impl Meter {
         Some(self.each.last()?.duration_ns)
     }
 
-    pub fn finish(mut self, scope: &Scope, pid: u32, gpu: u32) -> Steps {
+    pub fn finish(mut self, scope: &Scope, process: usize, gpu: u32) -> Steps {
         // The last step lacks the gap before a next one, so it would pass for the fastest.
         let times = self.durations.times();
         self.close_last();
         let anchor = self.pattern.anchor.iter();
         Steps {
             count: self.durations.count(),
-            pid,
+            process,
+            pid: scope.processes[process].trace.process.pid,
             gpu,
             kernels_per_step: self.pattern.length as u64,
             anchor: anchor.map(|&name| scope.name(name).to_owned()).collect(),

@@ -127,13 +127,13 @@ impl StepFinder {
         }
     }
 
-    pub fn finish(mut self, scope: &Scope, pid: u32, gpu: u32) -> Option<Steps> {
+    pub fn finish(mut self, scope: &Scope, process: usize, gpu: u32) -> Option<Steps> {
         while let Some(launch) = self.order.pop() {
             self.add_in_order(launch);
         }
         if self.meter.is_none() {
             self.search();
         }
-        Some(self.meter?.finish(scope, pid, gpu))
+        Some(self.meter?.finish(scope, process, gpu))
     }
 }

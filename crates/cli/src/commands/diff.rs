@@ -227,13 +227,17 @@ fn describe_order(difference: &OrderDifference) -> String {
             )
         }
     };
+    let whose = match difference.rank {
+        Some(rank) => format!(" of rank {rank}"),
+        None if difference.is_one_of_many => {
+            format!(" of A's pid {} on {}", difference.pid, difference.host)
+        }
+        None => String::new(),
+    };
     format!(
         "The order first differs at completion {}{}: A has {} and B has {}.",
         count(difference.position),
-        difference
-            .rank
-            .map(|rank| format!(" of rank {rank}"))
-            .unwrap_or_default(),
+        whose,
         side(&difference.a),
         side(&difference.b)
     )

@@ -79,16 +79,21 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
 struct Listing {
     start_ns: u64,
     shows_pid: bool,
+    /// That of the longest name, if there are several hosts.
+    host_width: Option<usize>,
     shows_stream: bool,
     listed: u64,
     has_marks: bool,
-    first_gpu: Option<(u32, u32)>,
+    first_gpu: Option<(usize, u32)>,
     has_several_gpus: bool,
 }
 
 impl Listing {
     fn begin(scope: &Scope, context: &mut Context) -> io::Result<Self> {
+        let hosts = scope.processes.iter().map(|view| &view.trace.process.host);
+        let widths = hosts.map(|host| printable(&**host).chars().count().max("Host".len()));
         let listing = Self {
+            host_width: widths.max().filter(|_| scope.has_several_hosts()),
             start_ns: scope.start_ns,
             shows_pid: scope.processes.len() > 1,
             shows_stream: scope.knows_streams(),
@@ -98,7 +103,7 @@ impl Listing {
             has_several_gpus: false,
         };
         let figures = listing.figures([
-            "End (s)", "Took", "Pid", "GPU", "Stream", "Queue", "Packet", "Order", "",
+            "End (s)", "Took", "Host", "Pid", "GPU", "Stream", "Queue", "Packet", "Order", "",
         ]);
         writeln!(context.out, "{figures}Kernel")?;
         Ok(listing)
@@ -106,8 +111,20 @@ impl Listing {
 
     fn figures(
         &self,
-        [end, took, pid, gpu, stream, queue, packet, order, marks]: [&str; 9],
+        [
+            end,
+            took,
+            host,
+            pid,
+            gpu,
+            stream,
+            queue,
+            packet,
+            order,
+            marks,
+        ]: [&str; 10],
     ) -> String {
+        let host = (self.host_width).map_or(String::new(), |width| format!(" {host:>width$}"));
         let pid = if self.shows_pid {
             format!(" {pid:>7}")
         } else {
@@ -118,7 +135,7 @@ impl Listing {
             false => String::new(),
         };
         format!(
-            "{end:>12} {took:>8}{pid} {gpu:>3}{stream} {queue:>5} {packet:>7}  {order:<10} {marks:<2} "
+            "{end:>12} {took:>8}{host}{pid} {gpu:>3}{stream} {queue:>5} {packet:>7}  {order:<10} {marks:<2} "
         )
     }
 
@@ -138,6 +155,7 @@ impl Listing {
         let figures = self.figures([
             &format!("{}.{:09}", end / 1_000_000_000, end % 1_000_000_000),
             &units::duration(kernel.end_ns - kernel.start_ns),
+            &printable(kernel.host),
             &kernel.pid.to_string(),
             &kernel.gpu.to_string(),
             &labels.stream.map_or("-".into(), |it| it.to_string()),
@@ -158,7 +176,7 @@ impl Listing {
                 name = longer;
             }
         }
-        let gpu = (kernel.pid, kernel.gpu);
+        let gpu = (kernel.process, kernel.gpu);
         self.has_several_gpus |= *self.first_gpu.get_or_insert(gpu) != gpu;
         self.has_marks |= !marks.is_empty();
         self.listed += 1;

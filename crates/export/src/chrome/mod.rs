@@ -8,7 +8,8 @@ use crate::lanes::Lanes;
 use crate::source::{Source, direction, state_name};
 use crate::work::{self, Item};
 use events::{Events, Place};
-use hsatap_trace::{MemoryCopy, Packet, State};
+use hsatap_trace::format::names::property;
+use hsatap_trace::{MemoryCopy, Packet, State, Trace};
 use rows::{Content, Rows};
 use serde_json::json;
 use std::fmt::Arguments;
@@ -18,6 +19,8 @@ use std::io::{Result, Write};
 /// above every real pid; with one, as in Kineto, from 0.
 const SHARED_GPU_PIDS: u64 = 1 << 30;
 const GPUS_PER_TRACE: u64 = 4096;
+/// Above every real rank.
+const UNKNOWN_RANKS: u32 = 1_000_000;
 
 /// Writes `sources` with times that count from the run's start, so that its files line up.
 pub fn write(sources: &[Source], mut out: impl Write) -> Result<()> {
@@ -59,7 +62,7 @@ fn write_head(sources: &[Source], out: &mut impl Write) -> Result<()> {
     writeln!(out, "{{\"schemaVersion\": 1,")?;
     if let [source] = sources {
         // HolisticTraceAnalysis finds the rank by a pattern that needs the space after the colon.
-        let rank = process.rank.unwrap_or(source.number);
+        let rank = process.rank.unwrap_or_else(|| stand_in_for_rank(source));
         let size = process
             .world_size
             .map(|size| format!(", \"world_size\": {size}"));
@@ -77,6 +80,17 @@ fn write_head(sources: &[Source], out: &mut impl Write) -> Result<()> {
         process.start_unix_ns.saturating_sub(since_origin),
         origin,
     )
+}
+
+/// HolisticTraceAnalysis needs a different rank in each file. In a job that has ranks, it must not
+/// pass for one of those.
+fn stand_in_for_rank(source: &Source) -> u32 {
+    let traces = &source.scope.run.traces;
+    let claims_rank = |trace: &Trace| trace.process.properties.contains_key(property::RANK);
+    match traces.iter().any(claims_rank) {
+        true => UNKNOWN_RANKS + source.number,
+        false => source.number,
+    }
 }
 
 /// Kineto's `stream` is the number of a row, and marks an event as a GPU's.

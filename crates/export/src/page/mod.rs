@@ -15,6 +15,7 @@ use origins::{MAX_ORIGINS, Origins};
 use serde_json::{Value, json};
 use std::cell::RefCell;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use timeline::Timeline;
 
 /// No page is larger than this.
@@ -122,6 +123,7 @@ fn data(
     let mut data = json!({
         "subject": subject(sources),
         "gpus": report.gpus.len(),
+        "hosts": hosts(report),
         "report": shown_part(report, limits, &mut left_out),
         "causes": timeline::CAUSES.map(|cause| json!({"id": cause, "words": cause.describe()})),
         "stuck": state.is_stuck().then(|| stuck(state, limits)),
@@ -134,6 +136,14 @@ fn data(
     }
     data["timeline"] = timeline.rows(limits.bars);
     data
+}
+
+/// If there are several, the host of each process that has streams or graphs.
+fn hosts(report: &Report) -> Option<BTreeMap<usize, &str>> {
+    let streams = report.streams.iter().map(|row| row.process);
+    let processes = streams.chain(report.graphs.iter().map(|row| row.process));
+    let hosts = processes.map(|process| (process, report.processes[process].host.as_str()));
+    report.has_several_hosts.then(|| hosts.collect())
 }
 
 fn subject(sources: &[Source]) -> String {

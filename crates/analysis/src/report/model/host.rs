@@ -9,6 +9,7 @@ use crate::sites::Location;
 /// The timed work of one stream on one GPU.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct StreamRow {
+    pub process: usize,
     pub pid: u32,
     pub gpu: u32,
     /// 0 is the GPU's default stream.
@@ -25,6 +26,7 @@ pub struct StreamRow {
 /// An executable graph, or all of those that were built anew for the same kernels.
 #[derive(Clone, Debug, Serialize)]
 pub struct GraphRow {
+    pub process: usize,
     pub pid: u32,
     /// Of the first, if there are several.
     pub id: u32,

@@ -1,7 +1,8 @@
 //! What a report holds. Its serialised form is `hsatap report --json`.
 //!
 //! Times are nanoseconds; instants are on the `CLOCK_BOOTTIME` of the process's host. `None` means
-//! that the trace cannot tell. Names and labels are the user's text and are not escaped.
+//! that the trace cannot tell. Names and labels are the user's text and are not escaped. A row's
+//! `process` is a place in [`Report::processes`]: processes on two hosts may have the same `pid`.
 
 mod host;
 
@@ -62,6 +63,9 @@ pub struct Report {
     pub collectives: Option<Collectives>,
     pub disturbance: Disturbance,
     pub processes: Vec<ProcessRow>,
+    /// Whether they have more than one host's name among them.
+    #[serde(skip)]
+    pub has_several_hosts: bool,
     /// The variables of ours and of the runtime's that were set, with each value that they had.
     pub settings: BTreeMap<String, Vec<String>>,
     /// Warnings that the job recorded, and limits that this report ran into.
@@ -69,9 +73,21 @@ pub struct Report {
 }
 
 impl Report {
+    /// A process's pid or one of its GPUs, such as `node7:812` if the number alone does not tell.
+    pub fn on_host(&self, process: usize, number: u32) -> String {
+        match self
+            .processes
+            .get(process)
+            .filter(|_| self.has_several_hosts)
+        {
+            Some(process) => format!("{}:{number}", process.host),
+            None => number.to_string(),
+        }
+    }
+
     /// How long after the run's start an instant of a process lies.
-    pub fn since_start(&self, pid: u32, ns: u64) -> u64 {
-        let process = self.processes.iter().find(|process| process.pid == pid);
+    pub fn since_start(&self, process: usize, ns: u64) -> u64 {
+        let process = self.processes.get(process);
         ns.saturating_sub(process.map_or(0, |process| process.run_start_ns))
     }
 }
@@ -177,6 +193,7 @@ pub struct RangeRow {
 /// One time that a range was open.
 #[derive(Clone, Debug, Serialize)]
 pub struct RangeInstance {
+    pub process: usize,
     pub label: Text,
     pub pid: u32,
     pub host_begin_ns: u64,
@@ -189,6 +206,7 @@ pub struct RangeInstance {
 /// A profiling tag's stamp.
 #[derive(Clone, Debug, Serialize)]
 pub struct TagRow {
+    pub process: usize,
     pub label: String,
     pub pid: u32,
     pub gpu: u32,
@@ -228,6 +246,7 @@ pub struct CopyRow {
 /// A queue that ran chosen kernels.
 #[derive(Clone, Debug, Serialize)]
 pub struct QueueRow {
+    pub process: usize,
     pub pid: u32,
     pub gpu: u32,
     pub queue: u64,
@@ -292,6 +311,7 @@ impl Cause {
 /// A queue, as other commands name it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct QueueRef {
+    pub process: usize,
     pub pid: u32,
     pub gpu: u32,
     pub queue: u64,
@@ -323,6 +343,7 @@ pub struct Gap {
 /// The chain of work that determined when a process's last kernel or copy ended.
 #[derive(Clone, Debug, Serialize)]
 pub struct CriticalPath {
+    pub process: usize,
     pub pid: u32,
     pub total_ns: u64,
     /// False if the trace was so long that the path was joined from pieces.
@@ -356,6 +377,7 @@ pub struct PathPart {
 /// The repeating step of one process on one GPU.
 #[derive(Clone, Debug, Serialize)]
 pub struct Steps {
+    pub process: usize,
     pub count: u64,
     pub pid: u32,
     pub gpu: u32,

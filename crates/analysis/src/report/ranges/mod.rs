@@ -269,6 +269,7 @@ impl Rows<'_> {
         };
         let listed = RangeInstance {
             label: instance.label,
+            process,
             pid: trace.process.pid,
             host_begin_ns: instance.begin_ns,
             calls: instance.calls,

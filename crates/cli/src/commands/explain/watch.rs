@@ -56,9 +56,9 @@ fn queues(explanation: &Explanation, width: Option<u16>) -> String {
     for queue in queues.iter().take(ROWS) {
         let process = &explanation.processes[queue.process];
         table.row([
-            process.rank.map_or(format!("pid {}", process.pid), |rank| {
-                format!("rank {rank}")
-            }),
+            process
+                .rank
+                .map_or(process.label.clone(), |rank| format!("rank {rank}")),
             queue.gpu.to_string(),
             queue.queue.to_string(),
             units::count(queue.kernels_per_second),

@@ -20,7 +20,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
     let filter = args.filter.into_filter()?;
     ensure!(
         !filter.chooses_work(),
-        "metrics cover all kernels; of the filters, only --pid, --rank and --gpu apply"
+        "metrics cover all kernels; of the filters, only --host, --pid, --rank and --gpu apply"
     );
     if args
         .output

@@ -95,7 +95,7 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
     let scope = Scope::new(&run, &filter);
     ensure!(
         !scope.processes.is_empty(),
-        "--pid and --rank match none of the run's processes; `hsatap report` lists them"
+        "--host, --pid and --rank match none of the run's processes; `hsatap report` lists them"
     );
     let monitor = Monitor::new()?;
     let mut output = Output::new(args.force, &run);

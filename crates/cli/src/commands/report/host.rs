@@ -17,7 +17,7 @@ pub fn streams(report: &Report, page: &mut Page) -> io::Result<()> {
     }
     let rows = rows.into_iter().map(|row| {
         [
-            row.pid.to_string(),
+            report.on_host(row.process, row.pid),
             row.gpu.to_string(),
             row.stream.to_string(),
             count(row.calls),
@@ -41,7 +41,7 @@ pub fn streams(report: &Report, page: &mut Page) -> io::Result<()> {
 pub fn graphs(report: &Report, page: &mut Page) -> io::Result<()> {
     let rows = report.graphs.iter().map(|row| {
         [
-            row.pid.to_string(),
+            report.on_host(row.process, row.pid),
             row.id.to_string(),
             count(row.nodes.last().map_or(0, |it| it.node.into())),
             count(row.launches),

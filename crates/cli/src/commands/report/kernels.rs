@@ -178,9 +178,9 @@ pub fn tags(report: &Report, page: &mut Page) -> io::Result<()> {
     let rows = report.tags.iter().map(|row| {
         let since = row.since_previous_ns.map_or("-".into(), duration);
         [
-            duration(report.since_start(row.pid, row.time_ns)),
+            duration(report.since_start(row.process, row.time_ns)),
             since,
-            row.gpu.to_string(),
+            report.on_host(row.process, row.gpu),
             row.queue.to_string(),
             row.label.clone(),
         ]

@@ -53,7 +53,7 @@ pub fn queues(report: &Report, page: &mut Page) -> io::Result<()> {
         let latency =
             |pick: fn(Times) -> u64| row.latency.map(pick).map_or("unknown".into(), duration);
         [
-            row.pid.to_string(),
+            report.on_host(row.process, row.pid),
             row.gpu.to_string(),
             row.queue.to_string(),
             count(row.calls),
@@ -104,7 +104,7 @@ pub fn gaps(report: &Report, page: &mut Page) -> io::Result<()> {
         rows,
     )?;
     let rows = report.longest_gaps.iter().take(LONGEST_GAPS).map(|gap| {
-        let at = duration(report.since_start(gap.queue.pid, gap.start_ns));
+        let at = duration(report.since_start(gap.queue.process, gap.start_ns));
         [
             at,
             duration(gap.duration_ns),
@@ -150,7 +150,7 @@ pub fn critical_path(report: &Report, page: &mut Page) -> io::Result<()> {
     };
     let title = format!(
         "Critical path{}: {}{pieced}",
-        of_process(report, path.pid),
+        of_process(report, path.process),
         duration(path.total_ns)
     );
     page.table(
@@ -171,14 +171,14 @@ pub fn steps(report: &Report, page: &mut Page) -> io::Result<()> {
     };
     let title = format!(
         "Steps{} on GPU {}: {}, p50 {}, p99 {}. The slowest:",
-        of_process(report, steps.pid),
+        of_process(report, steps.process),
         steps.gpu,
         count(steps.count),
         duration(steps.times.p50_ns),
         duration(steps.times.p99_ns)
     );
     let rows = steps.slowest.iter().map(|step| {
-        let at = duration(report.since_start(steps.pid, step.start_ns));
+        let at = duration(report.since_start(steps.process, step.start_ns));
         [
             count(step.number),
             at,
@@ -253,15 +253,11 @@ pub fn collectives(report: &Report, page: &mut Page) -> io::Result<()> {
 }
 
 /// Says which process is meant, if there are several.
-fn of_process(report: &Report, pid: u32) -> String {
-    let rank = report
-        .processes
-        .iter()
-        .find(|process| process.pid == pid)
-        .and_then(|process| process.rank);
-    match rank {
+fn of_process(report: &Report, process: usize) -> String {
+    let row = &report.processes[process];
+    match row.rank {
         _ if report.processes.len() == 1 => String::new(),
         Some(rank) => format!(" of rank {rank}"),
-        None => format!(" of process {pid}"),
+        None => format!(" of process {}", report.on_host(process, row.pid)),
     }
 }

@@ -9,7 +9,8 @@ const LIMITS = { "vector-registers": "VGPRs", "scalar-registers": "SGPRs", lds: 
 const wordColumn = (title, key) => ({ title, key, cell: key, className: "word" });
 const idColumn = (title, field) => numberColumn(title, field, String);
 const activityColumn = wordColumn("Activity", (row) => ACTIVITIES[row.activity] ?? "unknown");
-const pidColumn = (rows) => (rows.some((row) => row.pid !== rows[0].pid) ? [idColumn("Pid", "pid")] : []);
+const PROCESS = [...(data.hosts ? [wordColumn("Host", (row) => printable(data.hosts[row.process]))] : []), idColumn("Pid", "pid")];
+const pidColumn = (rows) => (rows.some((row) => row.process !== rows[0].process) ? PROCESS : []);
 
 // Such as `train.py:88`, or `train+0x1c40`.
 function placeOf({ file, line, module, address }) {
@@ -62,7 +63,7 @@ function showGraphs({ graphs }) {
   const use = wordColumn("Use", (row) => (row.rebuilt ? "rebuilt" : "replayed"));
   const legend = hint("Times are those of a launch, from its first start to its last end. Builds include updates.");
   showTable("graphs", [...graph, use, ...counts, TOTALS[1], ...SPREAD.slice(1)], rows, legend);
-  const nodes = graphs.flatMap(({ pid, id, nodes }) => nodes.map((node) => ({ pid, id, ...node })));
+  const nodes = graphs.flatMap(({ process, pid, id, nodes }) => nodes.map((node) => ({ process, pid, id, ...node })));
   showTable("nodes", [...graph, idColumn("Node", "node"), textColumn("Kernel", (row) => row.kernel), TOTALS[1], ...SPREAD.slice(1)], nodes);
 }
 
