@@ -29,7 +29,7 @@ def start_worker(**variables: str) -> subprocess.Popen:
 
 
 def join(*workers: subprocess.Popen) -> None:
-    assert not any([worker.wait() for worker in workers])
+    assert {worker.wait() for worker in workers} == {0}
 
 
 def failing_once() -> None:
