@@ -49,6 +49,15 @@ impl Follower {
         self.traces().iter().any(is_running)
     }
 
+    /// Whether one that has launched kernels runs. A launcher outlives the ranks that it restarts.
+    pub fn has_running_worker(&self) -> bool {
+        let mut workers = self
+            .traces()
+            .iter()
+            .filter(|it| it.accounting.submitted > 0);
+        workers.any(|trace| trace.process.state == ProcessState::Running)
+    }
+
     /// Rests, and catches up. Returns false instead once `stops`.
     pub fn next_look(&mut self, interval: Duration, stops: impl Fn() -> bool) -> Result<bool> {
         let look = self.look_began.map(|began| began.elapsed());

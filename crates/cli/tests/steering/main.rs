@@ -2,6 +2,7 @@
 
 mod ctl;
 mod library;
+mod metrics;
 mod python;
 mod run;
 mod summary;

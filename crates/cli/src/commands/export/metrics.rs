@@ -53,7 +53,7 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
                 return monitor.obey_signal().map(|()| 0);
             }
             if follows_folder
-                && !follower.is_running()
+                && !follower.has_running_worker()
                 && newest().is_some_and(|id| id != follower.run.id)
             {
                 break;
