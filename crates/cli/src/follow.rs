@@ -49,6 +49,15 @@ impl Follower {
         self.traces().iter().any(is_running)
     }
 
+    /// Whether one that has launched kernels runs. A launcher outlives the ranks that it restarts.
+    pub fn has_running_worker(&self) -> bool {
+        let mut workers = self
+            .traces()
+            .iter()
+            .filter(|it| it.accounting.submitted > 0);
+        workers.any(|trace| trace.process.state == ProcessState::Running)
+    }
+
     /// Rests, and catches up. Returns false instead once `stops`.
     pub fn next_look(&mut self, interval: Duration, stops: impl Fn() -> bool) -> Result<bool> {
         let look = self.look_began.map(|began| began.elapsed());
@@ -66,12 +75,12 @@ impl Follower {
         traces.sort_by_key(|trace| !filter.keeps_process(&trace.process));
         ensure!(
             !self.traces().is_empty(),
-            "no process of this run matches --pid and --rank; `hsatap explain --json` without them lists the processes"
+            "no process of this run matches --host, --pid and --rank; `hsatap explain --json` without them lists the processes"
         );
         let mut all = self.traces().iter().flat_map(|trace| &trace.gpus);
         ensure!(
             gpus.is_all() || all.any(|gpu| gpus.contains(gpu.number)),
-            "this run has no GPU {gpus}; GPUs are numbered from 0, as the runtime lists them"
+            "this run has no GPU {gpus}; GPUs are numbered from 0, as `hsatap report` lists them"
         );
         Ok(())
     }
