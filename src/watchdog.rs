@@ -66,6 +66,7 @@ impl Watchdog {
         let (limit, path) = (self.limit, printable_path(self.recorder.file.path()));
         let options = Options {
             stuck_after: limit,
+            whole_run: false,
             ..Options::default()
         };
         let mut explanation = explain_again(&[trace], &options, &mut self.memory);

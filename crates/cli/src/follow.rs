@@ -43,6 +43,11 @@ impl Follower {
         &self.run.traces[..self.run.traces.partition_point(is_chosen)]
     }
 
+    /// Whether the chosen processes are all that the run left, and not one file or some ranks.
+    pub fn has_whole_run(&self) -> bool {
+        self.traces().len() == self.run.traces.len() && self.folder.is_dir()
+    }
+
     /// Whether a chosen process runs.
     pub fn is_running(&self) -> bool {
         let is_running = |trace: &Trace| trace.process.state == ProcessState::Running;

@@ -108,6 +108,7 @@ pub struct ProcessStatus {
     /// Such as `rank 3 (pid 812 on node7)`.
     pub label: String,
     pub pid: u32,
+    pub host: Text,
     pub rank: Option<u32>,
     pub state: ProcessState,
     /// The verdict on it alone.

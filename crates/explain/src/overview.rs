@@ -321,6 +321,7 @@ fn process_status((process, verdict): (&Process, Verdict)) -> ProcessStatus {
     ProcessStatus {
         label: process.label(),
         pid: traced.pid,
+        host: traced.host.clone(),
         rank: traced.rank,
         state: traced.state,
         verdict,

@@ -172,6 +172,11 @@ void graph(Rank &r, bool) {
     CHECK(hipGraphLaunch(step, r.stream));
 }
 
+void unlaunched_graph(Rank &r, bool guilty) {
+    if (guilty) sleep_for_ever();
+    graph(r, false);
+}
+
 template <void (*step)(Rank &, bool)> void with_fault(Rank &r) {
     for (int i = 0; i < STEPS_BEFORE_FAULT; i++) {
         step(r, false);
@@ -258,6 +263,7 @@ const std::map<std::string, void (*)(Rank &)> SCENARIOS = {
     {"pipeline", with_fault<pipeline>}, {"killed", with_fault<killed>},
     {"graph", with_fault<graph>},       {"healthy", train<false>},
     {"slow", train<true>},              {"kinds", kinds},
+    {"unlaunched-graph", with_fault<unlaunched_graph>},
 };
 
 }  // namespace

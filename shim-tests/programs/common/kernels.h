@@ -32,6 +32,9 @@ KERNEL post(uint32_t *counter);
 KERNEL wait_for(uint32_t *counter, uint32_t target);
 /// post, then wait_for: ends only once `target` such kernels have started.
 KERNEL rendezvous(uint32_t *counter, uint32_t target);
+/// Under RCCL's name: notes its own round, if it has a place for that, and waits for those of the
+/// four ranks that are `members`.
+KERNEL ncclDevKernel_Generic(uint32_t *rounds, uint32_t own, uint32_t members, uint32_t round);
 
 /// For cooperative launches. Passes each workgroup's value to the one before it, `steps` times,
 /// with the whole grid meeting in between.

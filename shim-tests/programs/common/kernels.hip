@@ -25,6 +25,12 @@ KERNEL rendezvous(uint32_t *counter, uint32_t target) {
     spin_until(counter, target);
 }
 
+KERNEL ncclDevKernel_Generic(uint32_t *rounds, uint32_t own, uint32_t members, uint32_t round) {
+    if (rounds) __atomic_store_n(rounds + own, round, __ATOMIC_RELEASE);
+    for (int rank = 0; rank < 4; rank++)
+        if (members >> rank & 1) spin_until(rounds + rank, round);
+}
+
 KERNEL pass_round(uint32_t *values, uint32_t groups, uint32_t steps) {
     cooperative_groups::grid_group grid = cooperative_groups::this_grid();
     while (steps--) {

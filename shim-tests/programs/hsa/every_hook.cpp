@@ -4,6 +4,7 @@
 
 #include "newer_function.h"
 #include "raw_hsa.h"
+#include "stand_in_rccl.h"
 #include "steering.h"
 
 template <class... Arguments> static void call_newer(const char *name, Arguments... arguments) {
@@ -106,6 +107,7 @@ SCENARIO(every_hook) {
     const Packet kernel = session.kernels.call("post", counter);
     OK(hsa_init());
     OK(hsa_shut_down());
+    Communicator(4, 1, 0, 2).report({{"Send", "ncclInt8", 1, 1}});
     use_memory(session.gpu);
     copy(session.gpu);
     share_the_cooperative_queue(session, kernel);

@@ -1,5 +1,6 @@
 //! Every verdict, on made-up traces.
 
+mod communicators;
 mod cycles;
 mod faults;
 mod healthy;

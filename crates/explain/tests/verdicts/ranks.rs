@@ -1,3 +1,5 @@
+//! Stuck collectives of which only the kernels' names are known.
+
 use super::*;
 
 /// Eight ranks that have been through one collective. `then` plays each rank's next step.
@@ -49,7 +51,7 @@ fn the_rank_that_never_came_is_named() {
         &explanation,
         &[
             "Rank 5 (pid 1005 on node0) has nothing pending",
-            "last finished kernel is load",
+            "Its last launch was load",
         ],
     );
 }
@@ -71,18 +73,19 @@ fn the_absent_ranks_own_trouble_gives_the_verdict() {
 fn a_rank_that_died_is_said_to_have() {
     assert_says(
         &rank_five(|trace| trace.file().abandon()),
-        &["Rank 5 never reached", "was cut short"],
+        &["Rank 5 never reached", "died with nothing pending"],
     );
 }
 
 #[test]
-fn a_rank_that_skipped_into_another_collective_is_named() {
+fn a_rank_in_another_collective_is_shown_and_not_blamed() {
     let explanation =
         rank_five(|trace| _ = trace.submit(1, Work::kernel(trace.kernel("all_gather"))));
     assert_says(
         &explanation,
-        &["Rank 5 never reached", "went into all_gather instead"],
+        &["does not tell who is missing", "Rank 5 is in all_gather"],
     );
+    assert_eq!(explanation.findings[0].suspects, []);
 }
 
 #[test]
@@ -103,7 +106,7 @@ fn with_all_ranks_present_none_is_blamed_and_a_missing_trace_is_pointed_out() {
     let (folder, _alive) = job(|_, trace, collective| _ = trace.submit(1, collective));
     assert_says(
         &explain_folder(&folder, &Options::default()),
-        &["No rank is missing"],
+        &["does not tell who is missing"],
     );
     std::fs::remove_file(folder.path().join("3.hsatap")).unwrap();
     assert_says(
@@ -135,6 +138,6 @@ fn untimed_collectives_hide_no_absent_rank_and_clear_no_present_one() {
     ranks[5].submit(1, collective);
     assert_says(
         &explain_folder(&folder, &Options::default()),
-        &["Every rank has submitted"],
+        &["may be stuck in an untimed kernel"],
     );
 }

@@ -170,7 +170,7 @@ impl Partition<'_> {
         ])?;
         let (source, trace) = (self.source, self.source.trace);
         let (collectives, mut ranks) = (Collectives::of(trace), Ranks::default());
-        ranks.add(0, trace, &collectives);
+        ranks.add(0, trace, collectives.gpus());
         let rank_of = ranks.settle();
         let has_any = trace.kernels.values().iter().any(|it| it.is_collective);
         for (queue, gpu) in source.queues().filter(|_| has_any) {

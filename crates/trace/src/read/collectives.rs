@@ -259,11 +259,7 @@ impl Collectives {
         self.by_kernel
             .sort_by_key(|&it| (all[it as usize].queue, all[it as usize].index));
         for (gpu, communicator) in self.gpus.iter_mut().zip(&trace.communicators) {
-            let is_it = |it: &&crate::Gpu| {
-                it.pci_address
-                    .eq_ignore_ascii_case(&communicator.pci_address)
-            };
-            *gpu = gpu.or_else(|| Some(trace.gpus.iter().find(is_it)?.number));
+            *gpu = gpu.or_else(|| trace.gpu_at(&communicator.pci_address));
         }
     }
 }

@@ -241,6 +241,15 @@ impl Trace {
         )
     }
 
+    /// The number of the GPU with this PCI address.
+    pub fn gpu_at(&self, address: &str) -> Option<u32> {
+        let mut gpus = self.gpus.iter().filter(|_| !address.is_empty());
+        Some(
+            gpus.find(|it| it.pci_address.eq_ignore_ascii_case(address))?
+                .number,
+        )
+    }
+
     /// The kernel of a launch.
     #[inline]
     pub fn kernel_of(&self, launch: u32) -> Option<&Kernel> {

@@ -8,7 +8,7 @@ pub use launches::into_runs;
 
 use crate::format::EXTENSION;
 use crate::text::{count, printable, printable_path};
-use crate::{Accounting, Cause, Error, Identity, ProcessState, Text, Trace};
+use crate::{Accounting, Cause, Error, Identity, ProcessState, Text, Trace, members, open_files};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io, thread};
@@ -61,6 +61,7 @@ impl Listing {
             other_runs,
             mut skipped,
         } = self;
+        open_files::allow(files.len());
         let threads = thread::available_parallelism()
             .map_or(1, usize::from)
             .min(MAX_THREADS);
@@ -164,6 +165,7 @@ impl Run {
         }
         ranks::settle(&mut self.traces);
         gpus::settle(&mut self.traces);
+        members::number_workers(&mut self.traces);
         self.traces.sort_by_cached_key(|trace| {
             let it = &trace.process;
             place_in_run(it.rank, &it.host, it.start_unix_ns, it.pid)

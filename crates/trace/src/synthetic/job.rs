@@ -152,6 +152,7 @@ impl Job {
             host_ns: LAUNCH_NS,
             ..Rank::default()
         };
+
         let (mut ranks, mut meetings) = (vec![start; self.programs.len()], HashMap::new());
         let mut has_moved = true;
         while std::mem::take(&mut has_moved) {
@@ -245,7 +246,11 @@ impl Job {
             ("boot_id", &name),
             ("mode", mode),
         ];
-        let mut trace = Synthetic::create(folder.join(format!("{number}.hsatap")), &properties)?;
+        let (path, bytes) = (
+            folder.join(format!("{number}.hsatap")),
+            (4 << 20) + 128 * rank.launches.len() as u64,
+        );
+        let mut trace = Synthetic::create_with(path, &properties, bytes, Default::default())?;
         let gpu = (0..=gpu).map(|_| trace.gpu()).last().unwrap_or(0);
         let (queue, thread) = (trace.queue(gpu), trace.thread(1, "main"));
         let context = trace.context(Context {
@@ -330,11 +335,14 @@ impl Job {
             });
             trace.enter_call(thread, call, now_ns);
         }
+        let file = trace.file();
         match next {
             None => trace.exit(now_ns),
             Some(Step::Die) => trace.kill(now_ns),
             Some(_) => trace.kill(recording.until_ns + skew),
         }
+        // Thousands of them would use up the descriptors.
+        file.leave_to_parent();
         Ok(next.is_none() && rank.finished == rank.launches.len())
     }
 }

@@ -38,7 +38,9 @@ pub fn store_if_asked(name: &str, run: &Folder) {
     if std::env::var_os("KEEP_TRACES").is_none() {
         return;
     }
-    let process = run.read_trace().process;
+    let process = hsatap_trace::Trace::open(&run.trace_files()[0])
+        .unwrap()
+        .process;
     let folders = [
         Some(in_checkout("")),
         std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from),
@@ -51,14 +53,16 @@ pub fn store_if_asked(name: &str, run: &Folder) {
         .map(|it| it.to_str().unwrap().trim_end_matches('/'));
     let secrets = Vec::from_iter(paths.chain([&*process.boot_id]));
 
-    let (copy, mut trace) = (Folder::empty(), fs::read(&run.trace_files()[0]).unwrap());
-    let mut output = fs::read(run.path().join(OUTPUT)).unwrap();
+    let (copy, mut output) = (Folder::empty(), fs::read(run.path().join(OUTPUT)).unwrap());
     blank(&mut output, &secrets);
-    trace[HEADER_BYTES..]
-        .chunks_mut(CHUNK_BYTES)
-        .for_each(|it| blank_names(it, &secrets));
     fs::create_dir(copy.trace()).unwrap();
-    fs::write(copy.trace().join(format!("{name}.hsatap")), trace).unwrap();
+    for (number, file) in run.trace_files().iter().enumerate() {
+        let mut trace = fs::read(file).unwrap();
+        trace[HEADER_BYTES..]
+            .chunks_mut(CHUNK_BYTES)
+            .for_each(|it| blank_names(it, &secrets));
+        fs::write(copy.trace().join(format!("{name}_{number}.hsatap")), trace).unwrap();
+    }
     fs::write(copy.path().join(OUTPUT), output).unwrap();
     fs::create_dir_all(archive(name).parent().unwrap()).unwrap();
     tar(

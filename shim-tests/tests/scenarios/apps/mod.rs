@@ -2,6 +2,7 @@
 //! same checks run by default on the traces that it has kept.
 
 mod kept;
+mod rccl;
 
 use std::fs;
 use std::time::Duration;

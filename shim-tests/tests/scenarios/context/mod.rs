@@ -1,5 +1,6 @@
 //! What labels the packets: HIP's streams, graphs and calls, Python's lines, and kernels' code.
 
+mod collectives;
 mod graphs;
 mod hangs;
 mod host;

@@ -86,7 +86,7 @@ impl<'a> Matcher<'a> {
             self.tables.entry(process).or_insert_with(|| {
                 let trace = self.scope.processes[process].trace;
                 let table = hsatap_trace::Collectives::of(trace);
-                self.ranks.add(process, trace, &table);
+                self.ranks.add(process, trace, table.gpus());
                 let is_chosen = |it: &(_, &Option<u32>)| {
                     it.1.is_none_or(|gpu| self.scope.filter.gpus.contains(gpu))
                 };

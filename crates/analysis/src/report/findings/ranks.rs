@@ -9,7 +9,7 @@ pub fn straggler(report: &Report) -> Option<String> {
     let collectives = report.collectives.as_ref()?;
     let last = collectives.stragglers.first()?;
     let who = last.rank.map_or(
-        format!("GPU {} of process {}", last.gpu, last.pid),
+        format!("GPU {} of process {} on {}", last.gpu, last.pid, last.host),
         |rank| format!("Rank {rank}"),
     );
     let cause = match &last.longest_before {

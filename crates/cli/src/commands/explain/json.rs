@@ -36,6 +36,7 @@ fn suspect(it: &Suspect) -> Value {
 fn process(process: &ProcessStatus) -> Value {
     json!({
         "pid": process.pid,
+        "host": &*process.host,
         "rank": process.rank,
         "label": process.label,
         "state": process.state.as_str(),

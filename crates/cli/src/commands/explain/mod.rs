@@ -116,7 +116,7 @@ impl Explainer {
                     .as_ref()
                     .is_none_or(|queues| queues.contains(&(trace.path.clone(), queue)))
             },
-            whole_run: traces.len() == run.traces.len(),
+            whole_run: follower.has_whole_run(),
             locate: &locate,
         };
         Ok(match &mut self.memory {

@@ -50,10 +50,10 @@ pub fn stragglers(report: &Report, page: &mut Page) -> io::Result<()> {
     };
     let rows = collectives.stragglers.iter().map(|row| {
         [
-            row.rank
-                .map_or(format!("pid {} GPU {}", row.pid, row.gpu), |rank| {
-                    rank.to_string()
-                }),
+            row.rank.map_or(
+                format!("{}:{} GPU {}", row.host, row.pid, row.gpu),
+                |rank| rank.to_string(),
+            ),
             count(row.times_last),
             duration(row.late_ns / row.times_last),
             or_dash(row.idle_before_ns.map(|ns| duration(ns / row.times_last))),

@@ -195,6 +195,28 @@ fn judge(job: &Job, meetings: &Meetings, cycle: &[Link]) -> (Vec<usize>, Option<
         )
     };
     let (changed, unchanged) = (with(false), with(true));
+    // If the others that wait with it have broken their pattern too, the job has moved on.
+    let has_company = |link: &Link| {
+        let (meeting, closing) = (&meetings.all[link.to], members_of(link));
+        let until = (meeting.entry.channel, meeting.entry.operation.sequence);
+        let others = meeting
+            .inside
+            .iter()
+            .map(|it| it.0)
+            .filter(|it| !closing.contains(it));
+        let habits = Vec::from_iter(
+            others
+                .take(MAX_RANKS)
+                .map(|it| habit::is_kept(job, it, &[], until)),
+        );
+        changed.contains(&link.absence.member)
+            && !habits.is_empty()
+            && habits.iter().all(|&it| it == Some(false))
+    };
+    if !unchanged.is_empty() && cycle.iter().take(MAX_JUDGED).any(has_company) {
+        let evidence = "It has kept to the order of its earlier steps, while the other ranks have all moved on from that.";
+        return (unchanged, Some(evidence.into()));
+    }
     if !changed.is_empty() && changed.len() <= unchanged.len() {
         let (who, have) = (
             job.who(unchanged.iter().copied()),

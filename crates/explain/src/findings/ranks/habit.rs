@@ -6,8 +6,8 @@ use hsatap_trace::Channel;
 /// How many operations are looked at. The search takes the square of this.
 const WINDOW: usize = 2048;
 
-/// Whether a member has kept to its pattern on some channels, up to and with one operation.
-/// Nothing if it has no pattern.
+/// Whether a member has kept to its pattern up to and with one operation: on some channels, or with
+/// none given on all. Nothing if it has no pattern.
 pub fn is_kept(
     job: &Job,
     member: usize,
@@ -19,7 +19,7 @@ pub fn is_kept(
         .iter()
         .rev();
     let chosen = entries
-        .filter(|it| channels.contains(&it.channel))
+        .filter(|it| channels.is_empty() || channels.contains(&it.channel))
         .take(WINDOW);
     let calls = Vec::from_iter(chosen.map(|it| {
         (

@@ -83,7 +83,7 @@ impl<'a> Job<'a> {
         );
         for case in cases {
             let collectives = Collectives::of(case.process.trace);
-            ranks.add(case.position, case.process.trace, &collectives);
+            ranks.add(case.position, case.process.trace, collectives.gpus());
             job.add(case, &collectives, kept);
         }
         let (rank_of, mut troubles) = (ranks.settle(), HashMap::<_, Vec<&Cause>>::new());
@@ -117,11 +117,18 @@ impl<'a> Job<'a> {
     /// Adds a member for each GPU on which a process communicates, or else one for the process.
     fn add(&mut self, case: &'a Case<'a>, collectives: &Collectives, kept: usize) {
         let trace = case.process.trace;
-        let kernels = || trace.kernels.values().iter();
-        let mut gpus = BTreeSet::from_iter(collectives.gpus().iter().flatten().copied());
-        gpus.extend(kernels().filter(|it| it.is_collective).map(|it| it.gpu));
+        let used = trace
+            .queues
+            .values()
+            .iter()
+            .filter(|it| it.accounting.submitted > 0);
+        let used = BTreeSet::from_iter(used.map(|it| it.gpu));
+        let collective = trace.kernels.values().iter().filter(|it| it.is_collective);
+        let mut gpus =
+            BTreeSet::from_iter(collective.map(|it| it.gpu).filter(|it| used.contains(it)));
+        gpus.extend(collectives.gpus().iter().flatten());
         if gpus.is_empty() {
-            gpus.extend(kernels().next().map(|it| it.gpu));
+            gpus.extend(used.first());
         }
         let gpus = Vec::from_iter(
             gpus.iter()
@@ -244,7 +251,23 @@ impl<'a> Job<'a> {
             .filter(|_| !read.is_empty())
             .unwrap_or(0)
             .min(MAX_WORLD);
-        (0..world).filter(|rank| !read.contains(rank)).collect()
+        // A process without a number may be any of them.
+        let has_worked = |it: &Member| {
+            it.case
+                .process
+                .trace
+                .kernels
+                .values()
+                .iter()
+                .any(|it| it.is_collective)
+        };
+        let is_known = self
+            .members
+            .iter()
+            .all(|it| it.rank.is_some() || !has_worked(it));
+        (0..world)
+            .filter(|rank| is_known && !read.contains(rank))
+            .collect()
     }
 
     /// Whether the user chose to trace only some ranks.

@@ -194,11 +194,8 @@ impl Member<'_> {
 pub fn who<'a>(members: impl IntoIterator<Item = &'a Member<'a>>) -> String {
     let members = Vec::from_iter(members);
     let rank = |it: &&Member| {
-        it.rank.filter(|_| {
-            !it.has_siblings
-                || it.rank != it.case.process.trace.process.rank
-                || !it.case.process.trace.communicators.is_empty()
-        })
+        let has_own_rank = !it.has_siblings || !it.case.process.trace.communicators.is_empty();
+        it.rank.filter(|_| has_own_rank)
     };
     match members.iter().map(rank).collect() {
         Some(ranks) => numbered("rank", ranks),

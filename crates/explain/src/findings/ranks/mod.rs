@@ -14,9 +14,10 @@ mod unnamed;
 
 use super::{Case, Cause, Crossing, capitalized};
 use crate::Verdict;
+use hsatap_trace::Collectives;
 use job::Job;
 use meetings::Meetings;
-use member::Blame;
+use member::{Blame, MAX_RANKS};
 
 /// Replaces the causes that are stuck collectives with those that say whom they wait for. Those
 /// ranks' own causes follow, and the gravest gives the verdict.
@@ -32,6 +33,9 @@ pub(super) fn follow(cases: &[Case], causes: Vec<Cause>) -> (Vec<Cause>, Vec<Cro
     let is_whole = cases.first().is_some_and(|case| case.options.whole_run);
     let job = (is_whole && !stuck.is_empty()).then(|| Job::new(cases, &own));
     let Some(job) = job.filter(|job| job.members.len() > 1 || !job.groups.is_empty()) else {
+        stuck
+            .iter_mut()
+            .for_each(|cause| name_operations(cases, cause));
         own.extend(stuck);
         own.sort_by_key(|cause| std::cmp::Reverse(cause.verdict));
         return (own, Vec::new());
@@ -57,6 +61,37 @@ pub(super) fn follow(cases: &[Case], causes: Vec<Cause>) -> (Vec<Cause>, Vec<Cro
         Vec::from_iter(leads).into_iter().chain(own).collect(),
         crossings,
     )
+}
+
+/// Says which operations a kernel runs, where the other ranks' traces are not at hand.
+fn name_operations(cases: &[Case], cause: &mut Cause) {
+    let (process, node) = (cases[cause.nodes[0].0].process, cause.nodes[0].1);
+    let kernel = process.queue_of(node).zip(process.running(node));
+    let collectives = Collectives::of(process.trace);
+    let found =
+        kernel.and_then(|(queue, running)| collectives.of_kernel(queue.id, running.witness.index));
+    let lines = found
+        .into_iter()
+        .flat_map(|it| it.operations)
+        .take(MAX_RANKS)
+        .map(|it| {
+            let own = &process.trace.communicators[it.communicator as usize];
+            let peer = it
+                .function
+                .is_point_to_point()
+                .then(|| format!(" with its rank {}", it.peer));
+            format!(
+                "Operation: {}, number {} in communicator {}{}, as its rank {}",
+                job::call(it),
+                it.sequence,
+                own.id,
+                peer.unwrap_or_default(),
+                own.rank
+            )
+        });
+    let hint = found
+        .map(|_| "`hsatap explain` on the folder of all ranks tells whom it waits for.".to_owned());
+    cause.details.splice(..0, lines.chain(hint));
 }
 
 fn lead(job: &Job, blame: Blame, stuck: &[Cause], nth: usize, verdict: Option<Verdict>) -> Cause {
