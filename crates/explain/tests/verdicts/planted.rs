@@ -4,6 +4,7 @@ use super::*;
 use hsatap_trace::Function;
 use hsatap_trace::synthetic::job::{Call, Job, Recording, Step};
 
+const SEEDS: u64 = 250;
 const STEPS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,21 +85,25 @@ fn explain_seed(seed: u64, has_identity: bool) -> Option<(Fault, u32, Recording,
     };
     let folder = tempfile::tempdir().unwrap();
     let is_over = job.write(folder.path(), recording).unwrap();
+    // The writer keeps its files mapped, so only this gives their room back.
+    let remove = |rank: usize| {
+        let path = folder.path().join(format!("{rank}.hsatap"));
+        std::fs::File::create(&path)
+            .and_then(|_| std::fs::remove_file(path))
+            .unwrap();
+    };
     if fault == NoTrace {
-        std::fs::remove_file(folder.path().join(format!("{guilty}.hsatap"))).unwrap();
+        remove(guilty);
     }
-    (!is_over).then(|| {
-        (
-            fault,
-            guilty as u32,
-            recording,
-            explain_folder(&folder, &Options::default()),
-        )
-    })
+    let explanation = explain_folder(&folder, &Options::default());
+    (0..job.programs.len()).for_each(remove);
+    (!is_over).then_some((fault, guilty as u32, recording, explanation))
 }
 
+/// `FIRST_SEED` chooses others.
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("SEEDS").map_or(250, |it| it.parse().unwrap())
+    let first = std::env::var("FIRST_SEED").map_or(0, |it| it.parse().unwrap());
+    first..first + SEEDS
 }
 
 fn all_suspects(explanation: &Explanation) -> Vec<Option<u32>> {
@@ -127,7 +132,7 @@ fn with_identity_the_suspect_is_always_right() {
         );
         hung += 1;
     }
-    assert!(hung > seeds().end * 3 / 4, "{hung}");
+    assert!(hung > SEEDS * 3 / 4, "{hung}");
 }
 
 #[test]
@@ -147,5 +152,5 @@ fn without_identity_the_suspect_is_never_wrong() {
         );
         named += suspects.len() as u64;
     }
-    assert!(named > seeds().end / 3, "{named}");
+    assert!(named > SEEDS / 3, "{named}");
 }
