@@ -183,7 +183,9 @@ fn check_slow(run: &Folder) {
 }
 
 fn check_kinds(run: &Folder) {
-    let kernels = run.full_order(&["--rank", "2", "--name", "nccl"]);
+    let mut kernels = run.full_order(&["--rank", "2", "--name", "nccl"]);
+    // RCCL chooses the order of a group over two communicators.
+    kernels[8..10].sort_by_key(|it| it["collective"]["ranks"] != 4);
     let brief = |it: &Value| {
         json!([
             it["ranks"],
