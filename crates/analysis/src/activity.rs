@@ -70,9 +70,8 @@ impl Activity {
             if std::mem::take(&mut gpu.has_news) {
                 let mut launches = Vec::from_iter(gpu.recent.iter().copied());
                 launches.sort_by_key(|launch| launch.submit);
-                gpu.step_ns = StepFinder::new(anchors.clone())
-                    .of_gpu(trace, known.number)
-                    .latest_ns(&launches);
+                gpu.step_ns =
+                    StepFinder::new(trace, known.number, anchors.clone()).latest_ns(&launches);
             }
             let queues = trace.all_queues().filter(|queue| queue.gpu == known.number);
             let counts = queues.flat_map(|it| {
@@ -141,6 +140,7 @@ impl Gpu {
             name,
             start: kernel.start_ns,
             end: kernel.end_ns,
+            ..Launch::default()
         });
         self.has_news = true;
     }

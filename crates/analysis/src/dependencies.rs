@@ -3,8 +3,8 @@
 use hsatap_trace::Waits;
 use rustc_hash::FxHashMap;
 
-use crate::Scope;
-use crate::timeline::{Lane, Work};
+use crate::scope::Scope;
+use crate::timeline::{Lane, SIGNALS_OF_A_PACKET, Work, awaited_by};
 
 /// Signals are forgotten once between this many and twice as many others have been set since.
 const REMEMBERED_SIGNALS: usize = 200_000;
@@ -40,6 +40,9 @@ struct QueueState<T> {
 pub(crate) struct Dependencies<T> {
     /// For each lane, its process and the first instant of the chosen time.
     processes: Vec<(usize, u64)>,
+    /// The signals that copies wait for beyond the five that a packet has room for, by process,
+    /// submission and start.
+    further_signals: FxHashMap<(usize, u64, u64), Vec<u64>>,
     queues: Vec<QueueState<T>>,
     signals: FxHashMap<(usize, u64), Earlier<T>>,
     older_signals: FxHashMap<(usize, u64), Earlier<T>>,
@@ -48,7 +51,17 @@ pub(crate) struct Dependencies<T> {
 impl<T: Copy> Dependencies<T> {
     pub fn new(scope: &Scope, lanes: &[Lane]) -> Self {
         let process = |lane: &Lane| (lane.process, scope.processes[lane.process].first_ns());
+        let mut further_signals = FxHashMap::default();
+        for lane in lanes.iter().filter(|lane| lane.queue == 0) {
+            for copy in scope.processes[lane.process].trace.copies() {
+                let further = Vec::from_iter(awaited_by(&copy).skip(SIGNALS_OF_A_PACKET));
+                if !further.is_empty() {
+                    further_signals.insert((lane.process, copy.submit_ns, copy.start_ns), further);
+                }
+            }
+        }
         Self {
+            further_signals,
             processes: lanes.iter().map(process).collect(),
             queues: vec![
                 QueueState {
@@ -81,7 +94,17 @@ impl<T: Copy> Dependencies<T> {
         } else {
             u64::MAX
         };
-        work.packet.waits.signals().map(move |handle| {
+        let key = (process, work.packet.submit_ns, work.packet.start_ns);
+        let further = work
+            .is_copy()
+            .then(|| self.further_signals.get(&key))
+            .flatten();
+        let handles = work
+            .packet
+            .waits
+            .signals()
+            .chain(further.into_iter().flatten().copied());
+        handles.map(move |handle| {
             let key = (process, handle);
             let producer = self
                 .signals

@@ -75,6 +75,23 @@ impl Distribution {
         self.count
     }
 
+    pub(crate) fn total_ns(&self) -> u64 {
+        self.total
+    }
+
+    /// The value of this rank, counted from 1 for the least, or 0 if nothing was added.
+    pub(crate) fn ranked(&self, rank: u64) -> u64 {
+        let mut sorted = self.exact.clone();
+        sorted.sort_unstable();
+        self.value(&sorted, rank)
+    }
+
+    fn value(&self, sorted: &[u64], rank: u64) -> u64 {
+        let rank = rank.min(self.count).max(1);
+        let exact = sorted.get(rank as usize - 1).copied();
+        exact.unwrap_or_else(|| self.binned_value(rank))
+    }
+
     /// The summary, which is all zeros if nothing was added.
     pub fn times(&self) -> Times {
         if self.count == 0 {
@@ -82,11 +99,7 @@ impl Distribution {
         }
         let mut sorted = self.exact.clone();
         sorted.sort_unstable();
-        let at = |share: f64| {
-            let rank = ((share * self.count as f64).ceil() as u64).clamp(1, self.count);
-            let exact = sorted.get(rank as usize - 1).copied();
-            exact.unwrap_or_else(|| self.binned_value(rank))
-        };
+        let at = |share: f64| self.value(&sorted, (share * self.count as f64).ceil() as u64);
         let margin = MEDIAN_CONFIDENCE * 0.5 / (self.count as f64).sqrt();
         Times {
             total_ns: self.total,

@@ -56,6 +56,11 @@ impl Filter {
             }
     }
 
+    /// Whether it chooses kernels from among others that run around them, so that no gap is theirs.
+    pub(crate) fn chooses_kernels(&self) -> bool {
+        self.name.is_some() || self.exclude.is_some() || self.hide_runtime || !self.streams.is_all()
+    }
+
     /// Whether the kernel is chosen by its name.
     pub fn keeps_kernel(&self, kernel: &hsatap_trace::Kernel) -> bool {
         let matches = |pattern| matches_kernel(pattern, kernel);

@@ -7,7 +7,7 @@ use hsatap_trace::{Collectives, CommunicatorId, GraphNode, Operation, Packet, Te
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::Scope;
+use crate::scope::Scope;
 use crate::sites::{Location, Sites};
 
 /// `None` means that the trace cannot tell, or that the kernel has no such thing.

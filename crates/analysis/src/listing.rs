@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use hsatap_trace::{Mode, Packet, Waits};
 
-use crate::Scope;
 use crate::dependencies::Dependencies;
-use crate::report::{Options, Steps};
+use crate::model::Steps;
+use crate::options::Options;
+use crate::scope::Scope;
 use crate::steps::StepFinder;
 use crate::timeline::{Call, Timeline};
 
@@ -41,15 +42,15 @@ pub fn steps(scope: &Scope, process: usize, options: &Options) -> Vec<Steps> {
     for work in timeline.filter(|work| work.packet.is_kernel() && work.is_timed()) {
         let (gpu, call) = (lanes[work.lane].gpu, Call::of(&work, view));
         if scope.filter.gpus.contains(gpu) && call.chosen {
-            let new_finder = || {
-                StepFinder::new(options.anchors(scope))
-                    .of_gpu(view.trace, gpu)
-                    .listing_all()
-            };
-            finders.entry(gpu).or_insert_with(new_finder).add(&call);
+            let new_finder =
+                || StepFinder::new(view.trace, gpu, options.anchors(scope)).listing_all();
+            finders
+                .entry(gpu)
+                .or_insert_with(new_finder)
+                .add(&lanes[work.lane], &call);
         }
     }
-    let finish = |(gpu, finder): (u32, StepFinder)| finder.finish(scope, process, gpu);
+    let finish = |(gpu, finder): (u32, StepFinder)| finder.finish(scope, (process, gpu)).1;
     finders.into_iter().filter_map(finish).collect()
 }
 

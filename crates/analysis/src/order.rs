@@ -7,8 +7,8 @@ use hsatap_trace::{Packet, Text, Waits};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::Scope;
 use crate::dependencies::Dependencies;
+use crate::scope::Scope;
 use crate::timeline::{Timeline, Work};
 
 /// A completed kernel. Its serialised form is a line of `hsatap order --json`.

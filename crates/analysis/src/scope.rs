@@ -9,7 +9,7 @@ use hsatap_trace::units::duration;
 use hsatap_trace::{HostCall, MemoryCopy, Packet, Process, Run, State, Trace};
 use rustc_hash::FxHashMap;
 
-use crate::Filter;
+use crate::filter::Filter;
 use crate::names::KernelNames;
 use crate::numbering::Numbering;
 
@@ -43,6 +43,8 @@ pub struct ProcessView<'a> {
     /// The time that the user chose, and the part of it in which nothing is overwritten.
     chosen: Range<u64>,
     window: Range<u64>,
+    /// The parts of that which are left out, in order.
+    holes: Vec<Range<u64>>,
     launches: Vec<LaunchView>,
     unknown_launch: LaunchView,
     /// Ids of contexts, each above a bit that says whether its range and stream are chosen.
@@ -55,6 +57,7 @@ pub(crate) struct LaunchView {
     pub shape: u32,
     pub chosen: bool,
     pub collective: bool,
+    pub is_runtime: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -116,6 +119,7 @@ impl<'a> Scope<'a> {
             filter: self.filter,
             chosen,
             window,
+            holes: Vec::new(),
             judged: judged.map(|_| AtomicU32::new(0)).collect(),
             launches: ids
                 .map(|&id| self.launch(trace, id, &mut kernels))
@@ -142,6 +146,7 @@ impl<'a> Scope<'a> {
                     chosen: kernel
                         .map_or(self.filter.name.is_none(), |k| self.filter.keeps_kernel(k)),
                     collective: kernel.is_some_and(|kernel| kernel.is_collective),
+                    is_runtime: kernel.is_some_and(|kernel| kernel.is_runtime),
                 }
             });
         let shape = self.shapes.number(Shape {
@@ -150,6 +155,34 @@ impl<'a> Scope<'a> {
             workgroup: launch.map_or([0; 3], |launch| launch.workgroup),
         });
         LaunchView { shape, ..common }
+    }
+
+    /// Equal for two processes' names of one GPU: a host's clock and a PCI address.
+    pub(crate) fn device(&self, process: usize, gpu: u32) -> (ClockId<'a>, String) {
+        let view = &self.processes[process];
+        let address = match view.trace.gpu(gpu) {
+            Some(known) if !view.imported => known.pci_address.clone(),
+            _ => format!("{process}/{gpu}"),
+        };
+        (clock_of(&view.trace.process), address)
+    }
+
+    /// The same, with only the work in some stretches of the run's common clock, given in order.
+    pub(crate) fn during(&self, stretches: &[Range<u64>]) -> Self {
+        let mut scope = Self::new(self.run, self.filter);
+        scope.short_names = self.short_names.clone();
+        for view in &mut scope.processes {
+            let own = |ns: u64| ns.saturating_sub_signed(view.clock_offset);
+            if let Some((first, last)) = stretches.first().zip(stretches.last()) {
+                view.window =
+                    view.window.start.max(own(first.start))..view.window.end.min(own(last.end));
+            }
+            view.holes = stretches
+                .windows(2)
+                .map(|it| own(it[0].end)..own(it[1].start))
+                .collect();
+        }
+        scope
     }
 
     pub(crate) fn name(&self, name: u32) -> &str {
@@ -291,7 +324,14 @@ impl ProcessView<'_> {
     /// Whether an instant on its own clock is in the chosen time.
     #[inline]
     pub fn covers(&self, ns: u64) -> bool {
-        self.window.contains(&ns)
+        self.window.contains(&ns) && self.covered_since(ns) <= ns
+    }
+
+    /// The end of the last hole that begins by an instant, or 0.
+    #[inline]
+    pub(crate) fn covered_since(&self, ns: u64) -> u64 {
+        let begun = &self.holes[..self.holes.partition_point(|hole| hole.start <= ns)];
+        begun.last().map_or(0, |hole| hole.end)
     }
 
     /// The first instant of the chosen time; 0 if that begins with the trace.
@@ -333,7 +373,9 @@ impl ProcessView<'_> {
     /// The HIP calls that reach into the chosen time, in a chosen range and about a chosen stream.
     pub fn host_calls(&self) -> impl Iterator<Item = HostCall> {
         let calls = self.trace.host_calls(self.window.clone());
-        calls.filter(|call| self.keeps_context(call.context))
+        calls.filter(|call| {
+            self.keeps_context(call.context) && self.covered_since(call.begin_ns) <= call.end_ns
+        })
     }
 
     #[inline]

@@ -9,13 +9,13 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use hsatap_trace::{Kind, MemoryCopy, Packet, State, Trace, Waits};
 
-use crate::Scope;
-use crate::scope::{LaunchView, ProcessView};
+use crate::scope::{LaunchView, ProcessView, Scope};
 
 /// How many of a queue's packets may be out of order.
 const LOOKAHEAD: usize = 64;
 /// How many copies are sorted at a time, over all processes.
 const COPY_BATCH: usize = 1 << 19;
+pub(crate) const SIGNALS_OF_A_PACKET: usize = 5;
 
 /// A queue, or all the copies of a process.
 #[derive(Clone, Copy, Debug)]
@@ -288,10 +288,15 @@ fn copies_by_start(trace: &Trace, batch: usize) -> impl Iterator<Item = MemoryCo
     batches.flatten().map(|(_, copy)| copy)
 }
 
+pub(crate) fn awaited_by(copy: &MemoryCopy) -> impl Iterator<Item = u64> + use<> {
+    copy.dependencies.into_iter().filter(|&handle| handle != 0)
+}
+
 fn as_packet(copy: MemoryCopy) -> Packet {
-    let waits = match copy.dependencies {
+    let mut handles = awaited_by(&copy);
+    let waits = match [(); SIGNALS_OF_A_PACKET].map(|()| handles.next().unwrap_or(0)) {
         [0, ..] => Waits::Nothing,
-        [a, b, c, d, e, ..] => Waits::All([a, b, c, d, e]),
+        first => Waits::All(first),
     };
     Packet {
         kind: Kind::Copy,

@@ -13,7 +13,7 @@ use serde::Serialize;
 use crate::report::Times;
 
 /// Fewer timed calls or steps than this, in either run, say too little about the noise.
-pub const MIN_CALLS: u64 = 5;
+const MIN_CALLS: u64 = 5;
 /// Smaller changes are within what two runs of the same program differ by.
 const MIN_CHANGE_NS: u64 = 500;
 const MIN_CHANGE_SHARE: f64 = 0.01;
@@ -42,6 +42,8 @@ pub enum Verdict {
     Faster,
     WithinNoise,
     TooFewCalls,
+    /// Only of two whole runs.
+    Incomparable,
 }
 
 impl Change {

@@ -1,21 +1,36 @@
 //! What changed between two runs, and whether by more than noise.
 
+mod account;
+mod causes;
 mod change;
+mod ledger;
+mod order;
+mod overall;
 mod parts;
+mod plan;
 
 use hsatap_trace::Run;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::order::{Completion, Completions, Reason};
+use crate::filter::Filter;
 use crate::report::{self, KernelRow, Name, Options, Report};
-use crate::{Filter, Scope};
-pub use change::{Change, MIN_CALLS, Verdict};
+use crate::scope::Scope;
+pub use causes::{Cause, What};
+pub use change::{Change, Verdict};
+pub use order::{Completed, OrderDifference};
+pub use overall::Overall;
 pub use parts::{PositionChange, ShapeChange};
+pub use plan::Basis;
 
 /// How run B differs from run A. Its serialised form is `hsatap diff --json`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Diff {
+    /// None only if a run has no timed kernel.
+    pub overall: Option<Overall>,
+    /// Each of these two adds up to the overall change.
+    pub causes: Vec<Cause>,
+    pub ranges: Vec<Cause>,
     /// The kernels of both runs: the clear changes first, each group by its effect on the total.
     pub kernels: Vec<KernelChange>,
     /// Single launch shapes of kernels that have several, where they changed beyond noise.
@@ -52,35 +67,6 @@ pub struct Unmatched {
     pub total_ns: u64,
 }
 
-/// The first place at which two corresponding processes completed different kernels.
-#[derive(Clone, Debug, Serialize)]
-pub struct OrderDifference {
-    /// These three are those of the process in A.
-    pub host: String,
-    pub pid: u32,
-    pub rank: Option<u32>,
-    /// Whether A has other processes with kernels.
-    #[serde(skip)]
-    pub is_one_of_many: bool,
-    /// Counted from 1 among the process's completions.
-    pub position: u64,
-    /// What completed there, or `None` if the run had ended.
-    pub a: Option<Completed>,
-    pub b: Option<Completed>,
-}
-
-/// A kernel at the place where the order differs.
-#[derive(Clone, Debug, Serialize)]
-pub struct Completed {
-    #[serde(flatten)]
-    pub name: Name,
-    pub queue: u32,
-    pub dispatch: u64,
-    pub end_ns: u64,
-    /// Why the run's next kernel completed after this one.
-    pub next_order: Option<Reason>,
-}
-
 impl Diff {
     /// Whether a position has changed at least twice as much as its kernel as a whole.
     pub fn stands_out(&self, position: &PositionChange) -> bool {
@@ -92,36 +78,11 @@ impl Diff {
         position.change.certain_percent.abs() >= 2.0 * whole.abs()
     }
 
-    /// What is certainly more than `percent` slower in B, with its change.
-    pub fn slower_than(&self, percent: f64) -> Vec<(String, &Change)> {
-        let fails =
-            |change: &Change| change.verdict == Verdict::Slower && change.certain_percent > percent;
-        let step = self.step.iter().map(|step| ("the step".to_owned(), step));
-        let kernels = self
-            .kernels
-            .iter()
-            .map(|row| (row.name.short_name.clone(), &row.change));
-        let shapes = self.shapes.iter();
-        let shapes = shapes.map(|row| {
-            (
-                format!("{} with grid {:?}", row.kernel, row.grid),
-                &row.change,
-            )
-        });
-        let wholes = self
-            .kernels
-            .iter()
-            .map(|row| (&row.name.short_name, &row.change));
-        let named = wholes.chain(self.shapes.iter().map(|row| (&row.kernel, &row.change)));
-        // A kernel that fails as a whole would be named again for each of its positions.
-        let failed: FxHashSet<_> = named.filter(|row| fails(row.1)).map(|row| row.0).collect();
-        let positions = self
-            .positions
-            .iter()
-            .filter(|row| !failed.contains(&row.kernel));
-        let positions = positions.map(|row| (row.describe(), &row.change));
-        let all = step.chain(kernels).chain(shapes).chain(positions);
-        all.filter(|row| fails(row.1)).collect()
+    /// Whether B is more than `percent` slower, and slower beyond noise.
+    pub fn is_slower_than(&self, percent: f64) -> bool {
+        self.overall
+            .as_ref()
+            .is_some_and(|it| it.verdict == Verdict::Slower && it.percent > percent)
     }
 }
 
@@ -154,6 +115,7 @@ pub fn compare(runs: [&Run; 2], filter: &Filter, options: &Options) -> Diff {
         })
         .collect()
     };
+    let shapes = parts::Shapes::new(&reports);
     let common = a
         .top
         .iter()
@@ -161,7 +123,7 @@ pub fn compare(runs: [&Run; 2], filter: &Filter, options: &Options) -> Diff {
     let mut kernels: Vec<KernelChange> = common
         .map(|(a, b)| KernelChange {
             name: a.name.clone(),
-            change: Change::between([&a.times, &b.times], [a.timed, b.timed], [a.calls, b.calls]),
+            change: shapes.whole(a, b),
         })
         .collect();
     kernels.sort_by_key(|row| row.change.importance());
@@ -170,9 +132,16 @@ pub fn compare(runs: [&Run; 2], filter: &Filter, options: &Options) -> Diff {
         .iter()
         .zip(&scopes)
         .flat_map(|(run, scope)| scope.limits().map(move |note| format!("{run}: {note}")));
+    let first_order_difference = order::first_difference(&scopes);
+    let judged = overall::judge(&scopes, options, first_order_difference.as_ref());
+    let (overall, causes, ranges) =
+        judged.map_or(Default::default(), |it| (Some(it.0), it.1, it.2));
     Diff {
+        overall,
+        causes,
+        ranges,
         kernels,
-        shapes: parts::changed_shapes(&reports),
+        shapes: shapes.changed(),
         positions: parts::changed_positions(&reports),
         step: steps.map(|(a, b)| {
             Change::between([&a.times, &b.times], [a.count, b.count], [a.count, b.count])
@@ -180,61 +149,10 @@ pub fn compare(runs: [&Run; 2], filter: &Filter, options: &Options) -> Diff {
         kernels_per_step: steps.map(|(a, b)| [a.kernels_per_step, b.kernels_per_step]),
         added: only_in(b, &in_a),
         lost: only_in(a, &in_b),
-        first_order_difference: order_difference(&scopes),
+        first_order_difference,
         empty_reasons: [a.empty_reason.clone(), b.empty_reason.clone()],
         notes: notes(a, b).into_iter().chain(limits).collect(),
     }
-}
-
-/// Processes correspond by their place in the order of rank, host, GPU and start. Workers without
-/// a rank start in any order.
-fn order_difference([a, b]: &[Scope; 2]) -> Option<OrderDifference> {
-    let with_kernels = |scope: &Scope| -> Vec<usize> {
-        let has_kernels = |&at: &usize| scope.processes[at].trace.accounting.timed > 0;
-        let mut places = Vec::from_iter((0..scope.processes.len()).filter(has_kernels));
-        places.sort_by_cached_key(|&at| {
-            let trace = scope.processes[at].trace;
-            let used = trace.all_queues().filter(|it| it.accounting.timed > 0);
-            let (rank, gpu) = (trace.process.rank, used.map(|queue| queue.gpu).min());
-            (rank.is_none(), rank, &trace.process.host, gpu)
-        });
-        places
-    };
-    let completed = |kernel: Option<Completion>, rest: &mut Completions| {
-        kernel.map(|kernel| Completed {
-            name: Name {
-                name: kernel.name.into(),
-                short_name: kernel.short_name.into(),
-            },
-            queue: kernel.queue,
-            dispatch: kernel.dispatch,
-            end_ns: kernel.end_ns,
-            next_order: rest.next().and_then(|next| next.order),
-        })
-    };
-    let in_a = with_kernels(a);
-    let is_one_of_many = in_a.len() > 1;
-    in_a.into_iter()
-        .zip(with_kernels(b))
-        .find_map(|(process_a, process_b)| {
-            let mut rest_a = Completions::of_processes(a, [process_a]);
-            let mut rest_b = Completions::of_processes(b, [process_b]);
-            let pairs = std::iter::repeat_with(|| (rest_a.next(), rest_b.next()));
-            let mut pairs = (1..).zip(pairs.take_while(|(a, b)| a.is_some() || b.is_some()));
-            let (position, (in_a, in_b)) = pairs.find(|(_, (a, b))| {
-                a.as_ref().map(|a| a.short_name) != b.as_ref().map(|b| b.short_name)
-            })?;
-            let process = &a.processes[process_a].trace.process;
-            Some(OrderDifference {
-                host: process.host.to_string(),
-                pid: process.pid,
-                rank: process.rank,
-                is_one_of_many,
-                position,
-                a: completed(in_a, &mut rest_a),
-                b: completed(in_b, &mut rest_b),
-            })
-        })
 }
 
 fn notes(a: &Report, b: &Report) -> Vec<String> {

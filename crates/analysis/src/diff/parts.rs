@@ -35,42 +35,87 @@ impl PositionChange {
     }
 }
 
-fn by_short_name(report: &Report) -> FxHashMap<&String, &KernelRow> {
-    let rows = report.top.iter();
-    rows.map(|row| (&row.name.short_name, row)).collect()
+/// For each kernel, its launch shapes that both runs have, the greatest change first.
+pub(super) struct Shapes<'a>(FxHashMap<&'a str, Common>);
+
+#[derive(Default)]
+struct Common {
+    shapes: Vec<ShapeChange>,
+    /// How many shapes it has in each run.
+    all: [usize; 2],
 }
 
-type ShapeKey<'a> = (&'a str, [u32; 3], [u32; 3]);
+impl<'a> Shapes<'a> {
+    pub fn new(reports: &'a [Report; 2]) -> Self {
+        let key = |row: &'a ShapeRow| (&*row.kernel, row.grid, row.workgroup);
+        let in_b = FxHashMap::from_iter(reports[1].shapes.iter().map(|row| (key(row), row)));
+        let mut kernels = FxHashMap::<&str, Common>::default();
+        for (run, report) in reports.iter().enumerate() {
+            for row in &report.shapes {
+                kernels.entry(&row.kernel).or_default().all[run] += 1;
+            }
+        }
+        for a in &reports[0].shapes {
+            let change = |b: &&ShapeRow| ShapeChange {
+                kernel: a.kernel.clone(),
+                grid: a.grid,
+                workgroup: a.workgroup,
+                change: Change::between(
+                    [&a.times, &b.times],
+                    [a.calls, b.calls],
+                    [a.calls, b.calls],
+                ),
+            };
+            kernels
+                .entry(&a.kernel)
+                .or_default()
+                .shapes
+                .extend(in_b.get(&key(a)).map(change));
+        }
+        for kernel in kernels.values_mut() {
+            kernel.shapes.sort_by_key(|row| row.change.importance());
+        }
+        Self(kernels)
+    }
 
-/// The shapes of the kernels that have several.
-fn partial_shapes(report: &Report) -> impl Iterator<Item = (ShapeKey<'_>, &ShapeRow)> {
-    let kernels = by_short_name(report);
-    report.shapes.iter().filter_map(move |row| {
-        let kernel = kernels
-            .get(&row.kernel)
-            .filter(|kernel| kernel.timed > row.calls)?;
-        Some((
-            (kernel.name.short_name.as_str(), row.grid, row.workgroup),
-            row,
-        ))
-    })
-}
-
-pub(super) fn changed_shapes([a, b]: &[Report; 2]) -> Vec<ShapeChange> {
-    let in_b: FxHashMap<_, _> = partial_shapes(b).collect();
-    let changes = partial_shapes(a).filter_map(|(key @ (name, grid, workgroup), a)| {
-        let b = in_b.get(&key)?;
-        let change = Change::between([&a.times, &b.times], [a.calls, b.calls], [a.calls, b.calls]);
-        change.is_clear().then(|| ShapeChange {
-            kernel: name.into(),
-            grid,
-            workgroup,
-            change,
+    /// Another mix of shapes moves a kernel's median although no launch has changed. The common
+    /// shape with the greatest change then stands for it.
+    pub fn whole(&self, a: &KernelRow, b: &KernelRow) -> Change {
+        let whole = Change::between([&a.times, &b.times], [a.timed, b.timed], [a.calls, b.calls]);
+        let Some(Common { shapes, all }) = self.0.get(&*a.name.short_name) else {
+            return whole;
+        };
+        let keeps_its_share = |it: &ShapeChange| {
+            let [in_a, in_b] = it.change.calls.map(u128::from);
+            in_a * u128::from(b.timed) == in_b * u128::from(a.timed)
+        };
+        let is_same_mix = *all == [shapes.len(); 2] && shapes.iter().all(keeps_its_share);
+        let standing_in = shapes.first().filter(|_| !is_same_mix);
+        standing_in.map_or(whole, |it| Change {
+            calls: whole.calls,
+            total_ns: whole.total_ns,
+            ..it.change
         })
-    });
-    let mut changes: Vec<ShapeChange> = changes.collect();
-    changes.sort_by_key(|row| row.change.importance());
-    changes
+    }
+
+    /// Those of kernels with several that have changed beyond noise.
+    pub fn changed(self) -> Vec<ShapeChange> {
+        let several = self.0.into_values().filter(|it| it.all != [1, 1]);
+        let mut changes = Vec::from_iter(
+            several
+                .flat_map(|it| it.shapes)
+                .filter(|it| it.change.is_clear()),
+        );
+        changes.sort_by_cached_key(|row| {
+            (
+                row.change.importance(),
+                row.kernel.clone(),
+                row.grid,
+                row.workgroup,
+            )
+        });
+        changes
+    }
 }
 
 /// The positions of each kernel.

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use hsatap_trace::{State, Trace};
 use rustc_hash::FxHashMap;
 
-use super::CopyRow;
 use super::streams::Streams;
-use crate::Scope;
 use crate::distribution::Distribution;
+use crate::model::CopyRow;
+use crate::scope::Scope;
 use crate::timeline::{Call, Lane};
 
 #[derive(Default)]

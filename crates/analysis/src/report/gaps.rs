@@ -11,15 +11,29 @@ use hsatap_trace::{Kind, Mode, Waits};
 use rustc_hash::FxHashMap;
 
 use super::host_late::HostLate;
-use super::{Cause, Gap, GapRow, GpuRow, Idle, IdleWatcher, NotAlone, QueueRef, Report};
-use crate::Scope;
 use crate::busy::Busy;
 use crate::dependencies::Release;
+use crate::model::{Cause, Gap, GapRow, GpuRow, NotAlone, QueueRef, Report};
+use crate::scope::Scope;
 use crate::timeline::{Call, Lane, Work};
 
 const LONGEST_GAPS: usize = 10;
 /// Past this many barriers between two kernels, the oldest give their time to the next.
 const MAX_HOLDS: usize = 1024;
+
+/// A part of a gap that has one cause.
+#[derive(Clone, Copy, Debug)]
+pub struct Idle {
+    /// The place in [`Scope::processes`] of the process whose kernel ended the gap.
+    pub process: usize,
+    pub gpu: u32,
+    pub start_ns: u64,
+    pub end_ns: u64,
+    pub cause: Cause,
+}
+
+/// Sees all idle time, in order for each GPU.
+pub type IdleWatcher<'a> = Option<&'a dyn Fn(Idle)>;
 
 /// A cause, and the queue that was waited for if that is the cause.
 type Blame = (Cause, Option<QueueRef>);
@@ -55,6 +69,8 @@ struct Gpu {
     row: GpuRow,
     all: Busy,
     chosen: Busy,
+    /// The time in holes of the scope, which is neither busy nor idle.
+    skipped_ns: u64,
     /// The kernel that ends last so far, and whether it was meant to run alone.
     last: (u32, bool),
     causes: Causes,
@@ -78,7 +94,7 @@ impl<'a> Gaps<'a> {
             let view = &scope.processes[lane.process];
             let (trace, pid) = (view.trace, view.trace.process.pid);
             let gpu = (lane.queue != 0 && scope.filter.gpus.contains(lane.gpu)).then(|| {
-                let device = super::sweep::device(scope, lane.process, lane.gpu);
+                let device = scope.device(lane.process, lane.gpu);
                 let place = *places.entry(device).or_insert_with(|| {
                     gpus.push(Gpu {
                         row: describe(trace, lane.gpu),
@@ -166,12 +182,19 @@ impl<'a> Gaps<'a> {
 
     /// Notes a timed kernel.
     #[inline]
-    pub fn add_kernel(&mut self, work: &Work, call: &Call, late: &mut HostLate) {
+    pub fn add_kernel(&mut self, work: &Work, call: &Call, late: Option<&mut HostLate>) {
         let name = call.launch.name;
         let packet = &work.packet;
         self.queues[work.lane].follow_index(work);
         if let Some(place) = self.queues[work.lane].gpu.filter(|_| call.covered) {
-            let idle_since = self.gpus[place].all.until;
+            let resumed_ns =
+                self.scope.processes[self.queues[work.lane].process].covered_since(packet.start_ns);
+            let gpu = &mut self.gpus[place];
+            if (1..resumed_ns).contains(&gpu.all.until) {
+                gpu.skipped_ns += resumed_ns - gpu.all.until;
+                gpu.all.until = resumed_ns;
+            }
+            let idle_since = gpu.all.until;
             if idle_since != 0 && idle_since < packet.start_ns {
                 self.explain(place, work, name, late);
             }
@@ -205,7 +228,7 @@ impl<'a> Gaps<'a> {
         queue.unseen_since = None;
     }
 
-    fn explain(&mut self, place: usize, work: &Work, name: u32, late: &mut HostLate) {
+    fn explain(&mut self, place: usize, work: &Work, name: u32, late: Option<&mut HostLate>) {
         let (queue, gpu) = (&self.queues[work.lane], &mut self.gpus[place]);
         let (from, to) = (gpu.all.until, work.packet.start_ns);
         let mut cursor = from;
@@ -233,12 +256,14 @@ impl<'a> Gaps<'a> {
             let submitted = queue.unseen_since.unwrap_or(work.packet.submit_ns);
             if submitted > from {
                 charge(submitted, (Cause::HostLate, None));
-                late.add(
-                    queue.process,
-                    queue.id.gpu,
-                    work.packet.context,
-                    from..submitted.min(to),
-                );
+                if let Some(late) = late {
+                    late.add(
+                        queue.process,
+                        queue.id.gpu,
+                        work.packet.context,
+                        from..submitted.min(to),
+                    );
+                }
             }
         }
         if queue.explains && queue.unseen_since.is_none() {
@@ -276,12 +301,15 @@ impl<'a> Gaps<'a> {
             all,
             chosen,
             causes: own,
+            skipped_ns,
             ..
         } in self.gpus
         {
             row.busy_ns = chosen.total_ns;
             row.hidden_ns = all.total_ns.saturating_sub(chosen.total_ns);
-            row.idle_ns = all.span_ns().saturating_sub(all.total_ns);
+            row.idle_ns = all
+                .span_ns()
+                .saturating_sub(all.total_ns.saturating_add(skipped_ns));
             row.gaps = own.into_rows();
             causes.add_rows(&row.gaps);
             report.busy_ns = report.busy_ns.saturating_add(row.busy_ns);

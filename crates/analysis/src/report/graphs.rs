@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use hsatap_trace::Trace;
 use rustc_hash::FxHashMap;
 
-use super::{GraphLaunch, GraphRow, NodeRow, Report};
-use crate::Scope;
 use crate::distribution::Distribution;
+use crate::model::{GraphLaunch, GraphRow, NodeRow, Report};
+use crate::scope::Scope;
 use crate::timeline::{Call, Lane};
 
 /// A graph with no more launches than this was hardly replayed.

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use hsatap_trace::{Activity, Text};
 use rustc_hash::FxHashMap;
 
-use super::{CallSite, HostCallRow};
-use crate::Scope;
 use crate::distribution::Distribution;
+use crate::model::{CallSite, HostCallRow};
+use crate::scope::Scope;
 use crate::sites::{Location, Sites};
 
 const GRAPH_UPDATE: &str = "hipGraphExecUpdate";

@@ -10,8 +10,8 @@ use std::ops::Range;
 use hsatap_trace::{Activity, Context, Trace};
 use rustc_hash::FxHashMap;
 
-use super::{HostLateRow, LatePlace, Relation};
-use crate::Scope;
+use crate::model::{HostLateRow, LatePlace, Relation};
+use crate::scope::Scope;
 use crate::sites::Sites;
 
 const BATCH: usize = 1 << 17;

@@ -6,10 +6,9 @@ use std::collections::BTreeMap;
 use hsatap_trace::{Context, Kernel, State, Trace};
 use rustc_hash::FxHashMap;
 
-use super::{KernelRow, Name, Report, Resources, ShapeRow, SiteRow};
-use crate::Scope;
 use crate::distribution::Distribution;
-use crate::scope::LaunchView;
+use crate::model::{KernelRow, Name, Report, Resources, ShapeRow, SiteRow};
+use crate::scope::{LaunchView, Scope};
 use crate::sites::Sites;
 
 /// How many launch shapes get percentiles. Programs with dynamic sizes have no end of them.

@@ -8,7 +8,7 @@ mod graphs;
 mod host_calls;
 mod host_late;
 mod kernels;
-mod model;
+
 mod overview;
 mod path;
 mod ranges;
@@ -16,45 +16,24 @@ mod streams;
 mod sweep;
 mod tally;
 
-use hsatap_settings::Pattern;
+use std::ops::Range;
+
 use hsatap_trace::Run;
 
-use crate::{Filter, Scope};
+use crate::filter::Filter;
+pub use crate::model::*;
+pub use crate::options::Options;
+use crate::scope::Scope;
 pub use findings::faults;
-pub use model::*;
+pub use gaps::{Idle, IdleWatcher};
 pub use ranges::RangeLabels;
 pub use sweep::focus;
+pub(crate) use sweep::follow;
 
-/// Choices that change how a run is read, and not which part of it.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// The kernel with which a step begins, in place of the cycle that would be found.
-    pub step: Option<Pattern>,
-}
+/// The steady phases stand for the whole run if all else is under this part of it.
+const NEARLY_ALL: u64 = 50;
 
-impl Options {
-    /// For each of the scope's names, whether it begins a step. Empty if the user did not say.
-    pub(crate) fn anchors(&self, scope: &Scope) -> Vec<bool> {
-        let step = self.step.as_ref();
-        step.map_or(Vec::new(), |step| scope.names.named_by(step))
-    }
-}
-
-/// A part of a gap that has one cause.
-#[derive(Clone, Copy, Debug)]
-pub struct Idle {
-    /// The place in [`Scope::processes`] of the process whose kernel ended the gap.
-    pub process: usize,
-    pub gpu: u32,
-    pub start_ns: u64,
-    pub end_ns: u64,
-    pub cause: Cause,
-}
-
-/// Sees all idle time, in order for each GPU.
-pub type IdleWatcher<'a> = Option<&'a dyn Fn(Idle)>;
-
-/// Reads the run once and reports on the part that `filter` chooses.
+/// Reports on the part that `filter` chooses.
 pub fn build(run: &Run, filter: &Filter, options: &Options) -> Report {
     build_watching(&Scope::new(run, filter), options, None)
 }
@@ -62,7 +41,7 @@ pub fn build(run: &Run, filter: &Filter, options: &Options) -> Report {
 /// Like [`build`], for a caller that draws the gaps.
 pub fn build_watching(scope: &Scope, options: &Options, watcher: IdleWatcher) -> Report {
     let mut report = overview::describe(scope);
-    sweep::run(scope, options, watcher, &mut report);
+    sweep::run(scope, Some(options), watcher, &mut report);
 
     if report.top.iter().all(|row| row.timed == 0) {
         report.empty_reason = Some(scope.empty_reason());
@@ -81,7 +60,33 @@ pub fn build_watching(scope: &Scope, options: &Options, watcher: IdleWatcher) ->
     if report.injected.markers > 0 {
         disturbance.note_order("marked");
     }
-    report.findings = findings::write(scope, &report);
+    report.findings = findings::write(scope, &report, steady_part(scope, &report).as_ref());
     report.notes.extend(scope.losses());
     report
+}
+
+/// The same sums over the steady phases alone, unless those are nearly all of the run or none.
+fn steady_part(scope: &Scope, whole: &Report) -> Option<Report> {
+    let offset = scope.processes[whole.steps.as_ref()?.process].clock_offset;
+    let steady = whole
+        .phases
+        .iter()
+        .filter(|it| it.kind == PhaseKind::Steady);
+    let common = |it: &Phase| {
+        [it.start_ns + it.warm_up_ns, it.end_ns].map(|ns| ns.saturating_add_signed(offset))
+    };
+    let stretches = Vec::from_iter(steady.map(common).map(|[start, end]| start..end));
+    let steady_ns: u64 = stretches
+        .iter()
+        .map(|it: &Range<u64>| it.end.saturating_sub(it.start))
+        .sum();
+    (whole.span_ns.saturating_sub(steady_ns) > whole.span_ns / NEARLY_ALL).then(|| {
+        let scope = scope.during(&stretches);
+        let mut part = overview::describe(&scope);
+        sweep::run(&scope, None, None, &mut part);
+        Report {
+            span_ns: steady_ns,
+            ..part
+        }
+    })
 }

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use hsatap_trace::{Mode, NoteKind, Queue};
 
-use super::{Accounting, Disturbance, ProcessRow, Report, Span};
-use crate::Scope;
-use crate::scope::{ProcessView, clock_of};
+use crate::model::{Accounting, Disturbance, ProcessRow, Report, Span};
+use crate::scope::{ProcessView, Scope, clock_of};
 
 /// Clock pairs come from the runtime's own fit, so they can agree perfectly and still be this far off.
 const LEAST_CLOCK_ERROR_NS: u64 = 2_000;

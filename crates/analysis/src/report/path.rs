@@ -7,9 +7,9 @@
 
 use std::cmp::Reverse;
 
-use super::{CriticalPath, PartKind, PathPart};
-use crate::Scope;
 use crate::dependencies::{Earlier, Release};
+use crate::model::{CriticalPath, PartKind, PathPart};
+use crate::scope::Scope;
 use crate::timeline::Work;
 
 /// When this many nodes are held, the path up to now is settled and they are dropped.

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Report, StreamRow};
-use crate::Scope;
+use crate::model::{Report, StreamRow};
+use crate::scope::Scope;
 use crate::timeline::Lane;
 
 /// A program may create a stream for each request.

@@ -1,31 +1,22 @@
 //! The one pass over a run's packets, which hands each to the analyses that need it.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use hsatap_trace::{Kind, Mode, State, WhyUntimed};
 
-use super::gaps::Gaps;
+use super::gaps::{Gaps, Idle, IdleWatcher};
 use super::host_late::HostLate;
 use super::path::{NodeId, PathFinder};
 use super::tally::{Feed, Tally};
-use super::{IdleWatcher, Options, Report, TagRow, UntimedRow};
-use crate::Scope;
 use crate::dependencies::{Dependencies, Release};
-use crate::scope::{ClockId, ProcessView, clock_of};
+use crate::model::{Report, TagRow, UntimedRow};
+use crate::options::Options;
+use crate::scope::{ProcessView, Scope};
 use crate::sites::Sites;
 use crate::timeline::{Call, Lane, Timeline, Work};
 
 const LISTED_TAGS: usize = 10_000;
-
-/// Equal for two processes' names of one GPU: a host's clock and a PCI address.
-pub(super) fn device<'a>(scope: &Scope<'a>, process: usize, gpu: u32) -> (ClockId<'a>, String) {
-    let view = &scope.processes[process];
-    let address = match view.trace.gpu(gpu) {
-        Some(known) if !view.imported => known.pci_address.clone(),
-        _ => format!("{process}/{gpu}"),
-    };
-    (clock_of(&view.trace.process), address)
-}
 
 /// Processes that share a GPU must be swept together. All others are swept one after another, so
 /// that memory does not grow with the number of ranks.
@@ -41,7 +32,7 @@ fn groups(scope: &Scope) -> Vec<Vec<usize>> {
             .filter(|queue| queue.packets > 0)
         {
             let first = *first_users
-                .entry(device(scope, process, queue.gpu))
+                .entry(scope.device(process, queue.gpu))
                 .or_insert(process);
             let (kept, joined) = (group_of[first], group_of[process]);
             if kept != joined {
@@ -106,17 +97,17 @@ struct Sweep<'a> {
     untimed: BTreeMap<WhyUntimed, u64>,
 }
 
-/// Fills in everything that takes reading the packets.
+/// Fills in everything that takes reading the packets. Without options no steps are looked for.
 pub(super) fn run<'a>(
     scope: &'a Scope<'a>,
-    options: &Options,
+    options: Option<&Options>,
     watcher: IdleWatcher<'a>,
     report: &'a mut Report,
 ) {
     let is_full =
         |&(process, _): &(usize, u32)| scope.processes[process].trace.process.mode == Mode::Full;
     let focus = focus(scope).filter(is_full);
-    let mut tally = Tally::new(scope, options, focus);
+    let mut tally = Tally::new(scope, options.zip(focus));
     let mut sweep = Sweep {
         scope,
         watcher,
@@ -187,7 +178,7 @@ impl<'a> Sweep<'a> {
         if work.is_timed() {
             self.out_of_order += u64::from(call.start_ns < group.latest_start);
             group.latest_start = group.latest_start.max(call.start_ns);
-            group.gaps.add_kernel(work, &call, &mut self.late);
+            group.gaps.add_kernel(work, &call, Some(&mut self.late));
         } else {
             group.gaps.add_other(work, &release);
         }
@@ -258,5 +249,31 @@ impl<'a> Sweep<'a> {
                 self.out_of_order
             ));
         }
+    }
+}
+
+/// Shows `visit` each kernel of one process in the chosen time, in the order of their starts, with
+/// the parts of its GPU's gap before it.
+pub(crate) fn follow(scope: &Scope, process: usize, mut visit: impl FnMut(&Lane, &Call, &[Idle])) {
+    let (view, idle) = (&scope.processes[process], RefCell::new(Vec::new()));
+    let watcher = |part: Idle| idle.borrow_mut().push(part);
+    let timeline = Timeline::new(scope, [process]);
+    let lanes = timeline.lanes.clone();
+    let mut dependencies = Dependencies::<()>::new(scope, &lanes);
+    let mut gaps = Gaps::new(scope, &lanes, Some(&watcher));
+    for work in timeline {
+        let release = dependencies.release(&work);
+        dependencies.record(&work, ());
+        let call = work.packet.is_kernel().then(|| Call::of(&work, view));
+        match &call {
+            Some(call) if work.is_timed() => gaps.add_kernel(&work, call, None),
+            _ if work.is_copy() => {}
+            _ => gaps.add_other(&work, &release),
+        }
+        let lane = &lanes[work.lane];
+        if let Some(call) = call.filter(|it| it.covered && scope.filter.gpus.contains(lane.gpu)) {
+            visit(lane, &call, &idle.borrow());
+        }
+        idle.borrow_mut().clear();
     }
 }

@@ -7,12 +7,14 @@ use hsatap_trace::{Activity, Context};
 use super::collectives::Matcher;
 use super::copies::Copies;
 use super::graphs::Graphs;
+use super::host_calls;
 use super::kernels::KernelTotals;
 use super::ranges::Ranges;
 use super::streams::Streams;
-use super::{Options, QueueRow, Report, host_calls};
-use crate::Scope;
 use crate::distribution::Distribution;
+use crate::model::{QueueRow, Report};
+use crate::options::Options;
+use crate::scope::Scope;
 use crate::sites::Sites;
 use crate::steps::StepFinder;
 use crate::timeline::{Call, Lane};
@@ -25,7 +27,7 @@ const WAITING_BATCHES: usize = 16;
 /// Sums over kernels by name, range, stream, graph, queue, step and collective.
 pub(super) struct Tally<'a> {
     scope: &'a Scope<'a>,
-    /// The process and GPU whose steps are found.
+    /// The process whose steps are found, and its main GPU.
     focus: Option<(usize, u32)>,
     kernels: KernelTotals<'a>,
     ranges: Ranges<'a>,
@@ -34,7 +36,7 @@ pub(super) struct Tally<'a> {
     graphs: Graphs,
     copies: Copies,
     matcher: Matcher<'a>,
-    steps: StepFinder,
+    steps: Option<StepFinder<'a>>,
     queues: Vec<QueueRow>,
     /// The first start and the last end, on the run's common clock.
     span: (u64, u64),
@@ -71,11 +73,11 @@ impl Feed {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(scope: &'a Scope<'a>, options: &Options, focus: Option<(usize, u32)>) -> Self {
-        let mut steps = StepFinder::new(options.anchors(scope));
-        if let Some((process, gpu)) = focus {
-            steps = steps.of_gpu(scope.processes[process].trace, gpu);
-        }
+    pub fn new(scope: &'a Scope<'a>, steps_of: Option<(&Options, (usize, u32))>) -> Self {
+        let focus = steps_of.map(|it| it.1);
+        let steps = steps_of.map(|(options, (process, gpu))| {
+            StepFinder::new(scope.processes[process].trace, gpu, options.anchors(scope))
+        });
         Self {
             scope,
             focus,
@@ -164,8 +166,10 @@ impl<'a> Tally<'a> {
             self.span.0.min(common(call.start_ns)),
             self.span.1.max(common(call.end_ns)),
         );
-        if self.focus == Some((lane.process, lane.gpu)) {
-            self.steps.add(call);
+        if let Some(((process, _), steps)) = self.focus.zip(self.steps.as_mut())
+            && process == lane.process
+        {
+            steps.add(lane, call);
         }
     }
 
@@ -196,8 +200,8 @@ impl<'a> Tally<'a> {
         let calls = host_calls::sum(self.scope, sites);
         report.host_calls = calls.rows;
         self.graphs.finish(self.scope, &calls.graph_updates, report);
-        if let Some((process, gpu)) = self.focus {
-            report.steps = self.steps.finish(self.scope, process, gpu);
+        if let Some((focus, steps)) = self.focus.zip(self.steps) {
+            (report.phases, report.steps) = steps.finish(self.scope, focus);
         }
         self.matcher.finish(report);
         self.ranges.finish(report);

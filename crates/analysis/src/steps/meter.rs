@@ -1,19 +1,23 @@
-//! Cuts a stream of kernels into steps, and times the steps and each position in them.
+//! Times the steps of one phase, and each position in them.
 
 use std::cmp::Reverse;
-use std::collections::VecDeque;
 
-use super::Launch;
-use super::pattern::Pattern;
-use crate::Scope;
+use super::cut::Piece;
+use super::cycle;
+use super::launch::Launch;
+use super::likeness::Vocabulary;
 use crate::busy::Busy;
-use crate::distribution::Distribution;
-use crate::report::{Position, Step, Steps};
+use crate::distribution::{Distribution, Times};
+use crate::model::{Evidence, Phase, PhaseKind, Position, Step, Steps};
+use crate::scope::Scope;
 
 const LISTED_STEPS: usize = 10_000;
 const SLOWEST_STEPS: usize = 5;
-const MAX_INTERVALS: usize = 1 << 20;
 const MAX_POSITIONS: usize = 10_000;
+/// A first step is a warm-up if it takes this many times the median.
+const WARM_UP: u64 = 3;
+/// The usual step is chosen among this many.
+const FIRST_STEPS: usize = 5;
 
 /// A kernel's launches within steps.
 #[derive(Default)]
@@ -26,118 +30,122 @@ struct Occurrences {
 }
 
 pub(super) struct Meter {
-    pattern: Pattern,
-    /// The latest kernels, held back until it is known whether a step begins with the first.
-    held: VecDeque<Launch>,
-    /// The number of the step under way, or 0 before the first.
-    number: u64,
-    kernels: u64,
-    /// When the step under way began.
-    began: u64,
-    /// When its first kernel was submitted, and the times at which recording was switched.
-    submitted: u64,
-    switches: Vec<u64>,
-    /// The start and end of each of its kernels, up to [`MAX_INTERVALS`].
-    intervals: Vec<(u64, u64)>,
+    pub evidence: Evidence,
+    /// That of its first step.
+    pub vocabulary: Vocabulary,
+    anchor: (Vec<u32>, usize),
+    /// The kernels of the first few steps, one of which stands for all.
+    firsts: Vec<Vec<Launch>>,
+    start_ns: u64,
+    /// The latest start and the latest end of its kernels.
+    reached_ns: u64,
+    end_ns: u64,
+    /// The step under way, which lasts until the next begins.
+    open: Option<Step>,
+    submitted_ns: u64,
+    begun: u64,
     durations: Distribution,
     each: Vec<Step>,
     lists_all: bool,
     slowest: Vec<Step>,
     by_name: Vec<Occurrences>,
     positions: usize,
+    intervals: Vec<(u64, u64)>,
 }
 
 impl Meter {
-    pub fn new(pattern: Pattern, lists_all: bool, switches: Vec<u64>) -> Self {
+    /// Nothing of it begins before `from_ns`.
+    pub fn new(piece: &Piece, kernels: &[Launch], from_ns: u64, lists_all: bool) -> Self {
+        let start_ns = kernels[0].start.max(from_ns);
         Self {
-            pattern,
-            lists_all,
-            held: VecDeque::new(),
-            number: 0,
-            kernels: 0,
-            began: 0,
-            submitted: 0,
-            switches,
-            intervals: Vec::new(),
+            evidence: piece.evidence,
+            vocabulary: Vocabulary::of(kernels),
+            anchor: piece.anchor(&kernels[0]),
+            firsts: Vec::new(),
+            start_ns,
+            reached_ns: start_ns,
+            end_ns: start_ns,
+            open: None,
+            submitted_ns: 0,
+            begun: 0,
             durations: Distribution::default(),
             each: Vec::new(),
+            lists_all,
             slowest: Vec::new(),
             by_name: Vec::new(),
             positions: 0,
+            intervals: Vec::new(),
         }
     }
 
-    #[inline]
-    pub fn add(&mut self, launch: Launch) {
-        if self.held.len() > self.pattern.lead
-            && let Some(oldest) = self.held.pop_front()
-        {
-            self.count(oldest);
-        }
-        self.held.push_back(launch);
-        if self.pattern.anchor.last() != Some(&launch.name) {
-            return;
-        }
-        let anchor = self.pattern.anchor.iter().rev().copied();
-        let latest = self.held.iter().rev().map(|launch| launch.name);
-        if latest.take(self.pattern.anchor.len()).eq(anchor) {
-            // A queue that runs ahead does not begin a step while the last is still being started.
-            let starts = self.intervals.iter().map(|interval| interval.0);
-            let boundary = starts.fold(self.held[0].start.max(self.began), u64::max);
-            let switches_by = |ns| self.switches.partition_point(|&switch| switch <= ns);
-            if switches_by(self.submitted) != switches_by(self.held[0].submit) {
-                self.kernels = 0;
-            }
-            self.close(boundary);
-            self.submitted = self.held[0].submit;
-            self.began = boundary;
-            self.number += 1;
-        }
+    pub fn count(&self) -> u64 {
+        self.durations.count() + u64::from(self.open.is_some())
     }
 
-    #[inline]
-    fn count(&mut self, launch: Launch) {
-        if self.number == 0 {
-            return;
+    /// Begins a step, and leaves out the one before if recording was switched since that began.
+    pub fn add_step(&mut self, kernels: &[Launch], switches: &[u64]) {
+        // A queue that runs ahead does not begin a step while the last is still being started.
+        let start_ns = kernels[0].start.max(self.reached_ns);
+        let switches_by = |ns| switches.partition_point(|&switch| switch <= ns);
+        if switches_by(self.submitted_ns) != switches_by(kernels[0].submit) {
+            self.open = None;
         }
-        if self.intervals.len() < MAX_INTERVALS {
+        self.close(start_ns);
+        (self.submitted_ns, self.begun) = (kernels[0].submit, self.begun + 1);
+        self.open = Some(Step {
+            start_ns,
+            ..Step::default()
+        });
+        if self.firsts.len() < FIRST_STEPS {
+            self.firsts.push(kernels.into());
+        }
+        self.extend_step(kernels);
+    }
+
+    /// Adds kernels to the step under way.
+    pub fn extend_step(&mut self, kernels: &[Launch]) {
+        let Some(step) = &mut self.open else { return };
+        self.intervals.clear();
+        for launch in kernels {
             self.intervals.push((launch.start, launch.end));
+            step.kernels += 1;
+            let name = launch.name as usize;
+            if name >= self.by_name.len() {
+                self.by_name.resize_with(name + 1, Occurrences::default);
+            }
+            let kernel = &mut self.by_name[name];
+            if kernel.step != self.begun {
+                (kernel.step, kernel.seen) = (self.begun, 0);
+            }
+            if kernel.seen == kernel.costs.len() && self.positions < MAX_POSITIONS {
+                self.positions += 1;
+                kernel.costs.push(Default::default());
+            }
+            if let Some((durations, places)) = kernel.costs.get_mut(kernel.seen) {
+                durations.add(launch.end - launch.start);
+                *places += step.kernels;
+            }
+            kernel.seen += 1;
         }
-        self.kernels += 1;
-        let name = launch.name as usize;
-        if name >= self.by_name.len() {
-            self.by_name.resize_with(name + 1, Occurrences::default);
-        }
-        let kernel = &mut self.by_name[name];
-        if kernel.step != self.number {
-            (kernel.step, kernel.seen) = (self.number, 0);
-        }
-        if kernel.seen == kernel.costs.len() && self.positions < MAX_POSITIONS {
-            self.positions += 1;
-            kernel.costs.push(Default::default());
-        }
-        if let Some((durations, places)) = kernel.costs.get_mut(kernel.seen) {
-            durations.add(launch.end - launch.start);
-            *places += self.kernels;
-        }
-        kernel.seen += 1;
+        let mut busy = Busy::default();
+        self.intervals.sort_unstable();
+        self.intervals
+            .iter()
+            .for_each(|&(start, end)| busy.add(start, end));
+        step.busy_ns += busy.total_ns;
+        self.reached_ns = self
+            .intervals
+            .last()
+            .map_or(self.reached_ns, |it| it.0.max(self.reached_ns));
+        self.end_ns = self.end_ns.max(busy.until);
     }
 
-    fn close(&mut self, end: u64) {
-        let (mut busy, kernels) = (Busy::default(), std::mem::take(&mut self.kernels));
-        self.intervals.sort_unstable();
-        for (start, end) in self.intervals.drain(..) {
-            busy.add(start, end);
-        }
-        if kernels == 0 {
-            return;
-        }
+    fn close(&mut self, end_ns: u64) {
+        let Some(step) = self.open.take() else { return };
         let step = Step {
             number: self.durations.count() + 1,
-            start_ns: self.began,
-            duration_ns: end.saturating_sub(self.began),
-            busy_ns: busy.total_ns,
-            kernels,
+            duration_ns: end_ns.saturating_sub(step.start_ns),
+            ..step
         };
         self.durations.add(step.duration_ns);
         if self.lists_all || self.each.len() < LISTED_STEPS {
@@ -152,47 +160,65 @@ impl Meter {
         }
     }
 
-    /// The last step has no successor to end it, so it ends with its usual number of kernels.
-    fn close_last(&mut self) {
-        while let Some(launch) = self.held.pop_front() {
-            self.count(launch);
-        }
-        self.intervals.truncate(self.pattern.length);
-        self.kernels = self.intervals.len() as u64;
-        if self.kernels * 2 > self.pattern.length as u64 {
-            let ends = self.intervals.iter().map(|interval| interval.1);
-            self.close(ends.max().unwrap_or(0));
-        }
-    }
-
-    /// How many kernels have come since the last step should have ended, if more than its own.
-    pub fn kernels_after_the_cycle(&self) -> usize {
-        let beyond = (self.kernels as usize).saturating_sub(self.pattern.length);
-        if beyond > self.pattern.length {
-            beyond
-        } else {
-            0
-        }
-    }
-
     /// The duration of the last step that another has followed.
     pub fn latest_ns(&self) -> Option<u64> {
         Some(self.each.last()?.duration_ns)
     }
 
-    pub fn finish(mut self, scope: &Scope, process: usize, gpu: u32) -> Steps {
+    /// Ends the phase, and gives the times of its steps.
+    pub fn finish(&mut self) -> (Phase, Times) {
         // The last step lacks the gap before a next one, so it would pass for the fastest.
-        let times = self.durations.times();
-        self.close_last();
-        let anchor = self.pattern.anchor.iter();
+        let whole = Some(self.durations.times()).filter(|_| self.durations.count() > 0);
+        self.close(self.end_ns);
+        let times = whole.unwrap_or(self.durations.times());
+        self.firsts.sort_by_key(Vec::len);
+        let usual = &self.firsts[(self.firsts.len() - 1) / 2];
+        let mut names = Vec::from_iter(usual.iter().map(|it| it.name));
+        names.sort_unstable();
+        let mut lengths = Vec::from_iter(self.each.iter().map(|it| it.duration_ns));
+        lengths.sort_unstable();
+        let limit_ns = lengths[(lengths.len() - 1) / 2].saturating_mul(WARM_UP);
+        let warm_up = self.each.iter().take_while(|it| it.duration_ns > limit_ns);
+        let phase = Phase {
+            kind: PhaseKind::Steady,
+            start_ns: self.start_ns,
+            end_ns: self.end_ns,
+            steps: self.count(),
+            kernels_per_step: Some(usual.len() as u64),
+            layers: cycle::layers(usual),
+            evidence: Some(self.evidence),
+            step_ns: Some(times.p50_ns),
+            warm_up_ns: warm_up.map(|it| it.duration_ns).sum(),
+            contents: names
+                .chunk_by(u32::eq)
+                .map(|it| (it[0], it.len() as u32))
+                .collect(),
+        };
+        (phase, times)
+    }
+
+    /// Only after [`Self::finish`].
+    pub fn into_steps(
+        self,
+        (phase, times): (&Phase, Times),
+        scope: &Scope,
+        (process, gpu): (usize, u32),
+    ) -> Steps {
         Steps {
-            count: self.durations.count(),
+            count: phase.steps,
             process,
             pid: scope.processes[process].trace.process.pid,
             gpu,
-            kernels_per_step: self.pattern.length as u64,
-            anchor: anchor.map(|&name| scope.name(name).to_owned()).collect(),
-            anchor_position: self.pattern.lead as u64,
+            evidence: self.evidence,
+            layers: phase.layers,
+            kernels_per_step: phase.kernels_per_step.unwrap_or(0),
+            anchor: self
+                .anchor
+                .0
+                .iter()
+                .map(|&name| scope.name(name).to_owned())
+                .collect(),
+            anchor_position: self.anchor.1 as u64,
             times,
             positions: self.usual_positions(scope),
             each: self.each,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 use std::collections::{BinaryHeap, VecDeque};
 
-use super::Launch;
+use super::launch::Launch;
 
 /// How many kernels one queue may run ahead of another.
 const MAX_HELD: usize = 1 << 14;

@@ -11,9 +11,9 @@ use hsatap_trace::members::Ranks;
 use hsatap_trace::{Channel, Collective, CommunicatorId, Mode, units};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Collectives, Report, Straggler};
-use crate::Scope;
+use crate::model::{Collectives, Report, Straggler};
 use crate::numbering::Numbering;
+use crate::scope::Scope;
 use crate::timeline::{Call, Lane};
 use lateness::{Arrival, Delay};
 use member::{Approach, Member, Part};

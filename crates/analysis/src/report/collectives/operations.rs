@@ -7,8 +7,8 @@ use hsatap_trace::{Collective, Communicator, CommunicatorId, Function, Operation
 use rustc_hash::FxHashMap;
 
 use super::member::Member;
+use crate::model::OperationRow;
 use crate::numbering::Numbering;
-use crate::report::OperationRow;
 
 pub struct Operations {
     keys: Numbering<(CommunicatorId, Function)>,

@@ -4,7 +4,7 @@
 use hsatap_trace::ProcessState;
 
 use super::member::{Member, Part, Visit};
-use crate::Scope;
+use crate::scope::Scope;
 
 /// A root can be through a small broadcast before a receiver has begun.
 const ONE_MAY_MISS_IN: usize = 20;

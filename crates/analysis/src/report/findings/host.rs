@@ -7,21 +7,12 @@ use hsatap_trace::Activity;
 use hsatap_trace::text::count;
 use hsatap_trace::units::{duration, percent};
 
-use crate::report::{LatePlace, Relation, Report};
+use super::ranked::{Saving, matters, sum};
+use crate::model::{LatePlace, Relation, Report};
 use crate::sites::Location;
 
-/// Less than this part of a whole is not worth a word.
-const NEGLIGIBLE: u64 = 20;
 const MOST_ACTIVITIES: usize = 3;
 const MOST_PLACES: usize = 2;
-
-fn sum(all: impl Iterator<Item = u64>) -> u64 {
-    all.fold(0, u64::saturating_add)
-}
-
-fn matters(part_ns: u64, whole_ns: u64) -> bool {
-    part_ns > 0 && part_ns >= whole_ns / NEGLIGIBLE
-}
 
 /// Equal for the calls on one line.
 fn line_of(site: &Location) -> (Option<&String>, String) {
@@ -160,7 +151,7 @@ pub fn graphs(report: &Report) -> Option<String> {
     .filter(|_| !report.disturbance.sampled)
 }
 
-pub fn rebuilt_graph(report: &Report) -> Option<String> {
+pub fn rebuilt_graph(report: &Report) -> Option<Saving> {
     let row = report.graphs.iter().find(|row| row.rebuilt)?;
     let is_building = |name: &str| {
         ["hipGraphInstantiate", "hipGraphExec", "hipStreamEndCapture"]
@@ -171,14 +162,16 @@ pub fn rebuilt_graph(report: &Report) -> Option<String> {
         .host_calls
         .iter()
         .filter(|row| is_building(&row.name));
-    Some(format!(
+    let ns = sum(building.map(|row| row.times.total_ns));
+    let text = format!(
         "Graph {} is rebuilt instead of replayed: {} and {} for {}. Building graphs takes the host {} in all.",
         row.id,
         count(row.builds, "instantiation"),
         count(row.updates, "update"),
         launches(row.launches),
-        duration(sum(building.map(|row| row.times.total_ns)))
-    ))
+        duration(ns)
+    );
+    Some(Saving { ns, text })
 }
 
 fn launches(number: u64) -> String {

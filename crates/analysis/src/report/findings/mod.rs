@@ -1,23 +1,24 @@
 //! The few sentences with which a report opens.
 
 mod host;
+mod phases;
+mod ranked;
 mod ranks;
+mod time;
 
 use hsatap_trace::Trace;
 use hsatap_trace::text::count;
 
-use super::{Cause, PartKind, Report};
-use crate::Scope;
+use crate::model::Report;
+use crate::scope::Scope;
 use hsatap_explain::{Options, Verdict, explain};
-use hsatap_trace::units::{self, duration, percent};
-
-/// A step this many times as long as the median is worth a mention.
-const SLOW_STEP: f64 = 1.5;
+use hsatap_trace::units;
 
 /// The most faults that are told of.
 const MAX_FAULTS: usize = 3;
 
-pub(super) fn write(scope: &Scope, report: &Report) -> Vec<String> {
+/// `steady` has the sums over the steady phases, where those differ from the whole run's.
+pub(super) fn write(scope: &Scope, report: &Report, steady: Option<&Report>) -> Vec<String> {
     let traces = scope.processes.iter().map(|view| view.trace);
     let mut sentences = faults(traces, scope.run.traces.len() > 1);
     if let Some(reason) = &report.empty_reason {
@@ -26,33 +27,45 @@ pub(super) fn write(scope: &Scope, report: &Report) -> Vec<String> {
         return sentences;
     }
     sentences.extend(scope.span_note());
-    let findings = [
-        incomplete,
-        sampling,
-        top_kernel,
-        host::top_line,
-        idle,
-        host::activities,
-        host::idle_at_calls,
-        host::longest_wait,
-        steps,
-        host::graphs,
-        host::rebuilt_graph,
-        host::ranges,
-        ranks::straggler,
-        ranks::waiting,
-        critical_path,
-        unnatural_order,
-        not_alone,
+    sentences.extend(
+        [incomplete, sampling, phases::structure]
+            .iter()
+            .filter_map(|finding| finding(report)),
+    );
+    let part = steady.filter(|it| !it.top.is_empty()).unwrap_or(report);
+    let savings = [
+        time::kernels(part),
+        time::idle(part),
+        ranks::waiting(part),
+        phases::slow_steps(report, part.span_ns),
+        ranks::straggler(report),
+        host::rebuilt_graph(report),
     ];
-    sentences.extend(findings.iter().filter_map(|finding| finding(report)));
+    let mut savings = Vec::from_iter(savings.into_iter().flatten());
+    savings.sort_by_key(|it| std::cmp::Reverse(it.ns));
+    sentences.extend(savings.into_iter().map(|it| it.text));
+    let remarks = [
+        host::longest_wait(part),
+        host::graphs(report),
+        host::ranges(part),
+        phases::start_up(report),
+        unnatural_order(report),
+        not_alone(report),
+    ];
+    sentences.extend(remarks.into_iter().flatten());
     sentences
 }
 
 /// A sentence for each of the first faults in these traces, safe for a terminal.
 pub fn faults<'a>(traces: impl Iterator<Item = &'a Trace>, names_process: bool) -> Vec<String> {
     let sentences = traces.filter(|it| !it.faults.is_empty()).flat_map(|trace| {
-        let explanation = explain(std::slice::from_ref(trace), &Options::default());
+        let explanation = explain(
+            std::slice::from_ref(trace),
+            &Options {
+                whole_run: false,
+                ..Options::default()
+            },
+        );
         let place = match names_process {
             true => format!(" in {}", explanation.processes[0].label),
             false => String::new(),
@@ -116,86 +129,6 @@ fn sampling(report: &Report) -> Option<String> {
             count(report.kernels.submitted, "kernel")
         )
     })
-}
-
-fn top_kernel(report: &Report) -> Option<String> {
-    let top = report.top.first()?;
-    let totals = report.top.iter().map(|row| row.likely_total_ns());
-    Some(format!(
-        "{} takes {}{} of the kernel time: {} of {} on average.",
-        top.name.short_name,
-        if report.disturbance.sampled {
-            "about "
-        } else {
-            ""
-        },
-        percent(top.likely_total_ns(), totals.fold(0, u64::saturating_add)),
-        count(top.calls, "call"),
-        duration(top.times.mean_ns)
-    ))
-}
-
-fn idle(report: &Report) -> Option<String> {
-    let main = report
-        .gaps
-        .first()
-        .filter(|_| !report.disturbance.sampled)?;
-    let spans = report
-        .gpus
-        .iter()
-        .flat_map(|gpu| [gpu.busy_ns, gpu.hidden_ns, gpu.idle_ns]);
-    let used = report.gpus.iter().filter(|gpu| gpu.calls > 0).count();
-    let idle = format!(
-        "The {} ran no timed kernel for {} of the time ({})",
-        if used > 1 { "GPUs" } else { "GPU" },
-        percent(report.idle_ns, spans.fold(0, u64::saturating_add)),
-        duration(report.idle_ns)
-    );
-    Some(match main.cause {
-        Cause::Unknown => format!("{idle}; the trace does not tell why."),
-        _ => format!(
-            "{idle}. The main cause, with {}: {}.",
-            percent(main.total_ns, report.idle_ns),
-            main.cause.describe_with(main.waited_for)
-        ),
-    })
-}
-
-fn steps(report: &Report) -> Option<String> {
-    let steps = report.steps.as_ref()?;
-    let mut text = format!(
-        "A step of {} repeats {} and typically takes {}.",
-        count(steps.kernels_per_step, "kernel"),
-        count(steps.count, "time"),
-        duration(steps.times.p50_ns)
-    );
-    let slowest = steps.slowest.first()?;
-    if slowest.duration_ns as f64 > SLOW_STEP * steps.times.p50_ns as f64 {
-        text += &format!(
-            " Step {} took {}.",
-            slowest.number,
-            duration(slowest.duration_ns)
-        );
-    }
-    Some(text)
-}
-
-/// Worth a sentence only if it points elsewhere than the kernel with the most time does.
-fn critical_path(report: &Report) -> Option<String> {
-    let path = report.critical_path.as_ref()?;
-    let part = path
-        .parts
-        .iter()
-        .find(|part| matches!(part.kind, PartKind::Kernel | PartKind::Copy))?;
-    let name = part.kernel.as_deref().unwrap_or("copying");
-    (name != report.top.first()?.name.short_name && part.total_ns >= path.total_ns / 10).then(
-        || {
-            format!(
-                "On the critical path, {name} matters most, with {} of it.",
-                percent(part.total_ns, path.total_ns)
-            )
-        },
-    )
 }
 
 fn unnatural_order(report: &Report) -> Option<String> {

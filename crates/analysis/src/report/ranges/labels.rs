@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use hsatap_trace::Text;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use crate::Scope;
+use crate::scope::Scope;
 
 /// A label is seen to recur if it comes again within at least this many other numbered ones.
 const REMEMBERED: usize = 50_000;

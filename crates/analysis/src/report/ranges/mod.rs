@@ -8,11 +8,11 @@ use std::cmp::Reverse;
 use hsatap_trace::{Range, Text};
 use rustc_hash::FxHashMap;
 
-use super::{RangeInstance, RangeRow, Report};
-use crate::Scope;
 use crate::busy::Busy;
 use crate::distribution::Distribution;
+use crate::model::{RangeInstance, RangeRow, Report};
 use crate::numbering::Numbering;
+use crate::scope::Scope;
 use crate::timeline::{Call, Lane};
 use instances::{Instance, Instances, Owner};
 pub use labels::RangeLabels;

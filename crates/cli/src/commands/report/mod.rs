@@ -66,6 +66,7 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
 fn print(report: &Report, page: &mut Page) -> io::Result<()> {
     page.list("Findings", &report.findings)?;
     let sections = [
+        timing::phases,
         kernels::by_name,
         kernels::by_shape,
         kernels::resources,

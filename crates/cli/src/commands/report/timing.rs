@@ -165,14 +165,47 @@ pub fn critical_path(report: &Report, page: &mut Page) -> io::Result<()> {
     )
 }
 
+pub fn phases(report: &Report, page: &mut Page) -> io::Result<()> {
+    let Some(steps) = &report.steps else {
+        return Ok(());
+    };
+    let or_dash = |text: Option<String>| text.unwrap_or("-".into());
+    let rows = report.phases.iter().map(|phase| {
+        [
+            phase.kind.describe().into(),
+            duration(report.since_start(steps.process, phase.start_ns)),
+            duration(phase.end_ns - phase.start_ns),
+            or_dash(phase.step_ns.map(|_| count(phase.steps))),
+            or_dash(phase.step_ns.map(duration)),
+            or_dash(phase.kernels_per_step.map(count)),
+            or_dash(phase.layers.map(count)),
+            or_dash(phase.evidence.map(|it| it.describe().into())),
+        ]
+    });
+    let columns = [
+        Label("Phase"),
+        Number("At"),
+        Number("Took"),
+        Number("Steps"),
+        Number("p50"),
+        Number("Kernels"),
+        Number("Layers"),
+        Name("Marked by"),
+    ];
+    page.table(
+        &format!("Phases{}", of_process(report, steps.process)),
+        columns,
+        rows,
+    )
+}
+
 pub fn steps(report: &Report, page: &mut Page) -> io::Result<()> {
     let Some(steps) = &report.steps else {
         return Ok(());
     };
     let title = format!(
-        "Steps{} on GPU {}: {}, p50 {}, p99 {}. The slowest:",
+        "Steps{}: {}, p50 {}, p99 {}. The slowest:",
         of_process(report, steps.process),
-        steps.gpu,
         count(steps.count),
         duration(steps.times.p50_ns),
         duration(steps.times.p99_ns)

@@ -6,6 +6,7 @@
 
 mod collectives;
 mod host;
+mod steps;
 
 use std::collections::BTreeMap;
 
@@ -17,6 +18,7 @@ pub use crate::distribution::Times;
 use crate::sites::Location;
 pub use collectives::*;
 pub use host::*;
+pub use steps::*;
 
 /// Where a run's GPU time went.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -61,6 +63,9 @@ pub struct Report {
     pub host_late: Vec<HostLateRow>,
     pub longest_gaps: Vec<Gap>,
     pub critical_path: Option<CriticalPath>,
+    /// Those of the process with the most kernels. Empty if nothing repeats.
+    pub phases: Vec<Phase>,
+    /// Those of the phase with the most steps.
     pub steps: Option<Steps>,
     pub collectives: Option<Collectives>,
     pub disturbance: Disturbance,
@@ -288,6 +293,17 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// In the order of their numbers.
+    pub(crate) const ALL: [Self; 7] = [
+        Self::HostLate,
+        Self::OtherQueue,
+        Self::Copy,
+        Self::HostSignal,
+        Self::Hsatap,
+        Self::Dispatch,
+        Self::Unknown,
+    ];
+
     /// The cause in words.
     pub fn describe(self) -> &'static str {
         match self {
@@ -374,49 +390,6 @@ pub struct PathPart {
     pub kernel: Option<String>,
     pub count: u64,
     pub total_ns: u64,
-}
-
-/// The repeating step of one process on one GPU.
-#[derive(Clone, Debug, Serialize)]
-pub struct Steps {
-    pub process: usize,
-    pub count: u64,
-    pub pid: u32,
-    pub gpu: u32,
-    pub kernels_per_step: u64,
-    /// The whole names of the consecutive kernels by which a step is recognised.
-    pub anchor: Vec<String>,
-    /// How many kernels of a step are submitted before the anchor's last.
-    pub anchor_position: u64,
-    /// From a step's first start to the next step's, which leaves the last step out.
-    #[serde(flatten)]
-    pub times: Times,
-    /// The first steps, in order.
-    pub each: Vec<Step>,
-    pub slowest: Vec<Step>,
-    /// The kernels of a step in their usual order.
-    pub positions: Vec<Position>,
-}
-
-/// One step. They are numbered from 1.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Step {
-    pub number: u64,
-    pub start_ns: u64,
-    pub duration_ns: u64,
-    pub busy_ns: u64,
-    pub kernels: u64,
-}
-
-/// The cost of a kernel's first, second or later launch within a step.
-#[derive(Clone, Debug, Serialize)]
-pub struct Position {
-    pub position: u64,
-    pub kernel: String,
-    pub occurrence: u32,
-    pub calls: u64,
-    #[serde(flatten)]
-    pub times: Times,
 }
 
 /// What tracing changed or could not see.

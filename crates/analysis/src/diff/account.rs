@@ -1,0 +1,163 @@
+//! The times of one thing that recurs in two runs, with the stalls among them set apart.
+//!
+//! A busy machine holds up a few calls for long. What the slowest twentieth of the calls take beyond
+//! the rest is *excess*. It counts only if it differs by more than chance, or comes at even intervals.
+
+use crate::distribution::Distribution;
+use crate::model::Cause;
+
+/// How many standard errors a difference must exceed.
+pub(super) const CONFIDENCE: f64 = 3.0;
+/// With fewer calls, nothing tells what is usual.
+pub(super) const FEWEST_CALLS: u64 = 4;
+/// How many stalls are looked at for even intervals.
+const PLACED_STALLS: usize = 64;
+
+/// A time in parts. Idle time has one for each cause.
+pub(super) type Parts = [f64; Cause::ALL.len()];
+/// The parts of a kernel's time: that in which it was the last to end, and the rest.
+pub(super) const EXPOSED: usize = 0;
+pub(super) const OVERLAPPED: usize = 1;
+
+/// What one run has of it.
+#[derive(Default)]
+pub(super) struct Entry {
+    pub times: Distribution,
+    /// The sum of `times` that was not overlapped.
+    pub exposed_ns: f64,
+    /// Calls whose time is not known, and is taken to be the mean.
+    pub unknown: u64,
+    pub median_ns: f64,
+    limit_ns: f64,
+    seen: u64,
+    usual: Parts,
+    usual_squares: f64,
+    excess: Parts,
+    excess_squares: f64,
+    /// Which of the calls took over twice the limit.
+    stalls: Vec<u64>,
+}
+
+/// The excess of several accounts, or of one.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Excess {
+    pub ns: [f64; 2],
+    squares: f64,
+}
+
+#[derive(Default)]
+pub(super) struct Account {
+    pub runs: [Entry; 2],
+    /// What each run's times are multiplied by.
+    weights: [f64; 2],
+    pub counts_excess: bool,
+}
+
+impl Entry {
+    /// Takes a call again once the limits are set. Gives the part of its time that is usual.
+    pub fn book(&mut self, parts: &Parts) -> f64 {
+        let ns: f64 = parts.iter().sum();
+        let excess_ns = (ns - self.limit_ns).max(0.0);
+        let usual = if excess_ns > 0.0 {
+            self.limit_ns / ns
+        } else {
+            1.0
+        };
+        for (at, part) in parts.iter().enumerate() {
+            self.usual[at] += part * usual;
+            self.excess[at] += part * (1.0 - usual);
+        }
+        self.usual_squares += (ns - excess_ns).powi(2);
+        self.excess_squares += excess_ns.powi(2);
+        if excess_ns > self.limit_ns && self.stalls.len() < PLACED_STALLS {
+            self.stalls.push(self.seen);
+        }
+        self.seen += 1;
+        usual
+    }
+
+    /// How far above the median the slowest call lies that is not among the very slowest.
+    fn spread_ns(&self) -> f64 {
+        let count = self.times.count();
+        let slowest = (count / 20).max((count.saturating_sub(1) / (FEWEST_CALLS - 1)).min(2));
+        self.times.ranked(count - slowest) as f64 - self.median_ns
+    }
+
+    /// Whether most of its stalls lie equally far apart.
+    fn is_regular(&self) -> bool {
+        let mut intervals = Vec::from_iter(self.stalls.windows(2).map(|it| it[1] - it[0]));
+        intervals.sort_unstable();
+        let mut equal = intervals.chunk_by(u64::eq);
+        equal.any(|it| it[0] > 1 && it.len() >= 2 && it.len() * 2 > intervals.len())
+    }
+}
+
+impl Account {
+    /// Once all times are known. Both runs get the same room above their medians, so that equal
+    /// runs lose equally much.
+    pub fn set_limits(&mut self, scale_of_b: f64) {
+        for entry in &mut self.runs {
+            entry.median_ns = entry.times.ranked(entry.times.count().div_ceil(2)) as f64;
+        }
+        let room_ns = 2.0 * self.runs[0].spread_ns().max(self.runs[1].spread_ns());
+        let is_unseen = self
+            .runs
+            .iter()
+            .any(|it| it.times.count() == 0 && it.unknown > 0);
+        for (run, entry) in self.runs.iter_mut().enumerate() {
+            entry.limit_ns = entry.median_ns + room_ns;
+            let timed = entry.times.count().max(1) as f64;
+            let weight = [1.0, scale_of_b][run] * (timed + entry.unknown as f64) / timed;
+            self.weights[run] = if is_unseen { 0.0 } else { weight };
+        }
+    }
+
+    pub fn weight(&self, run: usize) -> f64 {
+        self.weights[run]
+    }
+
+    pub fn excess(&self) -> Excess {
+        let squares = |run: usize| self.runs[run].excess_squares * self.weights[run].powi(2);
+        Excess {
+            ns: [0, 1].map(|run| self.runs[run].excess.iter().sum::<f64>() * self.weights[run]),
+            squares: squares(0) + squares(1),
+        }
+    }
+
+    pub fn has_real_excess(&self) -> bool {
+        self.excess().is_beyond_chance() || self.runs.iter().any(Entry::is_regular)
+    }
+
+    pub fn calls(&self, run: usize) -> f64 {
+        self.runs[run].times.count() as f64 * self.weights[run]
+    }
+
+    /// The time that counts.
+    pub fn parts(&self, run: usize) -> Parts {
+        let (entry, share) = (&self.runs[run], f64::from(u8::from(self.counts_excess)));
+        std::array::from_fn(|at| (entry.usual[at] + share * entry.excess[at]) * self.weights[run])
+    }
+
+    /// The variance of the sum of its usual times, if calls were independent.
+    pub fn variance(&self, run: usize) -> f64 {
+        let entry = &self.runs[run];
+        let (count, sum) = (
+            entry.times.count().max(1) as f64,
+            entry.usual.iter().sum::<f64>(),
+        );
+        (entry.usual_squares - sum * sum / count).max(0.0) * self.weights[run].powi(2)
+    }
+}
+
+impl Excess {
+    pub fn add(self, other: Self) -> Self {
+        Self {
+            ns: [0, 1].map(|run| self.ns[run] + other.ns[run]),
+            squares: self.squares + other.squares,
+        }
+    }
+
+    pub fn is_beyond_chance(&self) -> bool {
+        (self.ns[1] - self.ns[0]).abs() > CONFIDENCE * self.squares.sqrt()
+    }
+}
