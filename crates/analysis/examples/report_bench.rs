@@ -27,6 +27,7 @@ const CASES: [(Generator, u64, u64); 4] = [
 const STEP_KERNELS: u64 = 1_000;
 const RANKS_PER_HOST: u64 = 8;
 const LATE_RANK: u64 = 77;
+const LATE_NS: u64 = 30_000;
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -76,7 +77,7 @@ fn train(folder: &Path, rank: u64, kernels: u64) -> Result<()> {
         range,
         ..Context::default()
     });
-    let (mut now, mut step_began, mut random) = (10_000, 0, rank);
+    let (mut now, mut step_began, mut random) = (10_000, 0, 0u64);
     for number in 0..kernels {
         random = random
             .wrapping_mul(6364136223846793005)
@@ -84,7 +85,7 @@ fn train(folder: &Path, rank: u64, kernels: u64) -> Result<()> {
         let (place, jitter) = (number % STEP_KERNELS, random >> 54);
         let (launch, ns) = match place {
             0 => (embed, 9_000),
-            _ if place % 50 == 49 => (all_reduce, if rank == LATE_RANK { 5_000 } else { 20_000 }),
+            _ if place % 50 == 49 => (all_reduce, 5_000 + LATE_NS),
             _ => (
                 layers[place as usize % layers.len()],
                 2_000 + 100 * (place % 78),
@@ -95,10 +96,12 @@ fn train(folder: &Path, rank: u64, kernels: u64) -> Result<()> {
             step_began = now - 1_000;
         }
         let queue = queues[(place / 5 % 4) as usize];
+        // A collective ends at once on all ranks, so the others wait in it for the late one.
+        let late_ns = LATE_NS * u64::from(launch == all_reduce && rank == LATE_RANK);
         let mut kernel = Work::kernel(launch)
             .context(context)
-            .at(now - 500)
-            .ran(now, now + ns + jitter);
+            .at(now + late_ns - 500)
+            .ran(now + late_ns, now + ns + jitter);
         if place % 50 == 0 {
             job.submit(
                 queue,
