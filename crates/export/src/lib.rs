@@ -23,8 +23,10 @@ pub use output::Output;
 use anyhow::{Context, Result};
 use hsatap_analysis::Scope;
 use hsatap_analysis::report::Options;
+use hsatap_trace::Collectives;
 use hsatap_trace::text::printable_path;
 use source::Source;
+use std::cell::LazyCell;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -119,6 +121,8 @@ impl Export<'_> {
     }
 
     fn write_folder(&self, sources: &[Source], output: &mut Output) -> Result<()> {
+        let out_of_step =
+            LazyCell::new(|| Collectives::out_of_step(sources.iter().map(|it| it.trace)));
         for source in sources.iter().take_while(|_| !self.progress.should_stop()) {
             let path = |ending: &str| self.path.join(format!("{}{ending}", source.file_stem));
             match self.format {
@@ -130,7 +134,7 @@ impl Export<'_> {
                         write(source, &mut output.create(&path(ending))?)?;
                     }
                 }
-                _ => parquet::write(source, self.options, self.path, output)?,
+                _ => parquet::write(source, self.options, &out_of_step, self.path, output)?,
             }
         }
         Ok(())

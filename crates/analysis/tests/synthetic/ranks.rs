@@ -287,3 +287,60 @@ fn waiting_transfer_bandwidth_and_overlap_are_told_apart() {
         expected
     );
 }
+
+#[test]
+fn idle_time_that_all_ranks_have_does_not_explain_a_slow_kernel() {
+    for (start_up_ns, each_step_ns) in [(2000 * MS, 0), (0, 50 * MS)] {
+        let mut job = Job::grid([4, 1, 1], 1, 1, false);
+        for (rank, program) in job.programs.iter_mut().enumerate() {
+            let extra_ns = if rank == 1 { 30 * MS } else { 1000 };
+            let step = [
+                &[Step::Host(each_step_ns), Step::Compute(extra_ns)],
+                &program[..],
+            ]
+            .concat();
+            *program = [
+                vec![Step::Compute(MS), Step::Host(start_up_ns)],
+                step.repeat(20),
+            ]
+            .concat();
+        }
+        let folder = tempfile::tempdir().unwrap();
+        assert!(job.write(folder.path(), identified(None)).unwrap());
+        let report = report(&Run::open(folder.path()).unwrap());
+        assert_eq!(stragglers(&report), [(1, 30)]);
+        let idle_ns = report.collectives.unwrap().stragglers[0].idle_before_ns;
+        assert!(idle_ns.unwrap() < MS, "{idle_ns:?}");
+    }
+}
+
+#[test]
+fn ranks_that_number_a_graph_differently_are_matched_by_time() {
+    let run = run_of(&[&[("rank", "0")], &[("rank", "1")]], |job, rank| {
+        let (thread, gpu) = (job.thread(1, "main"), job.gpu());
+        let context = job.context(Context {
+            thread,
+            ..Context::default()
+        });
+        let collective = Work::kernel(job.kernel("ncclDevKernel_Generic")).context(context);
+        let (mut member, queue) = (job.communicator(0xAB, rank as u32, 2, gpu), job.queue(gpu));
+        for step in 1..=6 {
+            let (begin, late) = (step * 10 * MS, rank as u64 * 4 * MS);
+            job.submit(queue, collective.ran(begin + late, begin + 5 * MS));
+            // The first is a graph's, and only rank 0 needs the network for it.
+            let tie = match (step, rank) {
+                (1, 0) => Tie::Ahead,
+                (1, _) => continue,
+                _ => Tie::Last,
+            };
+            job.operation(
+                &mut member,
+                (Function::AllReduce, 0, 8),
+                (thread, tie, begin + late + 1),
+            );
+        }
+    });
+    let report = report(&run);
+    assert_eq!(stragglers(&report), [(1, 4)]);
+    assert_eq!(report.collectives.unwrap().matched, 6);
+}

@@ -11,15 +11,22 @@ use hsatap_analysis::listing;
 use hsatap_analysis::report::Options;
 use hsatap_analysis::sites::Location;
 use hsatap_trace::members::Ranks;
-use hsatap_trace::{Collectives, Operation, Packet, State};
+use hsatap_trace::{Collectives, CommunicatorId, Operation, Packet, State};
 use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::BufWriter;
 use std::path::Path;
 use table::Column::{self, Integer, Sequence, Text};
 use table::{Cell, Table, row};
 
-pub fn write(source: &Source, options: &Options, root: &Path, output: &mut Output) -> Result<()> {
+pub fn write(
+    source: &Source,
+    options: &Options,
+    out_of_step: &BTreeSet<CommunicatorId>,
+    root: &Path,
+    output: &mut Output,
+) -> Result<()> {
     let mut partition = Partition {
         source,
         root,
@@ -28,7 +35,7 @@ pub fn write(source: &Source, options: &Options, root: &Path, output: &mut Outpu
     let labeller = &mut Labeller::new(source.scope);
     partition.processes()?;
     partition.kernels(labeller)?;
-    partition.collectives()?;
+    partition.collectives(out_of_step)?;
     partition.copies(labeller)?;
     partition.host_calls(labeller)?;
     partition.ranges()?;
@@ -160,7 +167,7 @@ impl Partition<'_> {
     }
 
     /// A row for each operation of RCCL's, and one for each other collective kernel.
-    fn collectives(&mut self) -> Result<()> {
+    fn collectives(&mut self, out_of_step: &BTreeSet<CommunicatorId>) -> Result<()> {
         #[rustfmt::skip]
         let mut table = self.table("collectives", [
             Integer("rank"), Integer("gpu"), Integer("queue"), Sequence("dispatch"), Text("state"),
@@ -169,7 +176,10 @@ impl Partition<'_> {
             Text("operation"), Sequence("sequence"), Text("type"), Integer("elements"), Integer("bytes"), Integer("peer"),
         ])?;
         let (source, trace) = (self.source, self.source.trace);
-        let (collectives, mut ranks) = (Collectives::of(trace), Ranks::default());
+        let (collectives, mut ranks) = (
+            Collectives::comparable(trace, out_of_step),
+            Ranks::default(),
+        );
         ranks.add(0, trace, collectives.gpus());
         let rank_of = ranks.settle();
         let has_any = trace.kernels.values().iter().any(|it| it.is_collective);

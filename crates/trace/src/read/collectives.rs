@@ -5,9 +5,9 @@
 
 use super::Trace;
 use crate::format::operation::{self, Tie};
-use crate::{Operation, Packet, State};
+use crate::{CommunicatorId, Operation, Packet, State};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The operations of one trace.
 #[derive(Default)]
@@ -84,6 +84,56 @@ impl Collectives {
         table
     }
 
+    /// The communicators whose members may have given one operation different numbers.
+    ///
+    /// RCCL reports a graph's kernel from a callback if it needs the network, which differs from
+    /// member to member. It reports the graph's other kernels earlier, or before 2.27 never. So the
+    /// numbers agree only if no member has had a callback, or all have had one for each kernel.
+    pub fn out_of_step<'a>(
+        traces: impl Iterator<Item = &'a Trace> + Clone,
+    ) -> BTreeSet<CommunicatorId> {
+        let traces = traces.filter(|it| !it.communicators.is_empty());
+        let called_back = traces.clone().flat_map(|trace| {
+            let called_back = operations(trace).filter(|it| it.1.tie == Tie::Ahead);
+            called_back.map(|it| trace.communicators[it.0].id)
+        });
+        let (mut doubtful, mut found) = (BTreeSet::new(), BTreeSet::new());
+        doubtful.extend(called_back);
+        for trace in traces {
+            if !trace
+                .communicators
+                .iter()
+                .any(|it| doubtful.contains(&it.id))
+            {
+                continue;
+            }
+            let (table, mut in_step) = (Self::of(trace), vec![None; trace.communicators.len()]);
+            for entry in &table.all {
+                let owner = table.operations[entry.first_operation as usize].communicator;
+                *in_step[owner as usize].get_or_insert(true) &=
+                    entry.tie == Tie::Ahead && entry.queue != 0;
+            }
+            let odd = trace.communicators.iter().zip(in_step);
+            let odd = odd.filter(|it| it.1 != Some(true)).map(|it| it.0.id);
+            found.extend(odd.filter(|it| doubtful.contains(it)));
+        }
+        found
+    }
+
+    /// Like [`Self::of`], without the operations of the communicators that are [`Self::out_of_step`].
+    pub fn comparable(trace: &Trace, out_of_step: &BTreeSet<CommunicatorId>) -> Self {
+        let mut table = Self::of(trace);
+        if !out_of_step.is_empty() {
+            table.all.retain(|entry| {
+                let owner = table.operations[entry.first_operation as usize].communicator;
+                !out_of_step.contains(&trace.communicators[owner as usize].id)
+            });
+            table.by_kernel.clear();
+            table.index(trace);
+        }
+        table
+    }
+
     /// Each thread's come in order.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Collective<'_>> {
         self.all.iter().map(|entry| self.collective(entry))
@@ -114,11 +164,7 @@ impl Collectives {
 
     fn read_operations(&mut self, trace: &Trace, threads: &mut BTreeMap<u32, Thread>) {
         let mut last = None;
-        for it in trace.events::<operation::Operation>(trace.index.events.iter().flatten()) {
-            let known = trace
-                .communicators
-                .binary_search_by_key(&it.communicator, |it| it.entry);
-            let Ok(communicator) = known else { continue };
+        for (communicator, it) in operations(trace) {
             if it.tie != Tie::Same || last != Some((it.thread, communicator)) {
                 let thread = threads.entry(it.thread).or_default();
                 thread.entries.push(self.all.len() as u32);
@@ -262,6 +308,17 @@ impl Collectives {
             *gpu = gpu.or_else(|| trace.gpu_at(&communicator.pci_address));
         }
     }
+}
+
+/// Each with the place of its communicator.
+fn operations(trace: &Trace) -> impl Iterator<Item = (usize, operation::Operation)> {
+    let all = trace.events::<operation::Operation>(trace.index.events.iter().flatten());
+    all.filter_map(|it| {
+        let known = trace
+            .communicators
+            .binary_search_by_key(&it.communicator, |it| it.entry);
+        Some((known.ok()?, it))
+    })
 }
 
 fn read_kernels(trace: &Trace, threads: &mut BTreeMap<u32, Thread>) {

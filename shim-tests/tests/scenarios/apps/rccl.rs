@@ -180,6 +180,12 @@ fn check_slow(run: &Folder) {
     );
     assert_eq!(slow["ran_before"], "extra_work");
     assert_finding(&report, &["Rank 1 arrives last"]);
+    assert!(
+        slow["idle_before_ns"]
+            .as_f64()
+            .is_none_or(|ns| ns < late_ns / 10.0),
+        "{slow}"
+    );
 }
 
 fn check_kinds(run: &Folder) {

@@ -26,6 +26,8 @@ pub struct Arrival {
     /// How much more own time than they it has had since then, and since its previous visit.
     excess_ns: u64,
     fresh_ns: u64,
+    /// How much longer than theirs its GPU has been idle since its previous visit.
+    idle_ns: u64,
 }
 
 /// A visit to which a member came late of its own accord.
@@ -33,6 +35,8 @@ pub struct Arrival {
 pub struct Delay {
     pub visit: u32,
     pub ns: u64,
+    /// The part of that in which its GPU was idle.
+    pub idle_ns: u64,
     /// Start-up can delay the first meeting of some members.
     is_first: bool,
 }
@@ -100,6 +104,7 @@ impl Arrival {
                 excess(&since_before)
             },
             fresh_ns: excess(&since_visit),
+            idle_ns: excess(&|it| visit(members, &meeting[it]).approach.idle_ns),
         }
     }
 
@@ -169,6 +174,7 @@ fn delays_of(member: &Member, arrivals: &[Arrival]) -> Vec<Delay> {
             (ns > jitter_ns && ns >= it.late_ns / 2).then_some(Delay {
                 visit,
                 ns,
+                idle_ns: it.idle_ns.min(ns),
                 is_first: it.previous.is_none(),
             })
         };

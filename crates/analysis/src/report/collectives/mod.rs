@@ -6,6 +6,7 @@ mod operations;
 mod unnamed;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use hsatap_trace::members::Ranks;
 use hsatap_trace::{Channel, Collective, CommunicatorId, Mode, units};
@@ -32,6 +33,7 @@ pub(super) struct Matcher<'a> {
     lanes: Vec<(usize, u32)>,
     /// Those of the current sweep's processes.
     tables: FxHashMap<usize, hsatap_trace::Collectives>,
+    out_of_step: BTreeSet<CommunicatorId>,
     ranks: Ranks,
     channels: Numbering<Channel>,
     /// Each communicator's size, and the ranks in it that are in the scope.
@@ -53,6 +55,9 @@ impl<'a> Matcher<'a> {
             room: Vec::new(),
             lanes: Vec::new(),
             tables: FxHashMap::default(),
+            out_of_step: hsatap_trace::Collectives::out_of_step(
+                scope.processes.iter().map(|view| view.trace),
+            ),
             ranks: Ranks::default(),
             channels: Numbering::new(),
             seats: FxHashMap::default(),
@@ -85,7 +90,7 @@ impl<'a> Matcher<'a> {
             self.lanes.push((place, queue));
             self.tables.entry(process).or_insert_with(|| {
                 let trace = self.scope.processes[process].trace;
-                let table = hsatap_trace::Collectives::of(trace);
+                let table = hsatap_trace::Collectives::comparable(trace, &self.out_of_step);
                 self.ranks.add(process, trace, table.gpus());
                 let is_chosen = |it: &(_, &Option<u32>)| {
                     it.1.is_none_or(|gpu| self.scope.filter.gpus.contains(gpu))
@@ -179,6 +184,12 @@ impl<'a> Matcher<'a> {
                     "Collective kernels"
                 }
             )),
+        }
+        if !self.out_of_step.is_empty() {
+            report.notes.push(format!(
+                "The operations of {} count as unknown, since RCCL reports graphs that need the network differently on each rank.",
+                hsatap_trace::text::count(self.out_of_step.len() as u64, "communicator")
+            ));
         }
         if self.room.contains(&0) {
             let most = units::count((MAX_PARTS / self.scope.processes.len()) as u64);
@@ -278,7 +289,7 @@ impl<'a> Matcher<'a> {
             late_ns: sum(&|delay| delay.ns),
             ran_before: usual(|approach| approach.previous),
             longest_before: usual(|approach| Some(approach.longest?.1)).filter(|_| is_full),
-            idle_before_ns: is_full.then(|| sum(&|delay| approach(delay).idle_ns)),
+            idle_before_ns: is_full.then(|| sum(&|delay| delay.idle_ns)),
         }
     }
 }
