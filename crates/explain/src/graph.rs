@@ -28,7 +28,7 @@ pub fn add_crossings(graph: &mut Graph, first_nodes: &[usize], crossings: &[Cros
         };
         let own = add(
             NodeKind::Collective,
-            crossing.waiters[0].0,
+            crossing.process,
             None,
             &crossing.label,
             crossing.is_cause,

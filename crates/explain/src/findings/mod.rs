@@ -35,6 +35,8 @@ pub struct Cause {
 /// An operation that kernels of several ranks meet in. Pairs are of process and node.
 #[derive(Default)]
 pub struct Crossing {
+    /// That of the first to wait in it.
+    pub process: usize,
     pub label: String,
     pub age_ns: u64,
     pub is_cause: bool,

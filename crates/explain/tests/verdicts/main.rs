@@ -9,6 +9,7 @@ mod kernels;
 mod light;
 mod planted;
 mod ranks;
+mod scripted;
 
 use hsatap_explain::{Explanation, Options, Verdict, explain};
 use hsatap_trace::Run;

@@ -1,6 +1,7 @@
 //! A job's members and communicators, and how far each member has come in each.
 
 use super::super::{Case, Cause};
+use super::abort::{self, Abort, LongWait};
 use super::member::{Member, numbered, who};
 use crate::Suspect;
 use crate::waits::name;
@@ -15,12 +16,18 @@ const KEPT_OF_PROCESS: usize = 256;
 const MAX_WORLD: u32 = 1 << 20;
 /// Processes that are killed together end within this time.
 const TOGETHER_NS: u64 = 1_000_000_000;
+/// Live traces are read one after another, so their heartbeats may be this far apart.
+const STOPPED_NS: u64 = 5_000_000_000;
 
 pub struct Job<'a> {
     pub members: Vec<Member<'a>>,
     /// For each member, its latest operations in the order of submission.
     pub histories: Vec<History>,
+    /// For each member, the operations that it gave up.
+    pub aborts: Vec<Vec<Abort>>,
     pub groups: BTreeMap<CommunicatorId, Group>,
+    /// The communicators whose operations are left out, since their numbers cannot be compared.
+    pub out_of_step: BTreeSet<CommunicatorId>,
     /// The longest that a collective kernel has run.
     longest_wait_ns: u64,
     /// The last sign of life of a member that is in a collective, and whether one lives.
@@ -53,7 +60,7 @@ struct Progress {
 pub struct Entry {
     pub channel: Channel,
     pub operation: Operation,
-    kernel: Option<(u32, u64)>,
+    pub kernel: Option<(u32, u64)>,
     is_finished: bool,
 }
 
@@ -69,11 +76,13 @@ pub enum Standing {
 
 impl<'a> Job<'a> {
     /// `causes` are all but the stuck collectives.
-    pub fn new(cases: &'a [Case<'a>], causes: &[Cause]) -> Self {
+    pub fn new(cases: &'a [Case<'a>], causes: &[Cause], long_waits: &[Vec<LongWait>]) -> Self {
         let mut job = Self {
             members: Vec::new(),
             histories: Vec::new(),
+            aborts: Vec::new(),
             groups: BTreeMap::new(),
+            out_of_step: Collectives::out_of_step(cases.iter().map(|it| it.process.trace)),
             longest_wait_ns: 0,
             waited_until: (0, false),
         };
@@ -82,7 +91,7 @@ impl<'a> Job<'a> {
             KEPT_OF_PROCESS.max(KEPT_OF_JOB / cases.len()),
         );
         for case in cases {
-            let collectives = Collectives::of(case.process.trace);
+            let collectives = Collectives::comparable(case.process.trace, &job.out_of_step);
             ranks.add(case.position, case.process.trace, collectives.gpus());
             job.add(case, &collectives, kept);
         }
@@ -91,18 +100,18 @@ impl<'a> Job<'a> {
             .iter()
             .for_each(|it| troubles.entry(it.process).or_default().push(it));
         for member in &mut job.members {
-            let (position, process) = (member.case.position, member.case.process);
+            let position = member.case.position;
             member.rank = member.gpu.map_or(member.rank, |gpu| rank_of(position, gpu));
             for cause in troubles.get(&Some(position)).into_iter().flatten() {
                 let is_own = |it: &Suspect| it.gpu.is_none() || it.gpu == member.gpu;
                 member.has_trouble |= !member.has_siblings || cause.suspects.iter().any(is_own);
                 member.trouble.extend(cause.nodes.iter().map(|it| it.1));
             }
-            if let Some(age_ns) = member
-                .in_collectives()
-                .map(|node| process.age_ns(node))
-                .max()
-            {
+        }
+        job.aborts = abort::find(&job, long_waits);
+        for (member, aborts) in job.members.iter().zip(&job.aborts) {
+            let given_up_ns = aborts.iter().map(|it| it.waited_ns).max();
+            if let Some(age_ns) = member.waited_ns().max(given_up_ns) {
                 let (until, lives) = job.waited_until;
                 job.longest_wait_ns = job.longest_wait_ns.max(age_ns);
                 job.waited_until = (
@@ -182,16 +191,22 @@ impl<'a> Job<'a> {
         }
     }
 
+    /// Those of a channel that have a trace.
+    pub fn members_of(&self, channel: Channel) -> Vec<usize> {
+        let seats = &self.groups[&channel.communicator].seats;
+        match channel.route {
+            Some((from, to)) => {
+                Vec::from_iter([from, to].iter().filter_map(|it| seats.get(it).copied()))
+            }
+            None => seats.values().copied().collect(),
+        }
+    }
+
     pub fn standing(&self, member: usize, channel: Channel, sequence: u64) -> Standing {
         let (history, process) = (&self.histories[member], self.members[member].case.process);
         let submitted = history.channels.get(&channel).map_or(0, |it| it.submitted);
         // Only collectives are counted in the file during a pause.
-        let is_paused = process
-            .trace
-            .recording_changes
-            .last()
-            .is_some_and(|it| it.gpu_mask == 0);
-        let is_counted = channel.route.is_none() || !is_paused;
+        let is_counted = || channel.route.is_none() || !self.members[member].is_unrecorded();
         match history
             .find(channel, sequence)
             .map(|it| &history.entries[it])
@@ -205,26 +220,33 @@ impl<'a> Job<'a> {
                 Some(node) => Standing::Queued(node),
                 None => Standing::Unknown,
             },
-            None if sequence > submitted && is_counted => Standing::NotSubmitted,
+            None if sequence > submitted && is_counted() => Standing::NotSubmitted,
             None => Standing::Unknown,
         }
     }
 
-    /// By how long those that wait have outlived a member, unless it had itself been waiting for
-    /// most of the time, as one has that gave up.
-    pub fn died_early(&self, member: usize) -> Option<u64> {
-        let (member, (until_ns, one_lives)) = (&self.members[member], self.waited_until);
+    /// For how long the others have waited on since a member died or was stopped. Nothing for one
+    /// that gave up, or had itself been waiting for most of the time.
+    pub fn silent_ns(&self, place: usize) -> Option<u64> {
+        let (member, (until_ns, one_lives)) = (&self.members[place], self.waited_until);
         let since_ns = until_ns.saturating_sub(member.end_unix_ns());
-        let process = member.case.process;
-        let waited_ns = member
-            .in_collectives()
-            .map(|node| process.age_ns(node))
-            .max();
-        let is_early = waited_ns.is_none_or(|ns| ns < self.longest_wait_ns / 2);
-        (member.state() != ProcessState::Running
-            && (one_lives || since_ns > TOGETHER_NS)
-            && is_early)
-            .then_some(since_ns)
+        let is_silent = match member.state() {
+            ProcessState::Running => {
+                since_ns
+                    > member
+                        .case
+                        .options
+                        .stuck_after_ns()
+                        .clamp(TOGETHER_NS, STOPPED_NS)
+            }
+            _ => one_lives || since_ns > TOGETHER_NS,
+        };
+        let is_early = || {
+            member
+                .waited_ns()
+                .is_none_or(|ns| ns < self.longest_wait_ns / 2)
+        };
+        (is_silent && self.aborts[place].is_empty() && is_early()).then_some(since_ns)
     }
 
     pub fn who(&self, members: impl IntoIterator<Item = usize>) -> String {
@@ -234,7 +256,7 @@ impl<'a> Job<'a> {
     pub fn whereabouts(&self, members: &[usize]) -> Vec<String> {
         let shown = members.iter().take(super::member::MAX_RANKS);
         shown
-            .flat_map(|&it| self.members[it].whereabouts(self.died_early(it)))
+            .flat_map(|&it| self.members[it].whereabouts(self.silent_ns(it)))
             .collect()
     }
 

@@ -13,6 +13,8 @@ pub struct Meeting {
     pub entry: Entry,
     /// Members, each with the node of its kernel.
     pub inside: Vec<(usize, usize)>,
+    /// Members that were inside until they gave up.
+    pub aborted: Vec<usize>,
     pub absent: Vec<Absence>,
     /// The ranks in its communicator that have no trace.
     pub unread: Vec<u32>,
@@ -39,6 +41,8 @@ pub enum Hold {
         nodes: Vec<usize>,
         is_firm: bool,
     },
+    /// It gave up in other meetings, and ended.
+    Aborted,
     /// Its thread waits for the collective of another GPU.
     Sibling,
     Unknown,
@@ -49,29 +53,28 @@ pub struct Meetings {
     pub all: Vec<Meeting>,
     /// The places of those that a node's kernel is in, by process and node.
     of_node: HashMap<(usize, usize), Vec<usize>>,
+    places: BTreeMap<(Channel, u64), usize>,
 }
 
 impl Meetings {
     pub fn of(job: &Job) -> Self {
-        let (mut meetings, mut places) =
-            (Self::default(), BTreeMap::<(Channel, u64), usize>::new());
+        let mut meetings = Self::default();
         for (place, (member, history)) in job.members.iter().zip(&job.histories).enumerate() {
             for entry in history.unfinished().filter(|_| !member.has_faulted()) {
                 let (channel, sequence) = (entry.channel, entry.operation.sequence);
                 if let Standing::Inside(node) = job.standing(place, channel, sequence) {
-                    let at = *places
-                        .entry((channel, sequence))
-                        .or_insert(meetings.all.len());
-                    if at == meetings.all.len() {
-                        meetings.all.push(Meeting::new(*entry));
-                    }
-                    meetings.all[at].enter(place, node, member.case.process.age_ns(node));
+                    let at = meetings.enter(entry, member.case.process.age_ns(node));
+                    meetings.all[at].inside.push((place, node));
                     meetings
                         .of_node
                         .entry((member.case.position, node))
                         .or_default()
                         .push(at);
                 }
+            }
+            for abort in &job.aborts[place] {
+                let at = meetings.enter(&abort.entry, abort.waited_ns);
+                meetings.all[at].aborted.push(place);
             }
         }
         let mut holds = HashMap::new();
@@ -80,6 +83,29 @@ impl Meetings {
                 meetings.absentees(job, &meetings.all[at].entry, &mut holds);
         }
         meetings
+    }
+
+    /// Notes one member's wait, and returns the place of its meeting.
+    fn enter(&mut self, entry: &Entry, waited_ns: u64) -> usize {
+        let key = (entry.channel, entry.operation.sequence);
+        let at = *self.places.entry(key).or_insert_with(|| {
+            self.all.push(Meeting::new(*entry));
+            self.all.len() - 1
+        });
+        let meeting = &mut self.all[at];
+        meeting.longest_ns = meeting.longest_ns.max(waited_ns);
+        meeting.shortest_ns = meeting.shortest_ns.min(waited_ns);
+        at
+    }
+
+    pub fn place(&self, channel: Channel, sequence: u64) -> Option<usize> {
+        self.places.get(&(channel, sequence)).copied()
+    }
+
+    /// The highest sequence number among a channel's meetings. A group makes several at once.
+    pub fn latest(&self, channel: Channel) -> u64 {
+        let mut own = self.places.range((channel, 0)..=(channel, u64::MAX));
+        own.next_back().map_or(0, |(key, _)| key.1)
     }
 
     fn absentees(
@@ -106,12 +132,13 @@ impl Meetings {
             } else {
                 None
             };
-            let is_gone = job.members[member].has_faulted() || job.died_early(member).is_some();
+            let is_gone = job.members[member].has_faulted() || job.silent_ns(member).is_some();
             let hold = match standing {
                 Standing::Through => continue,
                 _ if is_gone => Hold::Itself,
                 Standing::Inside(_) => continue,
                 Standing::Unknown => Hold::Unknown,
+                _ if !job.aborts[member].is_empty() => Hold::Aborted,
                 _ => holds
                     .entry((member, queued))
                     .or_insert_with(|| self.hold(job, member, queued))
@@ -159,6 +186,7 @@ impl Meetings {
             }
             _ if !nodes.is_empty() => Hold::Inside { nodes, is_firm },
             _ if !others.is_empty() => Hold::Sibling,
+            _ if queued.is_none() && !member.has_trouble && member.is_unrecorded() => Hold::Unknown,
             _ => Hold::Itself,
         }
     }
@@ -171,9 +199,14 @@ impl Meetings {
         } else {
             &[]
         };
+        let aborts = job.aborts[absence.member].iter();
+        let aborts = aborts.filter(|_| absence.hold == Hold::Aborted);
         nodes
             .iter()
             .flat_map(move |&node| self.of_node[&(position, node)].iter().copied())
+            .chain(
+                aborts.filter_map(|it| self.place(it.entry.channel, it.entry.operation.sequence)),
+            )
     }
 
     /// The meetings as parts of the wait-for graph.
@@ -182,7 +215,12 @@ impl Meetings {
         let at_fault = BTreeSet::from_iter(blames.iter().flat_map(|it| &it.meetings));
         let process = |member: usize| job.members[member].case.position;
         let crossing = |(place, meeting): (usize, &Meeting)| {
+            let first = meeting
+                .inside
+                .first()
+                .map_or_else(|| meeting.aborted[0], |it| it.0);
             let mut crossing = Crossing {
+                process: process(first),
                 label: job.describe(&meeting.entry),
                 age_ns: meeting.longest_ns,
                 is_cause: at_fault.contains(&place),
@@ -223,6 +261,7 @@ impl Meeting {
         Self {
             entry,
             inside: Vec::new(),
+            aborted: Vec::new(),
             absent: Vec::new(),
             unread: Vec::new(),
             longest_ns: 0,
@@ -230,19 +269,14 @@ impl Meeting {
         }
     }
 
-    fn enter(&mut self, member: usize, node: usize, age_ns: u64) {
-        self.inside.push((member, node));
-        (self.longest_ns, self.shortest_ns) =
-            (self.longest_ns.max(age_ns), self.shortest_ns.min(age_ns));
-    }
-
-    /// Those inside, less any that have died there.
+    /// Those inside, less any that have died there, and then those that gave up.
     pub fn waiters(&self) -> Vec<usize> {
         let absent = BTreeSet::from_iter(self.absent.iter().map(|it| it.member));
         self.inside
             .iter()
             .map(|it| it.0)
             .filter(|it| !absent.contains(it))
+            .chain(self.aborted.iter().copied())
             .collect()
     }
 
@@ -256,6 +290,10 @@ impl Meeting {
     /// Such as `in which ranks 0-1 have waited for 12.0 s`.
     pub fn waiting(&self, job: &Job) -> String {
         let waiters = self.waiters();
+        if waiters == self.aborted {
+            let (who, wait) = (job.who(waiters), duration(self.longest_ns));
+            return format!("in which {who} waited for {wait} and gave up");
+        }
         let have = for_one(waiters.len(), "has", "have");
         format!(
             "in which {} {have} waited for {}",

@@ -97,6 +97,30 @@ impl Member<'_> {
             .filter(|&node| self.case.collective_at(node).is_some())
     }
 
+    /// The longest that it has been in one of those.
+    pub fn waited_ns(&self) -> Option<u64> {
+        let ages = self
+            .in_collectives()
+            .map(|node| self.case.process.age_ns(node));
+        ages.max()
+    }
+
+    /// Whether its GPU may be running a kernel that was submitted while recording was off.
+    pub fn is_unrecorded(&self) -> bool {
+        let trace = self.case.process.trace;
+        let own_mask = self.gpu.map_or(u64::MAX, |gpu| 1u64.unbounded_shl(gpu));
+        let changes = &trace.recording_changes;
+        let Some(off) = changes.iter().rposition(|it| it.gpu_mask & own_mask == 0) else {
+            return false;
+        };
+        changes.get(off + 1).is_none_or(|resumed| {
+            trace.accounting.filtered > 0
+                && self
+                    .last_launch()
+                    .is_none_or(|it| it.submit_ns < resumed.ns)
+        })
+    }
+
     pub fn has_faulted(&self) -> bool {
         let mut faults = self.case.process.trace.faults.iter();
         faults.any(|fault| !self.has_siblings || fault.gpu.is_none() || fault.gpu == self.gpu)
@@ -112,8 +136,8 @@ impl Member<'_> {
         trace.process.unix_ns(trace.end_ns())
     }
 
-    /// Lines on what it is doing. `died_ns` is how long the others have outlived it.
-    pub fn whereabouts(&self, died_ns: Option<u64>) -> Vec<String> {
+    /// Lines on what it is doing. `silent_ns` is how long the others have gone on without it.
+    pub fn whereabouts(&self, silent_ns: Option<u64>) -> Vec<String> {
         let process = self.case.process;
         let mut queues = process
             .queues
@@ -122,11 +146,18 @@ impl Member<'_> {
         let work = match self.running().next() {
             Some(node) => format!("{} unfinished", process.node_label(node)),
             None if queues.any(|queue| queue.has_work()) => "a barrier waiting".into(),
+            None if self.is_unrecorded() => {
+                "unknown work on the GPU, since recording was off".into()
+            }
             None => "nothing pending on the GPU".into(),
         };
-        let doing = match (self.state(), died_ns) {
+        let doing = match (self.state(), silent_ns) {
             _ if self.has_trouble => "is stuck itself, as shown below".into(),
             (ProcessState::Exited, _) => "has exited".into(),
+            (ProcessState::Running, Some(ns)) => format!(
+                "has given no sign of life for {}, so it may be stopped; it has {work}",
+                duration(ns)
+            ),
             (_, Some(ns)) => format!(
                 "died with {work}; the others have outlived it by {}",
                 duration(ns)
@@ -159,13 +190,18 @@ impl Member<'_> {
                 process.kernel_name(last.argument),
                 trace.running_ns(last.submit_ns, trace.end_ns()),
             );
+            let recorded = if self.is_unrecorded() {
+                "recorded "
+            } else {
+                ""
+            };
             let before = if self.state() == ProcessState::Running {
                 "ago"
             } else {
                 "before its end"
             };
             lines.push(format!(
-                "Its last launch was {name}, {} {before}.",
+                "Its last {recorded}launch was {name}, {} {before}.",
                 duration(age)
             ));
             lines.extend(

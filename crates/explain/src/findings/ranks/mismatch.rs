@@ -3,13 +3,13 @@
 use super::super::capitalized;
 use super::habit;
 use super::job::{Job, call};
-use super::meetings::Meeting;
+use super::meetings::Meetings;
 use super::member::{Blame, MAX_RANKS, for_one};
 use hsatap_trace::{Element, Function, Operation};
 use std::collections::{BTreeMap, HashMap};
 
 /// What must be equal. A send and its receive need only the same size.
-fn terms(it: &Operation) -> (Function, Element, u64, u32) {
+pub fn terms(it: &Operation) -> (Function, Element, u64, u32) {
     match it.function.is_point_to_point() {
         true => (
             Function::Send,
@@ -21,18 +21,16 @@ fn terms(it: &Operation) -> (Function, Element, u64, u32) {
     }
 }
 
-/// The first mismatch on record in a meeting's channel, up to that meeting.
-pub fn find(job: &Job, place: usize, meeting: &Meeting) -> Option<Blame> {
+/// The first mismatch on record in a meeting's channel, up to the last operation that has begun.
+pub fn find(job: &Job, meetings: &Meetings, place: usize) -> Option<Blame> {
+    let meeting = &meetings.all[place];
     let (channel, last) = (meeting.entry.channel, meeting.entry.operation.sequence);
-    let seats = &job.groups[&channel.communicator].seats;
-    let members = match channel.route {
-        Some((from, to)) => {
-            Vec::from_iter([from, to].iter().filter_map(|it| seats.get(it).copied()))
-        }
-        None => seats.values().copied().collect(),
-    };
+    let members = job.members_of(channel);
     // A transfer that has ended left nothing behind, but collectives may be out of step for good.
-    let looked_at = if channel.route.is_some() { last } else { 0 }..=last;
+    let looked_at = match channel.route {
+        Some(_) => last..=last,
+        None => 0..=meetings.latest(channel),
+    };
     let entries = members
         .iter()
         .flat_map(|&it| job.histories[it].of_channel(channel));
@@ -120,7 +118,7 @@ pub fn find(job: &Job, place: usize, meeting: &Meeting) -> Option<Blame> {
         example: odd_one
             .map(|&(member, node)| (job.members[member].case.position, node))
             .or(meeting.example(job)),
-        meetings: vec![place],
+        meetings: vec![meetings.place(channel, sequence).unwrap_or(place)],
         ..Blame::new(summary, suspects)
     })
 }

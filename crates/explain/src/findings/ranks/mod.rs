@@ -3,6 +3,7 @@
 //! `job` says who has come how far, `meetings` what each stuck operation waits for, and `roots`
 //! follows that to its end. `unnamed` says what little can be said without RCCL's communicators.
 
+mod abort;
 mod cycle;
 mod habit;
 mod job;
@@ -31,7 +32,10 @@ pub(super) fn follow(cases: &[Case], causes: Vec<Cause>) -> (Vec<Cause>, Vec<Cro
         causes.into_iter().partition(is_stuck_collective);
     stuck.iter_mut().for_each(|cause| cause.suspects.clear());
     let is_whole = cases.first().is_some_and(|case| case.options.whole_run);
-    let job = (is_whole && !stuck.is_empty()).then(|| Job::new(cases, &own));
+    let long_waits = Vec::from_iter(cases.iter().filter(|_| is_whole).map(abort::long_waits));
+    let may_hang = !stuck.is_empty() || long_waits.iter().any(|it| !it.is_empty());
+    let job = (is_whole && may_hang).then(|| Job::new(cases, &own, &long_waits));
+    let job = job.filter(|job| !stuck.is_empty() || job.aborts.iter().any(|it| !it.is_empty()));
     let Some(job) = job.filter(|job| job.members.len() > 1 || !job.groups.is_empty()) else {
         stuck
             .iter_mut()
@@ -42,7 +46,7 @@ pub(super) fn follow(cases: &[Case], causes: Vec<Cause>) -> (Vec<Cause>, Vec<Cro
     };
     let meetings = Meetings::of(&job);
     let mut blames = roots::find(&job, &meetings);
-    if blames.is_empty() {
+    if blames.is_empty() && !stuck.is_empty() {
         blames.push(unnamed::blame(&job));
     }
     let crossings = meetings.crossings(&job, &blames);
@@ -98,12 +102,15 @@ fn lead(job: &Job, blame: Blame, stuck: &[Cause], nth: usize, verdict: Option<Ve
     let example = stuck
         .iter()
         .find(|cause| cause.nodes.first() == blame.example.as_ref());
-    let (example, mut details) = (example.unwrap_or(&stuck[0]), blame.details);
-    details.push(format!("One of those that wait: {}", example.summary));
-    details.extend(example.details.iter().map(|line| format!("  {line}")));
+    let mut details = blame.details;
+    if let Some(example) = example.or(stuck.first()) {
+        details.push(format!("One of those that wait: {}", example.summary));
+        details.extend(example.details.iter().map(|line| format!("  {line}")));
+    }
+    let identity = stuck.first().map_or(0, |it| it.identity);
     let suspects = blame.members.iter().map(|&it| job.members[it].suspect());
     Cause {
-        identity: stuck[0].identity.wrapping_add(nth as u64),
+        identity: identity.wrapping_add(nth as u64),
         verdict: verdict.filter(|_| nth == 0).unwrap_or(blame.verdict),
         summary: format!("{}.", capitalized(&blame.summary)),
         details,

@@ -26,11 +26,15 @@ pub fn find(job: &Job, meetings: &Meetings) -> Vec<Blame> {
     while let Some(&place) = reached.get(next) {
         let meeting = &meetings.all[place];
         next += 1;
-        let is_new = compared.insert(meeting.entry.channel);
-        match is_new
-            .then(|| mismatch::find(job, place, meeting))
-            .flatten()
-        {
+        // Collectives are compared all at once, and transfers one by one until one differs.
+        let channel = meeting.entry.channel;
+        let mismatch = (!compared.contains(&channel))
+            .then(|| mismatch::find(job, meetings, place))
+            .flatten();
+        if channel.route.is_none() || mismatch.is_some() {
+            compared.insert(channel);
+        }
+        match mismatch {
             Some(blame) => blames.push(blame),
             None => {
                 let holding = meeting
@@ -56,10 +60,15 @@ pub fn find(job: &Job, meetings: &Meetings) -> Vec<Blame> {
             .or_else(|| absent(job, &followed, |it| it.hold == Hold::Sibling))
             .or_else(|| absent(job, &followed, is_busy))
             .or_else(|| unread(job, &followed).filter(|_| is_complete))
-            .or_else(|| all_present(job, meetings, &reached).filter(|_| is_complete));
+            .or_else(|| all_present(job, meetings, &reached).filter(|_| is_complete))
+            .or_else(|| unrecorded(job, &followed));
         blames.extend(blame);
     }
     if let Some(first) = blames.first_mut() {
+        let unseen = BTreeSet::from_iter(followed.iter().flat_map(|it| unrecorded_in(job, it)));
+        first
+            .details
+            .extend(job.whereabouts(&Vec::from_iter(unseen)));
         let others = reached
             .iter()
             .filter(|it| !first.meetings.contains(it))
@@ -123,12 +132,16 @@ fn absent(job: &Job, meetings: &[&Meeting], is_root: impl Fn(&Absence) -> bool) 
         .min_by_key(closeness)?;
     let inside = BTreeSet::from_iter(meeting.inside.iter().map(|it| it.0));
     let has_died = |&it: &usize| {
-        job.died_early(it).is_some() && job.members[it].state() == ProcessState::CutShort
+        job.silent_ns(it).is_some() && job.members[it].state() == ProcessState::CutShort
+    };
+    let is_stopped = |it: &usize| {
+        job.members[*it].state() == ProcessState::Running && job.silent_ns(*it).is_some()
     };
     let did = match (
         named.iter().all(has_died),
         named.iter().all(|it| inside.contains(it)),
     ) {
+        (_, true) if named.iter().any(is_stopped) => "stopped inside",
         (true, true) => "died inside",
         (true, false) => "died before it reached",
         (false, true) => "exited inside",
@@ -149,6 +162,32 @@ fn absent(job: &Job, meetings: &[&Meeting], is_root: impl Fn(&Absence) -> bool) 
         details: job.whereabouts(&roots),
         example: meeting.example(job),
         ..Blame::new(summary, roots)
+    })
+}
+
+/// The members that are missing from a meeting, and may be waiting in one that is not on record.
+fn unrecorded_in(job: &Job, meeting: &Meeting) -> Vec<usize> {
+    let unknown = meeting.absent.iter().filter(|it| it.hold == Hold::Unknown);
+    let members = unknown.map(|it| it.member);
+    members
+        .filter(|&it| job.members[it].is_unrecorded())
+        .collect()
+}
+
+fn unrecorded(job: &Job, meetings: &[&Meeting]) -> Option<Blame> {
+    let waiting = meetings.iter().filter(|it| !it.waiters().is_empty());
+    let (meeting, members) = waiting
+        .map(|it| (it, unrecorded_in(job, it)))
+        .find(|it| !it.1.is_empty())?;
+    let summary = format!(
+        "recording was off for {}, so the trace does not tell who holds up {}, {}",
+        job.who(members),
+        job.describe(&meeting.entry),
+        meeting.waiting(job)
+    );
+    Some(Blame {
+        example: meeting.example(job),
+        ..Blame::new(summary, Vec::new())
     })
 }
 

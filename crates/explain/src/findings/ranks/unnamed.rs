@@ -12,6 +12,7 @@ use hsatap_trace::units::duration;
 use std::collections::{BTreeMap, BTreeSet};
 
 const WHAT_WOULD_TELL: &str = "Which operation each rank is in is unknown. RCCL says so from ROCm 7.0 on, unless it has another profiler plugin or HSATAP_CONTEXT leaves it out.";
+const OUT_OF_STEP: &str = "Which operation each rank is in is unknown, since RCCL reports graphs that need the network differently on each rank.";
 
 /// How many kernels a member has run, if its trace has them all.
 #[derive(Clone, Copy)]
@@ -30,15 +31,10 @@ pub fn blame(job: &Job) -> Blame {
         let member = &job.members[it];
         member.in_collectives().next().is_some()
             && !member.has_faulted()
-            && job.died_early(it).is_none()
+            && job.silent_ns(it).is_none()
     };
     let (waiting, away): (Vec<usize>, Vec<usize>) = places.into_iter().partition(is_waiting);
-    let age_of = |&it: &usize| {
-        job.members[it]
-            .in_collectives()
-            .map(|node| job.members[it].case.process.age_ns(node))
-            .max()
-    };
+    let age_of = |&it: &usize| job.members[it].waited_ns();
     let age = duration(waiting.iter().filter_map(age_of).max().unwrap_or(0));
     let (waiters, have) = (
         job.who(waiting.iter().copied()),
@@ -51,8 +47,8 @@ pub fn blame(job: &Job) -> Blame {
     };
     let (suspects, unread) = (likeliest(job, &waiting, &away), job.unread_ranks());
     let who = job.who(suspects.iter().copied());
-    let died_inside = |&it: &usize| {
-        job.members[it].in_collectives().next().is_some() && job.died_early(it).is_some()
+    let ended_inside = |&it: &usize| {
+        job.members[it].in_collectives().next().is_some() && job.silent_ns(it).is_some()
     };
     let mut blame = match left_one_out(job, &waiting)
         .filter(|_| away.is_empty() && unread.is_empty())
@@ -68,8 +64,14 @@ pub fn blame(job: &Job) -> Blame {
             ),
             vec![member],
         ),
-        None if !suspects.is_empty() && suspects.iter().all(died_inside) => {
-            Blame::new(format!("{who} died inside {collective}"), suspects)
+        None if !suspects.is_empty() && suspects.iter().all(ended_inside) => {
+            let lives = |&it: &usize| job.members[it].state() == ProcessState::Running;
+            let ended = if suspects.iter().any(lives) {
+                "stopped"
+            } else {
+                "died"
+            };
+            Blame::new(format!("{who} {ended} inside {collective}"), suspects)
         }
         None if !suspects.is_empty() => {
             Blame::new(format!("{who} never reached {collective}"), suspects)
@@ -135,6 +137,7 @@ pub fn blame(job: &Job) -> Blame {
     }
     blame.details.push(match job.groups.is_empty() {
         true => WHAT_WOULD_TELL.into(),
+        false if !job.out_of_step.is_empty() => OUT_OF_STEP.into(),
         false => "RCCL has not said which operation some of these kernels run.".into(),
     });
     blame
@@ -193,18 +196,23 @@ fn kernels_by_name(job: &Job, waiting: &[usize]) -> BTreeMap<String, Vec<usize>>
     names
 }
 
-/// Those of the members in no collective that the others may be waiting for. One that has finished
-/// more collectives than they have may be through, and waiting for them on the host.
+/// Those of the members in no collective that the others may be waiting for.
 fn likeliest(job: &Job, waiting: &[usize], away: &[usize]) -> Vec<usize> {
     let is_broken = |&it: &usize| {
         let member = &job.members[it];
-        member.has_trouble
-            || job.died_early(it).is_some() && member.state() == ProcessState::CutShort
+        member.has_trouble || job.silent_ns(it).is_some() && member.state() != ProcessState::Exited
     };
     let broken = Vec::from_iter(away.iter().copied().filter(is_broken));
     if !broken.is_empty() || away.is_empty() {
         return broken;
     }
+    let mut idle = not_through(job, waiting, away);
+    idle.retain(|&it| !job.members[it].is_unrecorded());
+    idle
+}
+
+/// One that has finished more collectives than those that wait may be waiting for them on the host.
+fn not_through(job: &Job, waiting: &[usize], away: &[usize]) -> Vec<usize> {
     let reached = |&it: &usize| {
         counts(&job.members[it]).map(|it| {
             if it.is_exact {
