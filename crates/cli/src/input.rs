@@ -1,11 +1,10 @@
 //! Opens the TRACE argument of a command.
 
-use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use hsatap_settings::Settings;
+use hsatap_trace::format::EXTENSION;
 use hsatap_trace::text::count;
 use hsatap_trace::{Cause, Run};
 
@@ -13,14 +12,11 @@ use crate::Context;
 use crate::folder::Template;
 use crate::history::{Entry, Numbered};
 
-/// rocprofv3 writes to `FOLDER/HOST/`.
-const DEEPEST_CSV: usize = 2;
-
 // The argument of the commands that read one run.
 #[derive(clap::Args)]
 pub struct TraceArg {
-    /// A trace file, a folder of them, FOLDER@N for one of its runs, or a rocprofv3
-    /// kernel_trace.csv [default: HSATAP_OUTPUT, or else hsatap.out]
+    /// A trace file, a folder of them, FOLDER@N for one of its runs, or a file or folder from
+    /// rocprofv3, PyTorch's profiler, rpd or rocprof v1 [default: HSATAP_OUTPUT, or else hsatap.out]
     trace: Option<PathBuf>,
 }
 
@@ -46,7 +42,7 @@ pub fn or_default(given: Option<&Path>) -> Result<PathBuf> {
     Ok(output)
 }
 
-/// Opens a trace file, a run in a folder, or a rocprofv3 kernel trace. What was left out, be it
+/// Opens a trace file, a run in a folder, or another profiler's output. What was left out, be it
 /// other runs or damage, is said on the standard error.
 pub fn open(path: &Path, context: &mut Context) -> Result<Run> {
     let mut run = match Numbered::parse(path) {
@@ -76,46 +72,22 @@ fn open_newest(path: &Path, context: &mut Context) -> Result<Run> {
         Ok(run) => return Ok(run),
         Err(error) => error,
     };
-    match error.cause {
-        Cause::Foreign if path.is_file() => import(path, context),
-        Cause::NoTraces => match kernel_traces(path, DEEPEST_CSV).as_slice() {
-            [] => Err(error.into()),
-            [only] => import(only, context),
-            several => bail!(
-                "{} holds {} kernel_trace.csv files; name one, such as {}",
-                path.display(),
-                several.len(),
-                several[0].display()
-            ),
-        },
-        _ => Err(error.into()),
-    }
-}
-
-fn import(path: &Path, context: &mut Context) -> Result<Run> {
-    let imported = hsatap_import::open(path)?;
+    let imported = match error.cause {
+        Cause::Foreign if path.is_file() => hsatap_import::open(path)?,
+        Cause::Ruined if is_empty_profile(path) => hsatap_import::open(path)?,
+        Cause::NoTraces => hsatap_import::open_folder(path)?.ok_or(error)?,
+        _ => return Err(error.into()),
+    };
     for warning in &imported.warnings {
         context.note(warning);
     }
     Ok(imported.run)
 }
 
-/// The files under `folder` that are named as rocprofv3 names a kernel trace, sorted.
-fn kernel_traces(folder: &Path, depth: usize) -> Vec<PathBuf> {
-    let mut found = Vec::new();
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let path = entry.path();
-        if !path.is_dir() {
-            found.extend(is_kernel_trace(&entry.file_name()).then_some(path));
-        } else if depth > 1 {
-            found.extend(kernel_traces(&path, depth - 1));
-        }
-    }
-    found.sort();
-    found
-}
-
-fn is_kernel_trace(name: &OsStr) -> bool {
-    let name = name.to_string_lossy().to_lowercase();
-    name.trim_end_matches(".gz").ends_with("kernel_trace.csv")
+/// An empty file has no content to go by, so only its name can show that it was a trace of ours.
+fn is_empty_profile(path: &Path) -> bool {
+    let is_empty = path
+        .metadata()
+        .is_ok_and(|it| it.is_file() && it.len() == 0);
+    is_empty && path.extension().is_none_or(|it| it != EXTENSION)
 }

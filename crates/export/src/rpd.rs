@@ -23,6 +23,7 @@ pub fn write(sources: &[Source], path: &Path) -> Result<()> {
         strings: FxHashMap::default(),
         arguments: FxHashMap::default(),
         argument_bytes: 0,
+        last_text: 0,
         facts: Facts::new(sources[0].scope),
     };
     // The views expect it to have the id 1.
@@ -38,6 +39,7 @@ struct Database<'a> {
     strings: FxHashMap<String, i64>,
     arguments: FxHashMap<String, i64>,
     argument_bytes: usize,
+    last_text: i64,
     facts: Facts<'a>,
 }
 
@@ -71,7 +73,7 @@ impl Database<'_> {
         if let Some(&id) = self.strings.get(text) {
             return Ok(id);
         }
-        let id = self.insert("INSERT INTO rocpd_string VALUES (NULL, ?)", [text])?;
+        let id = self.add_text("INSERT INTO rocpd_string VALUES (?, ?)", text)?;
         self.strings.insert(text.to_owned(), id);
         Ok(id)
     }
@@ -82,14 +84,27 @@ impl Database<'_> {
         if let Some(&id) = self.arguments.get(&text) {
             return Ok(id);
         }
+        let id = self.add_text("INSERT INTO rocpd_ustring VALUES (?, ?)", &text)?;
         if self.argument_bytes > SHARED_BYTES {
             self.arguments.clear();
             self.argument_bytes = 0;
         }
-        let id = self.insert("INSERT INTO rocpd_ustring VALUES (NULL, ?)", [&text])?;
         self.argument_bytes += text.len();
         self.arguments.insert(text, id);
         Ok(id)
+    }
+
+    /// The id of a marker's label. The schema has it in `rocpd_ustring`, but ROCm Optiq looks for
+    /// the same id in `rocpd_string`.
+    fn label(&mut self, label: &str) -> Result<i64> {
+        let id = self.add_text("INSERT INTO rocpd_ustring VALUES (?, ?)", label)?;
+        self.insert("INSERT INTO rocpd_string VALUES (?, ?)", params![id, label])
+    }
+
+    /// Both tables of texts draw their ids from one count, so that a label's is free in both.
+    fn add_text(&mut self, statement: &str, text: &str) -> Result<i64> {
+        self.last_text += 1;
+        self.insert(statement, params![self.last_text, text])
     }
 
     fn add_process(&mut self, source: &Source) -> Result<()> {
@@ -157,7 +172,11 @@ impl Database<'_> {
         let direction = direction(copy);
         let facts = self.facts.of_copy(source, copy);
         let arguments = self.arguments(&facts)?;
-        let call = Call::submission(source, "copy", copy.context, copy.submit_ns, arguments);
+        let (name, ns) = match source.submitted(copy.context, copy.submit_ns) {
+            Some(ns) => ("copy", ns),
+            None => ("copy (time unknown)", copy.start_ns),
+        };
+        let call = Call::submission(source, name, copy.context, ns, arguments);
         let operation = Operation {
             gpu: copy.source.or(copy.destination).unwrap_or(0),
             queue: 0,
@@ -211,7 +230,7 @@ impl Database<'_> {
             category: "",
             thread,
             times,
-            arguments: self.insert("INSERT INTO rocpd_ustring VALUES (NULL, ?)", [label])?,
+            arguments: self.label(label)?,
         };
         self.add_call(source, call)
     }
@@ -243,7 +262,10 @@ impl Database<'_> {
     }
 
     fn add_call(&mut self, source: &Source, call: Call) -> Result<i64> {
-        let pid = i64::from(source.host_number) * PID_STRIDE + i64::from(source.trace.process.pid);
+        // Imported processes without a pid must still differ.
+        let pid = Some(source.trace.process.pid).filter(|&pid| pid != 0);
+        let pid = i64::from(pid.unwrap_or(source.number));
+        let pid = i64::from(source.host_number) * PID_STRIDE + pid;
         let tid = source.tid(call.thread).unwrap_or(0) as i64;
         let (start, end) = source.aligned_span(call.times.0, call.times.1);
         let name = self.string(call.name)?;

@@ -107,16 +107,22 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// The time of a submission, unless it is an imported trace's stand-in for one.
+    pub fn submitted(&self, context: u32, submit_ns: u64) -> Option<u64> {
+        (!self.view.imported || self.trace.knows_submission(context)).then_some(submit_ns)
+    }
+
     /// Such as `train.py (rank 3, pid 77 on node2)`.
     pub fn title(&self) -> String {
         let process = &self.trace.process;
-        if self.view.imported {
+        if self.view.imported && process.pid == 0 {
             return process.run.to_string();
         }
         let program = process.command.first().and_then(|it| it.rsplit('/').next());
         let rank = process.rank.map(|rank| format!("rank {rank}, "));
         let (program, rank) = (program.unwrap_or("process"), rank.unwrap_or_default());
-        format!("{program} ({rank}pid {} on {})", process.pid, process.host)
+        let on = if process.host.is_empty() { "" } else { " on " };
+        format!("{program} ({rank}pid {}{on}{})", process.pid, process.host)
     }
 
     pub fn gpu_name(&self, number: u32) -> String {
@@ -248,7 +254,7 @@ impl<'a> Source<'a> {
                 .unwrap_or(&UNKNOWN_LAUNCH),
             tid: *tid,
             range: range.clone(),
-            submit_ns: (!self.view.imported).then_some(packet.submit_ns),
+            submit_ns: self.submitted(packet.context, packet.submit_ns),
         }
     }
 

@@ -1,54 +1,86 @@
-//! Converts a rocprofv3 `kernel_trace.csv` into a temporary trace, so that every command reads it.
+//! Converts other profilers' files into temporary traces, so that every command reads them.
 //!
-//! `table` finds the header and the rows, `number` reads cells, `process` gathers the kernels,
-//! `rounding` notices a spreadsheet's damage, and `write` makes the trace.
+//! `identify` tells a file's format from its content, and a reader in `formats` hands its rows to a
+//! `process`. `queues` puts the kernels in order, `link` ties them to their launches and `ranges`,
+//! `collectives` numbers their operations across the ranks, and `write` makes the trace.
 
 #![forbid(unsafe_code)]
 
-mod number;
+mod calls;
+mod collectives;
+mod content;
+mod folder;
+mod formats;
+mod identify;
+mod link;
 mod process;
-mod rounding;
-mod table;
+mod queues;
+mod ranges;
 mod write;
 
-pub use process::FORMULA_STARTS;
+pub use formats::csv::FORMULA_STARTS;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow};
+use hsatap_trace::text::printable_path;
 use hsatap_trace::{Run, Trace};
-use indexmap::IndexMap;
-use process::Process;
-use rounding::Rounding;
+use link::Linked;
 use std::path::Path;
-use table::{Column, Table};
 
-/// A CSV file, read as a run.
+/// A file or a folder of another profiler's, read as a run.
 #[derive(Debug)]
 pub struct Imported {
-    /// It has several processes only if the file has a `Guid` column.
     pub run: Run,
-    /// Sentences for the user about what the file has lost.
+    /// Sentences for the user about what was left out, or what the files have lost.
     pub warnings: Vec<String>,
 }
 
 /// Reads the file at `path`, which may be gzipped. The temporary traces stay open but lose their
 /// names at once, so nothing is left behind however the tool ends later.
 pub fn open(path: &Path) -> Result<Imported> {
-    let (mut processes, mut warnings) =
-        read(path).with_context(|| format!("cannot import {}", path.display()))?;
+    let mut warnings = Vec::new();
+    let read = identify::format_of(path).and_then(|format| {
+        let processes = folder::read_file(path, format, &mut warnings)?;
+        match processes.is_empty() {
+            true => Err(anyhow!(format.why_no_kernels())),
+            false => Ok(processes),
+        }
+    });
+    let processes = read.with_context(|| folder::failure(path))?;
+    into_run(path, processes, warnings)
+}
+
+/// Reads the files in a folder and its subfolders as the processes of one run. It gives nothing if
+/// no profiler seems to have written there.
+pub fn open_folder(path: &Path) -> Result<Option<Imported>> {
+    let mut warnings = Vec::new();
+    let processes = folder::read(path, &mut warnings)?;
+    let found = !processes.is_empty();
+    found
+        .then(|| into_run(path, processes, warnings))
+        .transpose()
+}
+
+fn into_run(path: &Path, mut all: Vec<Linked>, mut warnings: Vec<String>) -> Result<Imported> {
+    warnings.extend(collectives::keep_those_that_match(&mut all));
+    all.sort_by_key(|it| (it.about.rank.is_none(), it.about.rank));
     let folder = tempfile::Builder::new().prefix("hsatap-import-").tempdir();
     let folder =
         folder.context("cannot create a temporary folder; set TMPDIR to a writable one")?;
+    let whole = std::path::absolute(path)?;
+    let name = whole.file_name().unwrap_or_default().as_encoded_bytes();
+    hsatap_trace::open_files::allow(all.len());
     let mut traces = Vec::new();
-    for (number, process) in processes.iter_mut().enumerate() {
-        warnings.extend(process.settle_queue_ids());
-        warnings.extend(process.stream_warning());
-        let file = folder.path().join(format!("{number}.hsatap"));
-        write::trace(process, path, &file).with_context(|| {
-            let file = file.display();
+    for (number, process) in all.into_iter().enumerate() {
+        let (file, source) = (
+            folder.path().join(number.to_string()),
+            process.source.clone(),
+        );
+        write::trace(process, name, &file).with_context(|| {
+            let file = printable_path(&file);
             format!("cannot write {file}; set TMPDIR to a folder with more room")
         })?;
         let mut trace = Trace::open(file)?;
-        trace.path = path.to_owned();
+        trace.path = source;
         traces.push(trace);
     }
     let run = Run {
@@ -58,24 +90,4 @@ pub fn open(path: &Path) -> Result<Imported> {
         skipped: Vec::new(),
     };
     Ok(Imported { run, warnings })
-}
-
-fn read(path: &Path) -> Result<(Vec<Process>, Vec<String>)> {
-    let mut table = Table::open(path)?;
-    let mut processes: IndexMap<Vec<u8>, Process> = IndexMap::new();
-    let mut rounding = Rounding::default();
-    while let Some(row) = table.next_row()? {
-        let guid = row.text(Column::Guid).unwrap_or_default();
-        let known = processes.get_index_of(guid);
-        let index =
-            known.unwrap_or_else(|| processes.insert_full(guid.to_vec(), Process::default()).0);
-        processes[index]
-            .add(&row, &mut rounding)
-            .with_context(|| format!("line {}", row.line()))?;
-    }
-    ensure!(!processes.is_empty(), "it has a header but no kernels");
-    let warnings = rounding.verdict()?.into_iter().collect();
-    let mut processes: Vec<_> = processes.into_values().collect();
-    processes.iter_mut().try_for_each(Process::sort)?;
-    Ok((processes, warnings))
 }

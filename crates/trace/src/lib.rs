@@ -7,7 +7,7 @@ pub mod format;
 mod lock;
 pub mod members;
 mod model;
-mod open_files;
+pub mod open_files;
 #[forbid(unsafe_code)]
 mod read;
 pub mod run;

@@ -215,7 +215,7 @@ impl<W: Write> Process<'_, W> {
             name: direction(copy).kineto_name,
             context: copy.context,
             state: copy.state,
-            submit_ns: Some(copy.submit_ns),
+            submit_ns: self.source.submitted(copy.context, copy.submit_ns),
             times: (copy.start_ns, copy.end_ns),
         };
         let rate = copy.bytes as f64 / copy.end_ns.saturating_sub(copy.start_ns).max(1) as f64;

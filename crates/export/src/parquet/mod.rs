@@ -56,7 +56,7 @@ impl Partition<'_> {
     ) -> Result<Table<BufWriter<File>, N>> {
         let process = &self.source.trace.process;
         let (run, host) = (path_part(&process.run), path_part(&process.host));
-        // An imported process has no pid, and a process that calls `exec` leaves two traces.
+        // An imported process may lack a pid, and a process that calls `exec` leaves two traces.
         let pid = if self.source.view.imported {
             self.source.number
         } else {
@@ -274,7 +274,7 @@ impl Partition<'_> {
                 state_name(copy.state),
                 trace.range_label(copy.context).as_deref(),
                 source.tid(source.thread_of(copy.context)),
-                copy.submit_ns,
+                source.submitted(copy.context, copy.submit_ns),
                 start,
                 end,
                 duration,

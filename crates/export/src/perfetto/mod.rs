@@ -117,7 +117,9 @@ impl<'a, W: Write> Process<'a, W> {
         let (submit_ns, name) = (copy.submit_ns, direction(copy).kineto_name);
         let mut event = self.linked(WorkId::Copy { submit_ns }, "copy", name);
         event.arguments = facts.of_copy(self.source, copy);
-        self.submit(copy.context, submit_ns, copy.state, &mut event)?;
+        if let Some(submit_ns) = self.source.submitted(copy.context, submit_ns) {
+            self.submit(copy.context, submit_ns, copy.state, &mut event)?;
+        }
         let content = Content::Copies(copy.source, copy.destination);
         self.slice(work, content, (copy.state, copy.end_ns), event)
     }

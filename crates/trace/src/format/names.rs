@@ -394,8 +394,8 @@ pub mod property {
     pub const CLOCK_OFFSET_NS: &str = "clock_offset_ns";
     /// `mapped` or `buffered`.
     pub const WRITER: &str = "writer";
-    /// The name of the file that the trace was converted from. Such a trace knows no submission
-    /// times, barrier bits or dependencies.
+    /// The name of the file that the trace was converted from. Such a trace knows no barrier bits
+    /// or dependencies, and only some submission times: see [`crate::Trace::knows_submission`].
     pub const IMPORTED: &str = "imported";
     /// Followed by the name of a variable of ours or of the runtime's that was set.
     pub const ENV_PREFIX: &str = "env.";

@@ -96,6 +96,15 @@ impl Trace {
         self.context(context)?.stream
     }
 
+    /// Whether the `submit_ns` of work in this context is a true time. In an imported trace it is
+    /// so only where the file had the launch; elsewhere it just keeps the order of submission.
+    pub fn knows_submission(&self, context: u32) -> bool {
+        !self.process.is_imported()
+            || self
+                .context(context)
+                .is_some_and(|it| it.activity.is_some())
+    }
+
     /// A Python stack, from its innermost frame on.
     pub fn frames(&self, innermost: u32) -> Vec<Frame> {
         let with_caller = |id| {

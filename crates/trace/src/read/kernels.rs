@@ -54,6 +54,8 @@ impl Trace {
         };
         let architecture = self.gpu(gpu).map(|gpu| &*gpu.architecture);
         let architecture = architecture.filter(|it| named && it.len() <= MAX_ARCHITECTURE_BYTES);
+        // An imported trace has no descriptors, and may lack the counts too.
+        let architecture = architecture.filter(|_| !self.process.is_imported());
         let [rsrc1, rsrc3, properties] = entry.descriptor.map(u64::from);
         let [vector, accumulator, scalar] = entry.registers;
         let given = entry.has_registers.then_some(Registers {

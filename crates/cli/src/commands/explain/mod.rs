@@ -54,8 +54,8 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
     let run = input::open(&path, context)?;
     ensure!(
         !run.traces.iter().any(|trace| trace.process.is_imported()),
-        "a kernel_trace.csv holds only finished kernels, so it cannot show a hang; trace the job \
-         with `hsatap run`"
+        "another profiler's file holds only finished kernels, so it cannot show a hang; trace the \
+         job with `hsatap run`"
     );
     let follower = Follower::new(run, &path, args.filter.clone().into_filter()?)?;
     let mut explainer = Explainer::new(args.stuck_after, args.watch);

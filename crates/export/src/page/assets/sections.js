@@ -149,7 +149,7 @@ function showCollectives({ operations, stragglers }) {
 function showDisturbance({ disturbance, injected, kernels, notes }) {
   const added = `${counted(injected.markers, "marker")} and ${counted(injected.barriers, "barrier")}`;
   const facts = disturbance.imported
-    ? ["Imported from rocprofv3: submission times, dependencies and copies are unknown."]
+    ? ["Imported from another profiler: dependencies, and what that profiler disturbed, are unknown."]
     : [
         `Added ${added}; the GPU waited ${duration(disturbance.idle_ns)} for them.`,
         `${counted(kernels.untimed, "kernel")} untimed.`,

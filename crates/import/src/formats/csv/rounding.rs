@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 const SIXTEEN_DIGITS: u64 = 10u64.pow(15);
 /// Rounded to this or more, the times of short kernels mean nothing.
 const USELESS_NS: u64 = 1000;
-const ADVICE: &str = "use the file as rocprofv3 wrote it, or load Start_Timestamp and \
-                      End_Timestamp into the spreadsheet as text";
+const ADVICE: &str = "use the file as the profiler wrote it, or load the columns of times into \
+                      the spreadsheet as text";
 
 pub struct Rounding {
     /// The largest power of ten that divides every timestamp.

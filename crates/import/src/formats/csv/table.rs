@@ -1,18 +1,38 @@
 //! Finds the header in a CSV file as people save it, and reads cells by their column's name.
 
-use crate::number;
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use super::number;
+use crate::content;
+use anyhow::{Context, Result, anyhow, ensure};
 use csv::{ByteRecord, ReaderBuilder};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
-use std::fs::File;
-use std::io::{BufRead, BufReader, Cursor, Read};
+use std::io::{Cursor, Read};
 use std::path::Path;
 
-/// The header must begin and end within this many bytes.
-const HEADER_SEARCH_BYTES: u64 = 64 * 1024;
 const SEPARATORS: [u8; 4] = *b",;\t|";
-const GZIP_MAGIC: [u8; 2] = [0x1F, 0x8B];
+const FIX: &str = "give the *_kernel_trace.csv that `rocprofv3 --kernel-trace -f csv` writes";
+
+/// Columns that together tell one of the profilers' other tables, and what that is.
+const OTHER_TABLES: &[(&[&str], &str)] = &[
+    (
+        &["Calls", "TotalDurationNs"],
+        "a table of statistics, without the kernels' times",
+    ),
+    (
+        &["Domain", "Function"],
+        "a trace of API calls or markers, without kernels",
+    ),
+    (
+        &["Direction", "Source_Agent_Id"],
+        "a trace of memory copies, without kernels",
+    ),
+    (
+        &["Node_Id", "Agent_Type"],
+        "a list of agents, without kernels",
+    ),
+    (
+        &["Start (ns)", "GrdX"],
+        "a table of NVIDIA's Nsight Systems",
+    ),
+];
 
 #[derive(Clone, Copy)]
 pub enum Column {
@@ -37,38 +57,61 @@ pub enum Column {
     GridX,
     GridY,
     GridZ,
+    Grid,
+    Workgroup,
+    Pid,
+    Submitted,
+    Counter,
 }
 
 /// The names that each [`Column`] has had. The first [`REQUIRED`] are in every layout.
-const NAMES: [&[&str]; 21] = [
+const NAMES: [&[&str]; 26] = [
     &["Kernel_Name"],
-    &["Start_Timestamp"],
-    &["End_Timestamp"],
-    &["Agent_Id"],
+    &["Start_Timestamp", "BeginNs"],
+    &["End_Timestamp", "EndNs"],
+    &["Agent_Id", "GPU_ID"],
     &["Queue_Id"],
     &["Guid"],
     &["Stream_Id"],
-    &["Thread_Id"],
-    &["Dispatch_Id"],
+    &["Thread_Id", "tid"],
+    &["Dispatch_Id", "Index"],
     &["Correlation_Id"],
-    &["LDS_Block_Size", "Group_Segment_Size"],
-    &["Scratch_Size", "Private_Segment_Size"],
-    &["VGPR_Count"],
-    &["Accum_VGPR_Count"],
-    &["SGPR_Count"],
+    &[
+        "LDS_Block_Size",
+        "Group_Segment_Size",
+        "LDS_Per_Workgroup",
+        "lds",
+    ],
+    &[
+        "Scratch_Size",
+        "Private_Segment_Size",
+        "Scratch_Per_Workitem",
+        "scr",
+    ],
+    &["VGPR_Count", "arch_vgpr", "vgpr"],
+    &["Accum_VGPR_Count", "accum_vgpr"],
+    &["SGPR_Count", "sgpr"],
     &["Workgroup_Size_X"],
     &["Workgroup_Size_Y"],
     &["Workgroup_Size_Z"],
     &["Grid_Size_X"],
     &["Grid_Size_Y"],
     &["Grid_Size_Z"],
+    &["Grid_Size", "grd"],
+    &["Workgroup_Size", "wgr"],
+    &["Process_Id", "pid"],
+    &["DispatchNs"],
+    &["Counter_Name"],
 ];
 const REQUIRED: usize = 5;
 
 /// Where the columns are.
 struct Layout {
     separator: u8,
-    positions: [Option<usize>; NAMES.len()],
+    /// Each column's place, and which of its names it has.
+    positions: [Option<(usize, &'static str)>; NAMES.len()],
+    /// What the table is, if it is one of [`OTHER_TABLES`].
+    other_kind: Option<&'static str>,
     /// Cells up to the last named one.
     width: usize,
     /// The line of the header, from 1, and where in the file the next line starts.
@@ -79,14 +122,16 @@ struct Layout {
 impl Layout {
     fn of(header: &[u8], separator: u8, line: u64, end: usize) -> Self {
         let cells: Vec<_> = header.split(|&byte| byte == separator).map(key).collect();
-        let position = |name: &&str| {
+        let position = |name: &&'static str| {
             let wanted = key(name.as_bytes());
-            cells.iter().position(|cell| *cell == wanted)
+            Some((cells.iter().position(|cell| *cell == wanted)?, *name))
         };
+        let is_this = |it: &&(&[&'static str], &str)| it.0.iter().all(|it| position(it).is_some());
         let last = cells.iter().rposition(|cell| !cell.is_empty());
         Self {
             separator,
             positions: NAMES.map(|names| names.iter().find_map(position)),
+            other_kind: OTHER_TABLES.iter().find(is_this).map(|it| it.1),
             width: last.map_or(0, |last| last + 1),
             line,
             end,
@@ -98,8 +143,9 @@ impl Layout {
         absent.map(|column| NAMES[column][0]).collect()
     }
 
-    /// The first line that names every required column, under any separator.
-    fn find(head: &[u8]) -> Result<Self> {
+    /// The first line that names every required column, under any separator. The error says what
+    /// the table is or lacks, if any line looks like a header.
+    fn find(head: &[u8]) -> Result<Self, Option<String>> {
         let mut nearest: Option<Self> = None;
         let (mut line, mut end) = (1, 0);
         for text in head.split_inclusive(|byte| b"\r\n".contains(byte)) {
@@ -107,27 +153,26 @@ impl Layout {
             for separator in SEPARATORS.into_iter().filter(|byte| text.contains(byte)) {
                 let layout = Self::of(text, separator, line, end);
                 let fewest = nearest.as_ref().map_or(REQUIRED, |it| it.missing().len());
-                match layout.missing().len() {
-                    0 => return Ok(layout),
-                    missing if missing < fewest => nearest = Some(layout),
+                match (layout.missing().len(), layout.other_kind) {
+                    (0, _) => return Ok(layout),
+                    (_, Some(kind)) => return Err(Some(format!("it is {kind}; {FIX}"))),
+                    (missing, _) if missing < fewest => nearest = Some(layout),
                     _ => {}
                 }
             }
             line += u64::from(text.ends_with(b"\n") || head.get(end) != Some(&b'\n'));
         }
-        let advice = "`rocprofv3 --kernel-trace -f csv` writes such a file as *_kernel_trace.csv";
-        match nearest {
-            Some(layout) => bail!(
-                "the header on line {} lacks {}, so this is not a whole kernel trace; {advice}",
-                layout.line,
-                layout.missing().join(", ")
-            ),
-            None => bail!(
-                "it is neither an hsatap trace nor a CSV file with the columns Kernel_Name, \
-                 Start_Timestamp and End_Timestamp; {advice}"
-            ),
-        }
+        Err(nearest.map(|layout| {
+            let (line, missing) = (layout.line, layout.missing().join(", "));
+            format!("the header on line {line} lacks {missing}, so this is not a whole kernel trace; {FIX}")
+        }))
     }
+}
+
+/// Whether the table that begins with `head` has a row for each counter. The error is that of
+/// [`Layout::find`].
+pub fn has_counters(head: &[u8]) -> Result<bool, Option<String>> {
+    Ok(Layout::find(head)?.positions[Column::Counter as usize].is_some())
 }
 
 /// A column's name without case, spacing and punctuation.
@@ -145,17 +190,9 @@ pub struct Table {
 
 impl Table {
     pub fn open(path: &Path) -> Result<Self> {
-        let mut file = BufReader::new(File::open(path)?);
-        let bytes: Box<dyn Read> = if file.fill_buf()?.starts_with(&GZIP_MAGIC) {
-            Box::new(MultiGzDecoder::new(file))
-        } else {
-            Box::new(file)
-        };
-        let mut text = DecodeReaderBytesBuilder::new().build(bytes);
-        let mut head = Vec::new();
-        (text.by_ref().take(HEADER_SEARCH_BYTES)).read_to_end(&mut head)?;
-        ensure!(!head.is_empty(), "the file is empty");
-        let layout = Layout::find(&head)?;
+        let mut text = content::text(path)?;
+        let mut head = content::head(&mut text)?;
+        let layout = Layout::find(&head).ok().context("it has lost its header")?;
         let rest: Box<dyn Read> = Box::new(Cursor::new(head.split_off(layout.end)).chain(text));
         let reader = ReaderBuilder::new()
             .delimiter(layout.separator)
@@ -173,7 +210,7 @@ impl Table {
     pub fn next_row(&mut self) -> Result<Option<Row<'_>>> {
         loop {
             let read = self.reader.read_byte_record(&mut self.record);
-            if !read.context("the file is damaged or cut short")? {
+            if !read? {
                 return Ok(None);
             }
             let row = self.row();
@@ -204,9 +241,18 @@ impl<'a> Row<'a> {
         self.layout.line + self.record.position().map_or(0, csv::Position::line)
     }
 
+    pub fn has(&self, column: Column) -> bool {
+        self.layout.positions[column as usize].is_some()
+    }
+
+    /// The column's name in this layout.
+    pub fn name(&self, column: Column) -> &'static str {
+        self.layout.positions[column as usize].map_or(NAMES[column as usize][0], |it| it.1)
+    }
+
     /// The cell without surrounding space, unless the column is absent or the cell empty.
     pub fn text(&self, column: Column) -> Option<&'a [u8]> {
-        let cell = self.record.get(self.layout.positions[column as usize]?)?;
+        let cell = self.record.get(self.layout.positions[column as usize]?.0)?;
         let cell = match cell.trim_ascii() {
             // After a space, the parser takes quotes for part of the text.
             [b'"', quoted @ .., b'"'] if cell[0] == b' ' => quoted,
@@ -217,7 +263,7 @@ impl<'a> Row<'a> {
 
     /// Like [`Self::text`], for a cell that must be filled.
     pub fn required(&self, column: Column) -> Result<&'a [u8]> {
-        let name = NAMES[column as usize][0];
+        let name = self.name(column);
         self.text(column)
             .with_context(|| format!("{name} is empty; fill it in or remove the row"))
     }
@@ -229,7 +275,7 @@ impl<'a> Row<'a> {
         let word = |byte: &&u8| is_id && (byte.is_ascii_alphabetic() || b" _".contains(byte));
         number::parse(&cell[cell.iter().take_while(word).count()..]).map_err(|problem| {
             let shown: String = String::from_utf8_lossy(cell).chars().take(40).collect();
-            anyhow!("{} is {shown:?}, {problem}", NAMES[column as usize][0])
+            anyhow!("{} is {shown:?}, {problem}", self.name(column))
         })
     }
 
@@ -245,7 +291,7 @@ impl<'a> Row<'a> {
     }
 
     fn is_header(&self) -> bool {
-        let name = NAMES[Column::Start as usize][0].as_bytes();
+        let name = self.name(Column::Start).as_bytes();
         self.text(Column::Start)
             .is_some_and(|cell| !cell[0].is_ascii_digit() && key(cell) == key(name))
     }
