@@ -133,7 +133,9 @@ fn doubt_about_clocks(processes: &[Linked]) -> Option<String> {
     let unix = |it: &Linked, ns: u64| ns.saturating_add(it.about.epoch_ns.unwrap_or(0));
     let last_begun = processes.iter().max_by_key(|it| unix(it, it.span.0))?;
     let first_ended = processes.iter().min_by_key(|it| unix(it, it.span.1))?;
-    let unaligned = processes.iter().filter(|it| it.about.epoch_ns.is_none());
+    let unaligned = processes
+        .iter()
+        .filter(|it| it.about.epoch_ns.is_none() && !it.about.is_aligned);
     if !unaligned.map(|it| &it.about.host).all_equal() {
         return Some(
             "the files are from several hosts and do not say how their clocks differ, so times \

@@ -115,6 +115,9 @@ fn of_text(head: &[u8]) -> Result<Format, String> {
              64 KiB; {FORMATS}"
         )),
         [Some('<'), _] => Err(format!("it is a web page or XML; {FORMATS}")),
+        _ if has("traceEvents") || has("rocprofiler-sdk-tool") => {
+            Err("it has other text before its JSON; remove all that is outside the braces".into())
+        }
         [None, _] => Err("the file has only white space".into()),
         _ => match csv::has_counters(head) {
             Ok(true) => Ok(Format::CounterCsv),

@@ -41,6 +41,8 @@ pub struct About {
     pub command: Vec<String>,
     /// The Unix time at which the file's clock read 0.
     pub epoch_ns: Option<u64>,
+    /// Its times have been moved to one clock with those of the run's other hosts.
+    pub is_aligned: bool,
 }
 
 /// A launch's sizes. Those that the file lacks are 0, which no real grid has.

@@ -2,6 +2,7 @@
 
 use crate::content;
 use anyhow::{Result, anyhow};
+use hsatap_trace::text::printable;
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, SeqAccess, Visitor};
 use serde_json::error::Category;
 use std::fmt;
@@ -27,7 +28,7 @@ pub fn read<T>(path: &Path, seed: impl for<'de> DeserializeSeed<'de, Value = T>)
             anyhow!("it is not valid JSON: {error}; use the file as it was written")
         }
         Category::Io => io::Error::from(error).into(),
-        Category::Data => error.into(),
+        Category::Data => anyhow!("{}", printable(&error.to_string())),
     })
 }
 

@@ -25,7 +25,10 @@ pub fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Vec<Process>> {
     let mut rounding = Rounding::default();
     while let Some(row) = table.next_row()? {
         let mut add = || {
-            let pid = row.optional(Column::Pid)?;
+            let pid = row
+                .has(Column::Pid)
+                .then(|| row.number(Column::Pid))
+                .transpose()?;
             let guid = row.text(Column::Guid).map(<[u8]>::to_vec);
             let process = processes.entry((guid, pid)).or_default();
             process.about.pid = pid;

@@ -23,7 +23,8 @@ pub fn read(path: &Path) -> Result<Vec<Process>> {
     for process in &mut processes {
         let (about, boot_ns) = (&mut process.about, file.boot_ns.unwrap_or(0));
         about.host = about.host.take().or(file.host.clone());
-        about.epoch_ns = file.base_ns.map(|ns| ns.wrapping_sub(boot_ns));
+        about.is_aligned = file.boot_ns.is_some();
+        about.epoch_ns = file.base_ns.filter(|_| !about.is_aligned);
         if is_alone {
             about.rank = file.place.rank.number().filter(|&it| it < UNKNOWN_RANKS);
             about.world_size = file.place.world_size.number();
@@ -49,7 +50,7 @@ struct File {
     host: Option<String>,
     /// The Unix time from which `ts` counts.
     base_ns: Option<u64>,
-    /// The same on the clock of the trace that we exported.
+    /// Only in our export: the same instant on the clock of its run.
     boot_ns: Option<u64>,
 }
 
