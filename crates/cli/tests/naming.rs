@@ -129,17 +129,15 @@ fn a_path_that_exists_is_not_read_as_a_number() {
 }
 
 #[test]
-fn a_folder_stands_for_its_only_kernel_trace() {
+fn a_folder_stands_for_all_its_kernel_traces() {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("node0")).unwrap();
     fs::write(folder.path().join("node0/7_kernel_trace.csv"), CSV).unwrap();
     assert!(ask("order", &folder, "", &[]).stdout.contains("scale"));
     assert_refused(ask("explain", &folder, "", &[]), "cannot show a hang");
     fs::write(folder.path().join("8_kernel_trace.csv"), CSV).unwrap();
-    assert_refused(
-        ask("order", &folder, "", &[]),
-        "holds 2 kernel_trace.csv files",
-    );
+    let both = ask("order", &folder, "", &["--json"]).stdout;
+    assert_eq!(both.lines().count(), 2, "{both}");
 }
 
 #[test]

@@ -1,8 +1,6 @@
-//! Every layout of `kernel_trace.csv`, clean and as people save it, read back as a trace.
+//! Every CSV layout, clean and as people save it, read back as a trace.
 
-use flate2::{Compression, write::GzEncoder};
-use hsatap_import::Imported;
-use std::io::Write;
+use crate::{Kernel, gzip, import, kernels};
 use std::path::Path;
 
 const HEADER: &str = r#""Kind","Agent_Id","Queue_Id","Stream_Id","Thread_Id","Dispatch_Id","Kernel_Id","Kernel_Name","Correlation_Id","Start_Timestamp","End_Timestamp","LDS_Block_Size","Scratch_Size","VGPR_Count","Accum_VGPR_Count","SGPR_Count","Workgroup_Size_X","Workgroup_Size_Y","Workgroup_Size_Z","Grid_Size_X","Grid_Size_Y","Grid_Size_Z""#;
@@ -10,9 +8,6 @@ const ROWS: &str = r#""KERNEL_DISPATCH","Agent 4",7,0,55,90003,2,"scale(float*)"
 "KERNEL_DISPATCH","Agent 4",7,0,55,1,1,"void add<int>(int*)",1,9876543210981233,9876543210987001,512,16,24,4,32,16,8,1,1024,512,1
 "KERNEL_DISPATCH","Agent 5",3,0,56,2,2,"scale(float*)",2,9876543210982999,9876543210982999,0,0,8,0,16,64,1,1,4096,1,1
 "#;
-
-/// GPU, queue, dispatch, name, start and end.
-type Kernel = (u32, u32, u64, String, u64, u64);
 
 fn expected() -> Vec<Kernel> {
     let at = |ns: u64| 9_876_543_210_980_000 + ns;
@@ -25,26 +20,6 @@ fn expected() -> Vec<Kernel> {
 
 fn clean() -> String {
     format!("{HEADER}\n{ROWS}")
-}
-
-fn import(bytes: impl AsRef<[u8]>) -> Result<Imported, String> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, bytes).unwrap();
-    hsatap_import::open(file.path()).map_err(|error| format!("{error:#}"))
-}
-
-fn kernels(imported: &Imported) -> Vec<Kernel> {
-    let mut kernels = Vec::new();
-    for trace in &imported.run.traces {
-        assert_eq!(trace.damage, []);
-        for (id, queue) in trace.queues.iter() {
-            kernels.extend(trace.packets(id).map(|it| {
-                let name = trace.kernel_name(it.argument).to_owned();
-                (queue.gpu, id, it.index, name, it.start_ns, it.end_ns)
-            }));
-        }
-    }
-    kernels
 }
 
 /// The clean file with only the given columns, in their order.
@@ -110,12 +85,10 @@ fn each_guid_is_a_process() {
 
 #[test]
 fn a_file_as_people_save_it_reads_like_a_clean_one() {
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
-    gzip.write_all(clean().as_bytes()).unwrap();
     let with_mark = format!("\u{FEFF}{}", clean());
     let utf16 = with_mark.replace(',', "\t");
     let variants: [Vec<u8>; 14] = [
-        gzip.finish().unwrap(),
+        gzip(clean()),
         utf16.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         with_mark.into(),
         clean().replace("void ", "void\u{A0}").into(),
@@ -161,7 +134,7 @@ fn rounded_timestamps_are_named() {
 fn a_bad_file_is_refused_with_the_place_and_the_cause() {
     let cases = [
         (String::new(), "the file is empty"),
-        ("Name,Calls\nk,3\n".into(), "neither an hsatap trace nor"),
+        ("Name,Calls\nk,3\n".into(), "in no known format"),
         (HEADER.into(), "no kernels"),
         (columns(&[1, 2, 7, 9]), "line 1 lacks End_Timestamp"),
         (
@@ -268,4 +241,49 @@ fn a_stream_for_each_kernel_fits() {
     let streams = trace.packets(1).map(|it| trace.stream(it.context));
     assert!(streams.eq((1..=50_000).map(Some)));
     assert_eq!(trace.threads().count(), 1);
+}
+
+#[test]
+fn rocprof_v1_gives_pids_launch_times_and_plain_names() {
+    let header =
+        "Index,KernelName,gpu-id,queue-id,queue-index,pid,tid,grd,wgr,DispatchNs,BeginNs,EndNs";
+    let rows = "0,fill.kd,8,0,0,41,42,512,64,1003,1101,1203\n1,scale [clone .kd],8,0,1,41,42,64,64,1011,1203,1307";
+    let imported = import(format!("{header}\n{rows}")).unwrap();
+    let expected = [
+        (8, 1, 0, "fill".into(), 1101, 1203),
+        (8, 1, 1, "scale".into(), 1203, 1307),
+    ];
+    assert_eq!(kernels(&imported), expected);
+    assert_eq!(imported.warnings, [""; 0]);
+    let trace = &imported.run.traces[0];
+    let fill = trace.packets(1).next().unwrap();
+    assert_eq!((trace.process.pid, fill.submit_ns), (41, 1003));
+    assert!(trace.knows_submission(fill.context));
+    assert_eq!(trace.launches.get(fill.argument).unwrap().grid, [512, 1, 1]);
+    let error = import(format!("{header}\n{}", rows.replacen(",41,", ",,", 1))).unwrap_err();
+    assert!(error.contains("line 2: pid is empty"), "{error}");
+}
+
+#[test]
+fn a_dispatch_counts_once_however_many_counters_it_has() {
+    let text =
+        "Dispatch_Id,Agent_Id,Queue_Id,Kernel_Name,Counter_Name,Start_Timestamp,End_Timestamp
+1,2,1,a,WAVES,101,133
+1,2,1,a,CYCLES,101,133
+2,2,1,b,WAVES,201,233
+1,2,1,a,HITS,101,133";
+    let imported = import(text).unwrap();
+    let expected = [
+        (2, 1, 1, "a".into(), 101, 133),
+        (2, 1, 2, "b".into(), 201, 233),
+    ];
+    assert_eq!(kernels(&imported), expected);
+    let trace = &imported.run.traces[0];
+    assert!(
+        !trace
+            .packets(1)
+            .any(|it| trace.knows_submission(it.context))
+    );
+    let error = import(text.replace("HITS,101", "HITS,102")).unwrap_err();
+    assert!(error.contains("stands twice"), "{error}");
 }
