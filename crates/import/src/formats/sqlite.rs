@@ -48,7 +48,7 @@ impl Database {
 
     pub fn each(&self, query: &str, mut take: impl FnMut(&Row) -> Result<()>) -> Result<()> {
         let mut statement = self.connection.prepare(query).map_err(worded)?;
-        let names = statement.column_names().into_iter().map(String::from);
+        let names = statement.column_names().map(String::from);
         let columns = FxHashMap::from_iter(names.zip(0..));
         let mut rows = statement.query([]).map_err(worded)?;
         while let Some(values) = rows.next().map_err(worded)? {

@@ -14,6 +14,8 @@ use std::io::Write;
 
 /// GPU, queue, dispatch, name, start and end.
 type Kernel = (u32, u32, u64, String, u64, u64);
+/// Source, destination, bytes, start and end.
+type Transfer = (Option<u32>, Option<u32>, u64, u64, u64);
 
 fn import(bytes: impl AsRef<[u8]>) -> Result<Imported, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -75,8 +77,7 @@ fn launches(trace: &Trace) -> Vec<String> {
     packets.map(describe).collect()
 }
 
-/// Each one's source, destination, bytes, start and end.
-fn copies(trace: &Trace) -> Vec<(Option<u32>, Option<u32>, u64, u64, u64)> {
+fn copies(trace: &Trace) -> Vec<Transfer> {
     let copies = trace.copies();
     copies
         .map(|it| (it.source, it.destination, it.bytes, it.start_ns, it.end_ns))
