@@ -1,4 +1,4 @@
-//! The shim's modules use each other one way only: at the top, and within each folder.
+//! The modules of the shim and of the analyses use each other one way only: at the top, and within each folder.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -93,6 +93,13 @@ fn no_modules_use_each_other_in_a_circle() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("src");
     let top = uses_in(&source, "crate::");
     assert!(top["hooks"].contains("session"), "{top:?}");
+    assert_one_way(&source, "crate::");
+}
+
+#[test]
+fn no_analyses_use_each_other_in_a_circle() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("crates/analysis/src");
+    assert!(uses_in(&source, "crate::")["diff"].contains("report"));
     assert_one_way(&source, "crate::");
 }
 

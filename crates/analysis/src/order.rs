@@ -22,7 +22,7 @@ pub struct Completion<'a> {
     pub gpu: u32,
     pub queue: u32,
     pub dispatch: u64,
-    /// Unknown in an imported trace.
+    /// Unknown if an imported file lacks the launch.
     pub submit_ns: Option<u64>,
     pub start_ns: u64,
     pub end_ns: u64,
@@ -219,7 +219,10 @@ impl<'a> Completions<'a> {
             gpu,
             queue,
             dispatch,
-            submit_ns: (!view.imported).then_some(packet.submit_ns),
+            submit_ns: view
+                .trace
+                .knows_submission(packet.context)
+                .then_some(packet.submit_ns),
             start_ns: packet.start_ns,
             end_ns: packet.end_ns,
             range: view.trace.range_label(packet.context),

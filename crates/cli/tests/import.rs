@@ -21,6 +21,13 @@ const SAMPLES: [(&str, [u64; 3]); 8] = [
     ("rpd-matmul_result.rpd", [29, 26_399_795, 26_399_795]),
 ];
 
+/// The steps of those that show them, and their evidence.
+const STEPS: [(&str, u64, &str); 3] = [
+    ("kineto-mi300-resnet.json.gz", 3, "step-mark"),
+    ("kineto-sglang-decode.json.gz", 1, "graph"),
+    ("llamacpp-decode_kernel_trace.csv.gz", 6, "names"),
+];
+
 fn output(arguments: &[&str]) -> String {
     let result = capture(arguments);
     assert_eq!(result.status, 0, "{arguments:?}: {}", result.stderr);
@@ -50,6 +57,15 @@ fn real_files_give_their_known_figures() {
             &report["busy_ns"],
         ];
         assert_eq!(figures.map(|it| it.as_u64().unwrap()), expected, "{name}");
+        for (_, count, evidence) in STEPS.into_iter().filter(|it| it.0 == name) {
+            let steps = &report["steps"];
+            assert!(
+                steps["count"] == count && steps["evidence"] == evidence,
+                "{name}: {}",
+                report["phases"]
+            );
+            assert!(count > 1 || steps["layers"] == 36, "{}", steps["layers"]);
+        }
     }
 }
 

@@ -137,21 +137,34 @@ fn the_json_has_its_documented_keys() {
 
 #[test]
 fn the_gate_sets_the_status() {
-    let (before, after) = (training(800), training(880));
-    let gate =
-        |a: &Made, b: &Made, limit| capture(["diff", a.path(), b.path(), "--fail-above", limit]);
+    let (before, after) = (training(800), training(890));
+    let gate = |a: &Made, b: &Made, limit| {
+        capture([
+            "diff",
+            a.path(),
+            b.path(),
+            "--name=gemm",
+            "--fail-above",
+            limit,
+        ])
+    };
     for limit in ["5%", "5", " 5,0 % "] {
         let output = gate(&before, &after, limit);
         assert_eq!(output.status, 1);
         assert!(
             output
                 .stderr
-                .contains("gemm<float> with grid [512, 512, 1] is 10.0% slower"),
+                .contains("B is 10.0% slower, most of all through the time of gemm<float>"),
             "{}",
             output.stderr
         );
     }
     assert_eq!(gate(&before, &after, "15%").status, 0);
+    // The GPU waits for the host in each step, so the whole is no slower.
+    assert_eq!(
+        capture(["diff", before.path(), after.path(), "--fail-above=5%"]).status,
+        0
+    );
     assert_eq!(gate(&after, &before, "5%").status, 0);
     assert_eq!(capture(["diff", before.path(), after.path()]).status, 0);
     for unclear in ["0.05", "nan", "fast"] {
@@ -164,9 +177,15 @@ fn a_gate_that_can_judge_nothing_does_not_pass() {
     let once = Made::new(&[], |job, [queue, _]| {
         _ = job.submit(queue, Work::kernel(job.kernel("k")).ran(100, 200))
     });
-    let output = capture(["diff", once.path(), once.path(), "--fail-above", "5%"]);
+    let output = capture([
+        "diff",
+        training(800).path(),
+        once.path(),
+        "--fail-above",
+        "5%",
+    ]);
     assert_eq!(output.status, 2);
-    assert!(output.stderr.contains("at least 5 times"));
+    assert!(output.stderr.contains("cannot be compared"));
 }
 
 #[test]
@@ -273,10 +292,18 @@ fn keys(value: &Value) -> Vec<&str> {
 }
 
 #[test]
-fn the_manual_names_the_keys_of_the_report() {
+fn the_manual_names_the_keys_of_report_and_diff() {
     let manual = include_str!("../../../docs/finding-slowness.md");
-    let json = capture(["report", training(800).path(), "--json"]).stdout;
-    for key in keys(&serde_json::from_str(&json).unwrap()) {
+    let (before, after) = (training(800), training(900));
+    let outputs = [
+        capture(["report", before.path(), "--json"]),
+        capture(["diff", before.path(), after.path(), "--json"]),
+    ];
+    for key in
+        keys(&Value::from_iter(outputs.map(|it| {
+            serde_json::from_str::<Value>(&it.stdout).unwrap()
+        })))
+    {
         let forms = [format!("`{key}`"), format!("`{key}[]`")];
         assert!(forms.iter().any(|form| manual.contains(form)), "{key}");
     }

@@ -77,18 +77,3 @@ SCENARIO(chain_across_queues) {
     bystander.finish();
     session.close();
 }
-
-// 300 steps of three kernels. The argument is stage_b's time in microseconds. The kernels are much
-// shorter than a time slice, since on a busy machine the software GPU really would run most longer
-// ones slowly. They are much longer than its time between packets, which varies from run to run.
-SCENARIO(steady_steps) {
-    Session session;
-    const Packet step[] = {session.kernels.call("stage_a", microseconds(140)),
-                           session.kernels.call("stage_b", microseconds(number(0, 150))),
-                           session.kernels.call("stage_c", microseconds(160))};
-    hsa_signal_t go = new_signal();
-    session.queue.submit(barrier({go}));
-    for (int i = 0; i < 900; i++) session.queue.submit(step[i % 3]);
-    set(go, 0);
-    session.close();
-}

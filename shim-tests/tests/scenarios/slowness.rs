@@ -1,7 +1,7 @@
-//! `report` and `diff` find what a program planted.
+//! `report` finds what a program planted.
 
 use serde_json::Value;
-use shim_tests::{Run, Scenario, Stack, on_each_stack};
+use shim_tests::{Scenario, Stack, on_each_stack};
 
 on_each_stack!(
     a_late_host_is_the_cause_of_its_gap,
@@ -9,7 +9,6 @@ on_each_stack!(
     a_copy_is_the_cause_of_its_gap,
     another_queue_is_the_cause_of_its_gap,
     a_planted_critical_path_is_found,
-    the_gate_fails_a_slower_kernel_and_passes_equal_runs,
 );
 
 /// `GAP_MS` of the program.
@@ -61,22 +60,4 @@ fn a_planted_critical_path_is_found(stack: Stack) {
         .full_report();
     let chain = serde_json::json!(["stage_a", "stage_b", "post", "stage_c"]);
     assert_eq!(report["critical_path"]["ending"], chain);
-}
-
-fn the_gate_fails_a_slower_kernel_and_passes_equal_runs(stack: Stack) {
-    let steps = |us: u32| Scenario::new(stack, "hsa", "steady_steps").arg(us).run();
-    let gate =
-        |a: &Run, b: &Run| a.tool("diff", &[b.trace().to_str().unwrap(), "--fail-above", "5%"]);
-    // Five runs make 20 ordered pairs.
-    let equal: Vec<Run> = (0..5).map(|_| steps(150)).collect();
-    for a in &equal {
-        for b in equal.iter().filter(|b| b.path() != a.path()) {
-            let output = gate(a, b);
-            assert_eq!(output.status.code(), Some(0), "{}", output.stdout);
-        }
-    }
-    assert_eq!(equal[0].full_report()["steps"]["count"], 300);
-    let output = gate(&equal[0], &steps(165));
-    assert_eq!(output.status.code(), Some(1), "{}", output.stdout);
-    assert!(output.stderr.contains("stage_b is"), "{}", output.stderr);
 }

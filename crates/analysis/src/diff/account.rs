@@ -29,6 +29,8 @@ pub(super) struct Entry {
     pub unknown: u64,
     pub median_ns: f64,
     limit_ns: f64,
+    /// The limit that this run would have by itself.
+    own_limit_ns: f64,
     seen: u64,
     usual: Parts,
     usual_squares: f64,
@@ -54,8 +56,8 @@ pub(super) struct Account {
 }
 
 impl Entry {
-    /// Takes a call again once the limits are set. Gives the part of its time that is usual.
-    pub fn book(&mut self, parts: &Parts) -> f64 {
+    /// Takes a call again once the limits are set.
+    pub fn book(&mut self, parts: &Parts) {
         let ns: f64 = parts.iter().sum();
         let excess_ns = (ns - self.limit_ns).max(0.0);
         let usual = if excess_ns > 0.0 {
@@ -73,7 +75,11 @@ impl Entry {
             self.stalls.push(self.seen);
         }
         self.seen += 1;
-        usual
+    }
+
+    /// The part of a call's time that is no stall by this run's own measure.
+    pub fn usual_share(&self, parts: &Parts) -> f64 {
+        (self.own_limit_ns / parts.iter().sum::<f64>().max(1.0)).min(1.0)
     }
 
     /// How far above the median the slowest call lies that is not among the very slowest.
@@ -99,13 +105,14 @@ impl Account {
         for entry in &mut self.runs {
             entry.median_ns = entry.times.ranked(entry.times.count().div_ceil(2)) as f64;
         }
-        let room_ns = 2.0 * self.runs[0].spread_ns().max(self.runs[1].spread_ns());
+        let rooms = self.runs.each_ref().map(|it| 2.0 * it.spread_ns());
         let is_unseen = self
             .runs
             .iter()
             .any(|it| it.times.count() == 0 && it.unknown > 0);
         for (run, entry) in self.runs.iter_mut().enumerate() {
-            entry.limit_ns = entry.median_ns + room_ns;
+            entry.own_limit_ns = entry.median_ns + rooms[run];
+            entry.limit_ns = entry.median_ns + rooms[0].max(rooms[1]);
             let timed = entry.times.count().max(1) as f64;
             let weight = [1.0, scale_of_b][run] * (timed + entry.unknown as f64) / timed;
             self.weights[run] = if is_unseen { 0.0 } else { weight };

@@ -90,7 +90,8 @@ impl Ledger {
                         return;
                     };
                     let entry = &mut account.runs[run];
-                    let usual_ns = entry.book(parts) * exposed_ns;
+                    entry.book(parts);
+                    let usual_ns = entry.usual_share(parts) * exposed_ns;
                     let expected_ns =
                         entry.median_ns * entry.exposed_ns / entry.times.total_ns().max(1) as f64;
                     // A running job's trace may have grown since it was first read.
@@ -150,7 +151,7 @@ impl Ledger {
                 shape: Some([shape.grid, shape.workgroup]),
             };
             if !call.is_timed() {
-                if counts && !is_elapsed && call.state.is_finished() {
+                if counts && !is_elapsed {
                     book(self.account(kernel), None, 0.0);
                 }
                 return;
@@ -161,6 +162,9 @@ impl Ledger {
                     ..kernel
                 };
                 match previous {
+                    Some((before, true)) if before == place && plan.is_cold(run, section, at) => {
+                        book(self.account(gap), None, 0.0)
+                    }
                     Some((before, true)) if before == place => {
                         let ns = call.start_ns.saturating_sub(busy_until);
                         book(

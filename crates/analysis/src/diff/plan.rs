@@ -47,6 +47,8 @@ pub(super) struct Side<'a> {
 /// The steady phases of one process that have the same step.
 struct Work {
     stretches: Vec<Range<u64>>,
+    /// When the first of several steps ends; 0 with only one.
+    warm_ns: u64,
     steps: u64,
     /// The launches of each kernel in a step.
     contents: BTreeMap<u32, u32>,
@@ -128,6 +130,11 @@ impl Plan {
         found
             .filter(|it| ns < it.0.end)
             .map_or((OUTSIDE, 0), |it| (it.1, it.0.start))
+    }
+
+    /// Whether `ns` is in a section's very first step, in whose gaps the program still loads code.
+    pub fn is_cold(&self, run: usize, section: usize, ns: u64) -> bool {
+        section != OUTSIDE && ns < self.matched[section - 1][run].warm_ns
     }
 
     /// For each section, what B's times are multiplied by to stand for as much work as A did.
@@ -234,6 +241,11 @@ fn kinds_of_work(
         let work = Work {
             stretches: Vec::from_iter(Some(phase.start_ns..phase.end_ns)),
             steps: phase.steps,
+            warm_ns: if phase.steps > 1 {
+                phase.start_ns + phase.first_step_ns
+            } else {
+                0
+            },
             contents: phase
                 .contents
                 .iter()

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::evidence::Marks;
 use super::launch::Launch;
-use super::likeness::{Runs, Vocabulary};
+use super::likeness::{Runs, Vocabulary, is_beyond_chance};
 use crate::model::Evidence;
 
 /// The lengths of the runs of names that are tried as signs.
@@ -18,6 +18,8 @@ const RUN_LENGTHS: [usize; 4] = [1, 2, 4, 16];
 const MOST_STRIDES: usize = 256;
 /// How many candidates, and how many of their steps, are looked at closely.
 const MOST_CHECKED: usize = 32;
+/// Of the kernels submitted before one, so many may still be running.
+const OVERLAPPING: usize = 16;
 
 /// Kernels in the order of their submission, with what else is known of them.
 #[derive(Clone, Copy)]
@@ -205,7 +207,9 @@ impl Window<'_> {
         // With one whole piece, only what follows it can bear it out.
         pieces.extend((pieces.len() == 1).then(|| candidate.even[0] + candidate.length));
         let alike = Vec::from_iter(pieces.iter().copied().filter(|&at| {
-            vocabulary.is_like(&Vocabulary::of(piece(at))) && runs.found_in(piece(at)) >= 0.5
+            vocabulary.is_like(&Vocabulary::of(piece(at)))
+                && runs.found_in(piece(at)) >= 0.5
+                && (!matches!(candidate.sign, Sign::Names(_)) || is_beyond_chance(usual, piece(at)))
         }));
         if alike.len() * 3 <= pieces.len() * 2 || usual.iter().all(|it| it.is_runtime) {
             return None;
@@ -241,13 +245,20 @@ impl Window<'_> {
     /// else where the first step does.
     fn lead(&self, places: &[usize], length: usize, first: usize) -> usize {
         let all = self.launches;
+        let busy_until = |at: usize| {
+            all[at.saturating_sub(OVERLAPPING)..at]
+                .iter()
+                .map(|it| it.end)
+                .max()
+                .unwrap_or(0)
+        };
         let pause = |offset: usize| {
             let later = places
                 .iter()
                 .map(|at| at + length - offset)
                 .filter(|&at| at < all.len());
             median(&mut Vec::from_iter(
-                later.map(|at| all[at].start.saturating_sub(all[at - 1].end)),
+                later.map(|at| all[at].start.saturating_sub(busy_until(at))),
             ))
             .unwrap_or(0)
         };

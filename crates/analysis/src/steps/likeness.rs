@@ -58,6 +58,21 @@ impl Runs {
     }
 }
 
+/// Long stretches of a few names share many runs by chance, but then also when one is read backwards.
+pub(super) fn is_beyond_chance(one: &[Launch], other: &[Launch]) -> bool {
+    let in_place = one
+        .iter()
+        .zip(other)
+        .filter(|(a, b)| a.token() == b.token());
+    in_place.count() * 10 >= other.len() * 9 || {
+        let (runs, backwards) = (
+            Runs::of(one),
+            Vec::from_iter(other.iter().take(MOST_COMPARED).rev().copied()),
+        );
+        2.0 * runs.found_in(other) > 1.0 + runs.found_in(&backwards)
+    }
+}
+
 /// For each kernel, a hash of it and the two before it on its GPU.
 fn runs(launches: &[Launch]) -> impl Iterator<Item = u64> {
     let mut latest = [0u64; 16];

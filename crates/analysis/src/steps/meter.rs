@@ -189,6 +189,7 @@ impl Meter {
             evidence: Some(self.evidence),
             step_ns: Some(times.p50_ns),
             warm_up_ns: warm_up.map(|it| it.duration_ns).sum(),
+            first_step_ns: self.each[0].duration_ns,
             contents: names
                 .chunk_by(u32::eq)
                 .map(|it| (it[0], it.len() as u32))

@@ -61,6 +61,24 @@ fn a_copy_and_a_host_that_was_late_at_first() {
 }
 
 #[test]
+fn a_copy_follows_the_last_of_its_nine_dependencies() {
+    let report = report(&run(|job, [first, second]| {
+        let signals = Vec::from_iter(1..=9);
+        for (&signal, queue) in signals.iter().zip([first; 8].into_iter().chain([second])) {
+            let kernel = Work::kernel(job.kernel(format!("k{signal}"))).signal(signal);
+            job.submit(queue, kernel.at(1).ran(signal * MS, signal * MS + 10));
+        }
+        job.copy(
+            Work::copy(Some(0), None, 1_000, &signals)
+                .at(2)
+                .ran(10 * MS, 11 * MS),
+        );
+    }));
+    let ending = report.critical_path.unwrap().ending;
+    assert_eq!(ending[ending.len() - 2], "k9", "{ending:?}");
+}
+
+#[test]
 fn copies_without_times_are_counted_apart() {
     let report = gap(4 * MS, |job, _| {
         let copy = |source| Work::copy(source, Some(0), 1000, &[]).at(3 * MS);

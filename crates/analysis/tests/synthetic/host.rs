@@ -65,7 +65,7 @@ fn late_time_is_split_by_the_calls_of_the_thread_that_submits() {
     );
     let finding = "91.7% of the idle time follows hipMemcpy at train.py:88.";
     assert!(
-        report.findings.iter().any(|it| it.starts_with(finding)),
+        report.findings.iter().any(|it| it.contains(finding)),
         "{:?}",
         report.findings
     );

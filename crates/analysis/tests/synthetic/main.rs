@@ -2,10 +2,12 @@
 
 mod diff;
 mod gaps;
+mod gate;
 mod graphs;
 mod helpers;
 mod host;
 mod order;
+mod phases;
 mod ranges;
 mod ranks;
 mod sites;

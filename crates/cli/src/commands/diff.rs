@@ -24,7 +24,7 @@ const FOUND: u64 = 10;
 /// Say whether run B is slower than run A, and why
 #[derive(clap::Args)]
 pub struct Args {
-    /// The earlier run: a trace file, a folder of them, FOLDER@N, or a rocprofv3 kernel_trace.csv
+    /// The earlier run: a trace file, a folder of them, FOLDER@N, or another profiler's file
     a: PathBuf,
     /// The run to judge
     b: PathBuf,

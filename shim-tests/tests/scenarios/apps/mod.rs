@@ -2,13 +2,14 @@
 //! same checks run by default on the traces that it has kept.
 
 mod kept;
+mod llama;
 mod rccl;
 
 use std::fs;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use shim_tests::{Folder, Scenario, Stack, in_checkout, prepared, tool};
+use shim_tests::{Folder, Scenario, Stack, in_checkout, prepared};
 
 use crate::context::{assert_finding, number, rows};
 
@@ -39,8 +40,12 @@ macro_rules! applications {
 }
 
 applications! {
-    llama_with_graphs: llama_bench().run(), |run| check_llama(run, true);
-    llama_without_graphs: llama_bench().env("GGML_CUDA_DISABLE_GRAPHS", "1").run(), |run| check_llama(run, false);
+    llama_with_graphs: llama::bench().run(), |run| llama::check(run, true);
+    llama_without_graphs: llama::without_graphs().run(), |run| llama::check(run, false);
+    llama_on_two_gpus: llama::bench().gpus(2).run(), |run| llama::check_phases(run, 2);
+    llama_on_two_gpus_without_graphs: llama::without_graphs().gpus(2).run(), |run| llama::check_phases(run, 2);
+    llama_fused: llama::with_long_kernels().run(), |run| llama::check_fusion(run, &kept::load("llama_unfused"));
+    llama_unfused: llama::with_long_kernels().env("GGML_CUDA_DISABLE_FUSION", "1").run(), |run| llama::check_fusion(&kept::load("llama_fused"), run);
     cupy: cupy_loop().env("SOFTGPU_KERNEL_TIMES", "relax*=20ms").run(), check_cupy;
     cupy_hung: hung_cupy_loop(), check_hung_cupy;
     openmp: application(Stack::Rocm72, "openmp").arg("openmp_map").run(), check_openmp;
@@ -52,77 +57,6 @@ fn application(stack: Stack, name: &str) -> Scenario {
         .without_log()
         .env("SOFTGPU_MODEL", "1")
         .through_tool(&[])
-}
-
-fn llama_bench() -> Scenario {
-    let model = prepared("llama", &[]).join("model.gguf");
-    let bench = application(Stack::Rocm64, "llama")
-        .arg("llama-bench")
-        .arg("-m")
-        .arg(model.display());
-    let flags = [
-        "-ngl", "99", "-p", "128", "-n", "32", "-r", "2", "-o", "csv",
-    ];
-    flags.into_iter().fold(bench, Scenario::arg)
-}
-
-/// Of its 68 passes three are prompts, one warms up, and the last 64 are the timed tokens.
-fn check_llama(run: &Folder, has_graphs: bool) {
-    let report = run.full_report();
-    let steps = rows(&report["steps"]["each"]);
-    assert_eq!(steps.len(), 68);
-    let output = fs::read_to_string(run.path().join(OUTPUT)).unwrap();
-    let [names, .., tokens] = &Vec::from_iter(output.lines())[..] else {
-        panic!("{output}")
-    };
-    let mut columns = names.rsplit(',').zip(tokens.rsplit(','));
-    let theirs: f64 = columns
-        .find(|it| it.0 == "avg_ns")
-        .unwrap()
-        .1
-        .trim_matches('"')
-        .parse()
-        .unwrap();
-    let ours = steps[4..]
-        .iter()
-        .map(|step| number(&step["duration_ns"]))
-        .sum::<u64>() as f64
-        / 2.0;
-    let typical = number(&report["steps"]["p50_ns"]) as f64 * 32.0;
-    println!(
-        "a token, to llama-bench's: mean {:.4}, median {:.4}",
-        ours / theirs,
-        typical / theirs
-    );
-    assert!((ours / theirs - 1.0).abs() <= 0.03, "{ours} {theirs}");
-
-    let graphs = Vec::from_iter(
-        rows(&report["graphs"])
-            .iter()
-            .map(|it| (number(&it["launches"]), it["rebuilt"] == true)),
-    );
-    if has_graphs {
-        assert_finding(&report, &["Graphs run", "is replayed"]);
-        assert_eq!(graphs.iter().map(|it| it.0).sum::<u64>(), 66);
-        assert!(graphs.contains(&(64, false)), "{graphs:?}");
-    } else {
-        assert_finding(&report, &["No graph is used"]);
-        assert_eq!(graphs, []);
-    }
-    for row in rows(&report["top"]) {
-        let chosen: Value = tool::parse(
-            &run.tool(
-                "report",
-                &["--json", "--name", row["short_name"].as_str().unwrap()],
-            )
-            .stdout,
-        );
-        assert!(
-            matches!(rows(&chosen["top"]), [only] if only["calls"] == row["calls"]),
-            "{}",
-            row["short_name"]
-        );
-    }
 }
 
 fn cupy_loop() -> Scenario {
@@ -172,7 +106,7 @@ fn check_cupy(run: &Folder) {
         &[
             "The host waits longest",
             &place_of("# The hidden"),
-            "20 calls",
+            "19 calls",
         ],
     );
     assert_eq!(report["steps"]["count"], 20);

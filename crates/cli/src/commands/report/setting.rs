@@ -43,7 +43,7 @@ pub fn disturbance(report: &Report, page: &mut Page) -> io::Result<()> {
     let seen = &report.disturbance;
     let mut items = vec![accounting(&report.kernels)];
     if seen.imported {
-        items.push("This run was imported. Its file does not tell submission times, dependencies, copies or what its profiler disturbed.".into());
+        items.push("This run was imported. Its file does not tell what kernels waited for, or what its profiler disturbed.".into());
     } else {
         items.push(format!(
             "Added markers: {}; added barriers: {}; idle time spent waiting for them: {}.",

@@ -1,0 +1,146 @@
+//! llama.cpp's benchmark, on a model of eight layers.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use shim_tests::{Folder, Process, Scenario, Stack, prepared, tool};
+
+use super::{OUTPUT, application};
+use crate::context::{assert_finding, number, rows};
+
+pub fn bench() -> Scenario {
+    let model = prepared("llama", &[]).join("model.gguf");
+    let bench = application(Stack::Rocm64, "llama")
+        .arg("llama-bench")
+        .arg("-m")
+        .arg(model.display());
+    let flags = [
+        "-ngl", "99", "-p", "128", "-n", "32", "-r", "2", "-o", "csv",
+    ];
+    flags.into_iter().fold(bench, Scenario::arg)
+}
+
+pub fn without_graphs() -> Scenario {
+    bench().env("GGML_CUDA_DISABLE_GRAPHS", "1")
+}
+
+/// Long enough that the software GPU's own time between kernels matters little.
+pub fn with_long_kernels() -> Scenario {
+    bench().env("SOFTGPU_KERNEL_TIMES", "*=500us")
+}
+
+/// Of its 65 tokens one warms up, and the last 64 are timed.
+pub fn check(run: &Folder, has_graphs: bool) {
+    check_phases(run, 1);
+    let report = run.full_report();
+    let steps = rows(&report["steps"]["each"]);
+
+    let output = fs::read_to_string(run.path().join(OUTPUT)).unwrap();
+    let [names, .., tokens] = &Vec::from_iter(output.lines())[..] else {
+        panic!("{output}")
+    };
+    let mut columns = names.rsplit(',').zip(tokens.rsplit(','));
+    let theirs: f64 = columns
+        .find(|it| it.0 == "avg_ns")
+        .unwrap()
+        .1
+        .trim_matches('"')
+        .parse()
+        .unwrap();
+    let ours = steps[1..]
+        .iter()
+        .map(|step| number(&step["duration_ns"]))
+        .sum::<u64>() as f64
+        / 2.0;
+    let typical = number(&report["steps"]["p50_ns"]) as f64 * 32.0;
+    println!(
+        "a token, to llama-bench's: mean {:.4}, median {:.4}",
+        ours / theirs,
+        typical / theirs
+    );
+    assert!((ours / theirs - 1.0).abs() <= 0.03, "{ours} {theirs}");
+
+    let graphs = Vec::from_iter(
+        rows(&report["graphs"])
+            .iter()
+            .map(|it| (number(&it["launches"]), it["rebuilt"] == true)),
+    );
+    if has_graphs {
+        assert_finding(&report, &["Graphs run", "is replayed"]);
+        assert_eq!(graphs.iter().map(|it| it.0).sum::<u64>(), 66);
+        assert!(graphs.contains(&(64, false)), "{graphs:?}");
+    } else {
+        assert_finding(&report, &["No graph is used"]);
+        assert_eq!(graphs, []);
+    }
+    for row in rows(&report["top"]) {
+        let chosen: Value = tool::parse(
+            &run.tool(
+                "report",
+                &["--json", "--name", row["short_name"].as_str().unwrap()],
+            )
+            .stdout,
+        );
+        assert!(
+            matches!(rows(&chosen["top"]), [only] if only["calls"] == row["calls"]),
+            "{}",
+            row["short_name"]
+        );
+    }
+}
+
+/// Three prompts and 65 tokens, in the trace and in its CSV export, which has only names to go by.
+pub fn check_phases(run: &Folder, gpus: usize) {
+    let csv = run.path().join("kernel_trace.csv");
+    let csv = csv.to_str().unwrap();
+    run.tool("export", &["--format=csv", "--output", csv])
+        .assert_success();
+    let imported =
+        tool::parse(&Process::output(tool::command().args(["report", csv, "--json"])).stdout);
+    for report in [run.full_report(), imported] {
+        let steady = rows(&report["phases"])
+            .iter()
+            .filter(|it| it["kind"] == "steady");
+        let found = Value::from_iter(steady.map(|it| json!([it["steps"], it["layers"]])));
+        assert_eq!(found, json!([[3, 8], [65, 8]]), "{:#}", report["phases"]);
+        assert_eq!(rows(&report["gpus"]).len(), gpus);
+    }
+    assert_finding(&run.full_report(), &["65 steps of 8 layers"]);
+}
+
+/// Every modelled kernel takes the same time in both runs, so more of them must take longer.
+pub fn check_fusion(fused: &Folder, unfused: &Folder) {
+    for (a, b, verdict, status) in [(fused, unfused, "slower", 1), (unfused, fused, "faster", 0)] {
+        let output = a.tool(
+            "diff",
+            &[b.trace().to_str().unwrap(), "--json", "--fail-above=5%"],
+        );
+        let diff: Value = tool::parse(&output.stdout);
+        let (overall, causes) = (&diff["overall"], rows(&diff["causes"]));
+        assert!(
+            overall["verdict"] == verdict && output.status.code() == Some(status),
+            "{overall:#}"
+        );
+        let sum: i64 = causes
+            .iter()
+            .map(|it| it["change_ns"].as_i64().unwrap())
+            .sum();
+        assert_eq!(
+            sum,
+            number(&overall["after_ns"]) as i64 - number(&overall["before_ns"]) as i64
+        );
+        let blamed = causes
+            .iter()
+            .filter(|it| it["kind"] == "kernel")
+            .map(|it| &it["kernel"]);
+        let changed = rows(&diff["kernels"])
+            .iter()
+            .filter(|it| it["certain_percent"] != 0.0)
+            .map(|it| &it["short_name"]);
+        // The runtime's copies really run, so their times do vary with the machine's load.
+        let mut modelled = blamed
+            .chain(changed)
+            .filter(|it| !it.as_str().unwrap().starts_with("__amd_rocclr"));
+        assert_eq!(modelled.next(), None, "{causes:#?}");
+    }
+}
