@@ -130,7 +130,7 @@ fn the_json_has_its_documented_keys() {
         "dispatch": 0, "submit_ns": 2_001_000, "start_ns": 2_300_000, "end_ns": 2_350_000,
         "range": "step", "tie": false, "overtaken_by": null, "order": "chance",
         "stream": null, "call": null, "graph": null, "copy": null, "site": null, "range_inferred": false,
-        "host": "node0",
+        "host": "node0", "collective": null,
     });
     assert_eq!(row, expected);
 }
