@@ -293,7 +293,11 @@ fn keys(value: &Value) -> Vec<&str> {
 
 #[test]
 fn the_manual_names_the_keys_of_report_and_diff() {
-    let manual = include_str!("../../../docs/finding-slowness.md");
+    let manual = [
+        include_str!("../../../docs/finding-slowness.md"),
+        include_str!("../../../docs/comparing-runs.md"),
+    ]
+    .concat();
     let (before, after) = (training(800), training(900));
     let outputs = [
         capture(["report", before.path(), "--json"]),
