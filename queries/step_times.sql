@@ -1,4 +1,4 @@
--- The repeating step on each GPU of each rank. Percentiles are steps that happened, not blends.
+-- The steps of the phase with the most, on each GPU of each rank. Percentiles are steps that happened, not blends.
 -- A last step lacks the gap before a next one, so it is counted but its time is left out.
 WITH ordered AS (
     SELECT run, host, pid, rank, gpu,
@@ -6,6 +6,7 @@ WITH ordered AS (
            row_number() OVER (PARTITION BY run, host, pid, gpu, whole ORDER BY duration_ns) AS place,
            count(*) OVER (PARTITION BY run, host, pid, gpu, whole) AS places
     FROM steps
+    WHERE reported = 1
 )
 SELECT run, rank, host, CAST(pid AS BIGINT) AS pid, gpu,
        count(*) AS step_count,

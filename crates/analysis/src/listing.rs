@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use hsatap_trace::{Mode, Packet, Waits};
 
 use crate::dependencies::Dependencies;
-use crate::model::Steps;
+use crate::model::Step;
 use crate::options::Options;
 use crate::scope::Scope;
 use crate::steps::StepFinder;
@@ -30,8 +30,18 @@ pub fn kernels<'a>(
     kernels.map(move |work| (lanes[work.lane].gpu, lanes[work.lane].queue, work.packet))
 }
 
-/// The repeating step of each chosen GPU that has one, with all its instances.
-pub fn steps(scope: &Scope, process: usize, options: &Options) -> Vec<Steps> {
+/// A steady phase on one GPU.
+pub struct SteadyPhase {
+    pub gpu: u32,
+    /// Counted from 1.
+    pub number: u32,
+    /// Whether it is the one with the most steps, which a report shows.
+    pub is_reported: bool,
+    pub steps: Vec<Step>,
+}
+
+/// The steady phases of each chosen GPU, with all their steps.
+pub fn steps(scope: &Scope, process: usize, options: &Options) -> Vec<SteadyPhase> {
     let view = &scope.processes[process];
     if view.trace.process.mode != Mode::Full {
         return Vec::new();
@@ -50,8 +60,17 @@ pub fn steps(scope: &Scope, process: usize, options: &Options) -> Vec<Steps> {
                 .add(&lanes[work.lane], &call);
         }
     }
-    let finish = |(gpu, finder): (u32, StepFinder)| finder.finish(scope, (process, gpu)).1;
-    finders.into_iter().filter_map(finish).collect()
+    let phases = |(gpu, finder): (u32, StepFinder)| {
+        let (lists, reported) = finder.into_lists().unwrap_or_default();
+        let phase = move |(at, steps)| SteadyPhase {
+            gpu,
+            number: at as u32 + 1,
+            is_reported: at == reported,
+            steps,
+        };
+        lists.into_iter().enumerate().map(phase)
+    };
+    finders.into_iter().flat_map(phases).collect()
 }
 
 /// Pairs of work that set a signal and work that waited for it. A barrier that sets one stands for

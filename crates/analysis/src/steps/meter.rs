@@ -45,7 +45,7 @@ pub(super) struct Meter {
     submitted_ns: u64,
     begun: u64,
     durations: Distribution,
-    each: Vec<Step>,
+    pub each: Vec<Step>,
     lists_all: bool,
     slowest: Vec<Step>,
     by_name: Vec<Occurrences>,

@@ -11,7 +11,7 @@ mod submission;
 use hsatap_trace::{RecordingChange, Trace};
 
 use crate::distribution::Times;
-use crate::model::{Phase, PhaseKind, Steps};
+use crate::model::{Phase, PhaseKind, Step, Steps};
 use crate::scope::Scope;
 use crate::timeline::{Call, Lane};
 use cut::{Cutter, Piece};
@@ -42,6 +42,8 @@ struct Phases {
     /// When the recording was paused or resumed, in order.
     switches: Vec<u64>,
     ended: Vec<Phase>,
+    /// With `lists_all`, the steps of each of those.
+    listed: Vec<Vec<Step>>,
     current: Option<Meter>,
     /// The place among `ended` of the one with the most steps, with its meter.
     main: Option<(usize, Times, Meter)>,
@@ -126,11 +128,21 @@ impl<'a> StepFinder<'a> {
         self.phases.current?.latest_ns()
     }
 
-    /// The phases, and the steps of the one with the most. `focus` is the process and its main GPU.
-    pub fn finish(mut self, scope: &Scope, focus: (usize, u32)) -> (Vec<Phase>, Option<Steps>) {
+    fn cut_rest(&mut self) {
         self.window.extend(std::iter::from_fn(|| self.order.pop()));
         self.cut_window(true);
         self.phases.end_phase();
+    }
+
+    /// After [`Self::listing_all`], the steps of each steady phase, and the place of the one with the most.
+    pub fn into_lists(mut self) -> Option<(Vec<Vec<Step>>, usize)> {
+        self.cut_rest();
+        Some((self.phases.listed, self.phases.main?.0))
+    }
+
+    /// The phases, and the steps of the one with the most. `focus` is the process and its main GPU.
+    pub fn finish(mut self, scope: &Scope, focus: (usize, u32)) -> (Vec<Phase>, Option<Steps>) {
+        self.cut_rest();
         let Phases {
             ended, main, span, ..
         } = self.phases;
@@ -189,6 +201,8 @@ impl Phases {
             return;
         };
         let (phase, times) = meter.finish();
+        self.listed
+            .extend(self.lists_all.then(|| std::mem::take(&mut meter.each)));
         if self
             .main
             .as_ref()

@@ -13,7 +13,7 @@ use hsatap_analysis::sites::Location;
 use hsatap_trace::members::Ranks;
 use hsatap_trace::{Collectives, CommunicatorId, Operation, Packet, State};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::BufWriter;
 use std::path::Path;
@@ -355,23 +355,27 @@ impl Partition<'_> {
         let mut table = self.table("steps", [
             Integer("rank"), Integer("gpu"), Sequence("step"), Sequence("start_ns"),
             Sequence("duration_ns"), Sequence("busy_ns"), Integer("kernel_count"), Integer("whole"),
+            Integer("phase"), Integer("reported"),
         ])?;
         let (source, rank) = (self.source, self.source.trace.process.rank);
-        for steps in listing::steps(source.scope, source.number as usize, options) {
-            let mut elapsed = 0u64;
-            for it in steps.each {
+        let mut numbers = BTreeMap::<u32, u64>::new();
+        for phase in listing::steps(source.scope, source.number as usize, options) {
+            let number = numbers.entry(phase.gpu).or_default();
+            for it in &phase.steps {
                 // The statistics leave out a last step that no other one ends.
-                elapsed = elapsed.saturating_add(it.duration_ns);
-                let whole = u32::from(elapsed <= steps.times.total_ns);
+                let whole = u32::from(it.number < phase.steps.len().max(2) as u64);
+                *number += 1;
                 table.add(row![
                     rank,
-                    steps.gpu,
-                    it.number,
+                    phase.gpu,
+                    *number,
                     it.start_ns,
                     it.duration_ns,
                     it.busy_ns,
                     it.kernels,
-                    whole
+                    whole,
+                    phase.number,
+                    u32::from(phase.is_reported)
                 ])?;
             }
         }
