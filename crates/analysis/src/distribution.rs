@@ -79,6 +79,17 @@ impl Distribution {
         self.total
     }
 
+    /// The mean, with no value counting for more than `limit`.
+    pub(crate) fn mean_up_to(&self, limit: f64) -> f64 {
+        let binned = (self.first_bin..)
+            .zip(&self.bins)
+            .map(|(bin, &count)| (middle_of(bin), count));
+        let all = self.exact.iter().map(|&ns| (ns, 1)).chain(binned);
+        all.map(|(ns, count)| limit.min(ns as f64) * f64::from(count))
+            .sum::<f64>()
+            / self.count.max(1) as f64
+    }
+
     /// The value of this rank, counted from 1 for the least, or 0 if nothing was added.
     pub(crate) fn ranked(&self, rank: u64) -> u64 {
         let mut sorted = self.exact.clone();

@@ -27,16 +27,22 @@ pub(super) struct Entry {
     pub exposed_ns: f64,
     /// Calls whose time is not known, and is taken to be the mean.
     pub unknown: u64,
-    pub median_ns: f64,
+    median_ns: f64,
+    /// The mean of `exposed_ns` without its own stalls.
+    pub expected_ns: f64,
+    /// Above this a call stands out in either run.
+    stall_ns: f64,
     limit_ns: f64,
     /// The limit that this run would have by itself.
     own_limit_ns: f64,
     seen: u64,
     usual: Parts,
     usual_squares: f64,
+    /// What is usual by its own limit.
+    own_usual: Parts,
     excess: Parts,
     excess_squares: f64,
-    /// Which of the calls took over twice the limit.
+    /// Which of the calls stand out.
     stalls: Vec<u64>,
 }
 
@@ -53,6 +59,7 @@ pub(super) struct Account {
     /// What each run's times are multiplied by.
     weights: [f64; 2],
     pub counts_excess: bool,
+    has_only_chance_stalls: [bool; 2],
 }
 
 impl Entry {
@@ -65,13 +72,15 @@ impl Entry {
         } else {
             1.0
         };
+        let own = self.usual_share(parts);
         for (at, part) in parts.iter().enumerate() {
+            self.own_usual[at] += part * own;
             self.usual[at] += part * usual;
             self.excess[at] += part * (1.0 - usual);
         }
         self.usual_squares += (ns - excess_ns).powi(2);
         self.excess_squares += excess_ns.powi(2);
-        if excess_ns > self.limit_ns && self.stalls.len() < PLACED_STALLS {
+        if ns > self.stall_ns && self.stalls.len() < PLACED_STALLS {
             self.stalls.push(self.seen);
         }
         self.seen += 1;
@@ -113,6 +122,9 @@ impl Account {
         for (run, entry) in self.runs.iter_mut().enumerate() {
             entry.own_limit_ns = entry.median_ns + rooms[run];
             entry.limit_ns = entry.median_ns + rooms[0].max(rooms[1]);
+            entry.stall_ns = 2.0 * (entry.median_ns + rooms[0].min(rooms[1]));
+            entry.expected_ns = entry.times.mean_up_to(entry.own_limit_ns) * entry.exposed_ns
+                / entry.times.total_ns().max(1) as f64;
             let timed = entry.times.count().max(1) as f64;
             let weight = [1.0, scale_of_b][run] * (timed + entry.unknown as f64) / timed;
             self.weights[run] = if is_unseen { 0.0 } else { weight };
@@ -131,8 +143,15 @@ impl Account {
         }
     }
 
-    pub fn has_real_excess(&self) -> bool {
-        self.excess().is_beyond_chance() || self.runs.iter().any(Entry::is_regular)
+    /// Decides whether its excess counts, as far as it shows that by itself.
+    pub fn judge_excess(&mut self) {
+        let is_regular = self.runs.each_ref().map(Entry::is_regular);
+        let stalls = self.runs.each_ref().map(|it| it.stalls.len());
+        self.counts_excess = self.excess().is_beyond_chance() || is_regular.contains(&true);
+        // A few stalls by chance do not make up for the other run's many regular ones.
+        self.has_only_chance_stalls = [0, 1].map(|run| {
+            is_regular[1 - run] && !is_regular[run] && stalls[run] * 3 <= stalls[1 - run]
+        });
     }
 
     pub fn calls(&self, run: usize) -> f64 {
@@ -142,7 +161,11 @@ impl Account {
     /// The time that counts.
     pub fn parts(&self, run: usize) -> Parts {
         let (entry, share) = (&self.runs[run], f64::from(u8::from(self.counts_excess)));
-        std::array::from_fn(|at| (entry.usual[at] + share * entry.excess[at]) * self.weights[run])
+        let part = |at: usize| match self.has_only_chance_stalls[run] {
+            true => entry.own_usual[at],
+            false => entry.usual[at] + share * entry.excess[at],
+        };
+        std::array::from_fn(|at| part(at) * self.weights[run])
     }
 
     /// The variance of the sum of its usual times, if calls were independent.

@@ -60,7 +60,7 @@ impl Ledger {
                 (sides[run], &labels[run], run),
                 plan,
                 count,
-                |account, parts, exposed_ns| {
+                |account, parts, exposed_ns, _| {
                     let entry = &mut account.runs[run];
                     match parts {
                         Some(parts) => entry.times.add(parts.iter().sum::<f64>() as u64),
@@ -80,23 +80,26 @@ impl Ledger {
             account.set_limits(scales[key.section]);
         }
         let [in_a, in_b] = [0, 1].map(|run| {
-            let (mut residuals, mut seen) = ([0.0; BATCHES], 0);
+            let (mut residuals, mut seen) = (Vec::<f64>::new(), 0);
             ledger.read(
                 (sides[run], &labels[run], run),
                 plan,
                 |_, _| (),
-                |account, parts, exposed_ns| {
-                    let (weight, Some(parts)) = (account.weight(run), parts) else {
+                |account, parts, exposed_ns, begins_step| {
+                    // A batch holds whole steps, whose parts may differ much and always in the same way.
+                    if residuals.is_empty()
+                        || begins_step && seen * BATCHES >= residuals.len() * booked[run]
+                    {
+                        residuals.push(0.0);
+                    }
+                    let (weight, Some(parts), Some(batch)) =
+                        (account.weight(run), parts, residuals.last_mut())
+                    else {
                         return;
                     };
                     let entry = &mut account.runs[run];
                     entry.book(parts);
-                    let usual_ns = entry.usual_share(parts) * exposed_ns;
-                    let expected_ns =
-                        entry.median_ns * entry.exposed_ns / entry.times.total_ns().max(1) as f64;
-                    // A running job's trace may have grown since it was first read.
-                    let batch = (seen * BATCHES / booked[run].max(1)).min(BATCHES - 1);
-                    residuals[batch] += (usual_ns - expected_ns) * weight;
+                    *batch += (entry.usual_share(parts) * exposed_ns - entry.expected_ns) * weight;
                     seen += 1;
                 },
             );
@@ -109,13 +112,13 @@ impl Ledger {
     }
 
     /// Shows `count` every launch, and `book` each time that counts, with its part that no other
-    /// kernel overlaps.
+    /// kernel overlaps and whether a step may begin with it.
     fn read(
         &mut self,
         (side, labels, run): (Side, &RangeLabels, usize),
         plan: &Plan,
         mut count: impl FnMut(usize, u32),
-        mut book: impl FnMut(&mut Account, Option<&Parts>, f64),
+        mut book: impl FnMut(&mut Account, Option<&Parts>, f64, bool),
     ) {
         let (trace, is_elapsed) = (
             side.scope.processes[side.process].trace,
@@ -123,6 +126,7 @@ impl Ledger {
         );
         let has_steps = plan.steps() > 0;
         let mut ranges = FxHashMap::default();
+        let (mut edges, mut begins_step) = (plan.step_starts(run).into_iter().peekable(), true);
         let (mut busy_until, mut chosen_until, mut previous) = (0, 0, None);
         follow(side.scope, side.process, |_, call, idle| {
             let at = if call.is_timed() {
@@ -133,6 +137,13 @@ impl Ledger {
             let place @ (section, _) = plan.section(run, at);
             let name = side.names[call.launch.name as usize];
             count(section, name);
+            begins_step |= section == OUTSIDE || edges.peek().is_none();
+            while edges.next_if(|&edge| edge <= at).is_some() {
+                begins_step = true;
+            }
+            let mut book = |account: &mut Account, parts: Option<&Parts>, ns| {
+                book(account, parts, ns, std::mem::take(&mut begins_step))
+            };
             let is_one_off = has_steps && section == OUTSIDE;
             // Outside steps, a collective mostly waits for other ranks to start.
             let counts = call.chosen && !(is_one_off && (call.launch.collective || !plan.is_whole));
@@ -232,9 +243,7 @@ impl Ledger {
 
     /// Each account by itself, then those that are left together.
     fn judge_excess(&mut self) {
-        for account in self.accounts.values_mut() {
-            account.counts_excess = account.has_real_excess();
-        }
+        self.accounts.values_mut().for_each(Account::judge_excess);
         let left = self.accounts.values().filter(|it| !it.counts_excess);
         let left = left
             .map(Account::excess)
@@ -270,7 +279,7 @@ fn variance_of_sum(batches: &[f64]) -> f64 {
     let estimate = |size| {
         let sums = Vec::from_iter(batches.chunks(size).map(|it| it.iter().sum::<f64>()));
         let squares: f64 = sums.windows(2).map(|it| (it[1] - it[0]).powi(2)).sum();
-        squares / 2.0 * sums.len() as f64 / (sums.len() - 1) as f64
+        squares / 2.0 * sums.len() as f64 / (sums.len().max(2) - 1) as f64
     };
-    estimate(1).min(estimate(2))
+    estimate(1).min(estimate(if batches.len() > BATCHES / 2 { 2 } else { 1 }))
 }

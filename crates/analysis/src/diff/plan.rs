@@ -47,8 +47,8 @@ pub(super) struct Side<'a> {
 /// The steady phases of one process that have the same step.
 struct Work {
     stretches: Vec<Range<u64>>,
-    /// When the first of several steps ends; 0 with only one.
-    warm_ns: u64,
+    /// When the first steps of each of those begin.
+    step_starts: Vec<u64>,
     steps: u64,
     /// The launches of each kernel in a step.
     contents: BTreeMap<u32, u32>,
@@ -134,7 +134,25 @@ impl Plan {
 
     /// Whether `ns` is in a section's very first step, in whose gaps the program still loads code.
     pub fn is_cold(&self, run: usize, section: usize, ns: u64) -> bool {
-        section != OUTSIDE && ns < self.matched[section - 1][run].warm_ns
+        section != OUTSIDE
+            && self.matched[section - 1][run]
+                .step_starts
+                .get(1)
+                .is_some_and(|&it| ns < it)
+    }
+
+    /// In order. Empty if there are too many to be known.
+    pub fn step_starts(&self, run: usize) -> Vec<u64> {
+        let all = self.matched.iter().map(|it| &it[run]);
+        let are_known = all
+            .clone()
+            .all(|it| it.step_starts.len() as u64 == it.steps);
+        let mut starts = Vec::from_iter(
+            all.filter(|_| are_known)
+                .flat_map(|it| it.step_starts.iter().copied()),
+        );
+        starts.sort_unstable();
+        starts
     }
 
     /// For each section, what B's times are multiplied by to stand for as much work as A did.
@@ -241,11 +259,7 @@ fn kinds_of_work(
         let work = Work {
             stretches: Vec::from_iter(Some(phase.start_ns..phase.end_ns)),
             steps: phase.steps,
-            warm_ns: if phase.steps > 1 {
-                phase.start_ns + phase.first_step_ns
-            } else {
-                0
-            },
+            step_starts: phase.step_starts,
             contents: phase
                 .contents
                 .iter()
@@ -261,6 +275,7 @@ fn kinds_of_work(
             Some(known) => {
                 known.stretches.extend(work.stretches);
                 known.steps += work.steps;
+                known.step_starts.extend(work.step_starts);
             }
             None => kinds.push(work),
         }

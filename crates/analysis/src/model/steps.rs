@@ -22,8 +22,9 @@ pub struct Phase {
     /// The numbers of the kernels in its usual step, rising, each with its launches there.
     #[serde(skip)]
     pub(crate) contents: Vec<(u32, u32)>,
+    /// When its first steps begin.
     #[serde(skip)]
-    pub(crate) first_step_ns: u64,
+    pub(crate) step_starts: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

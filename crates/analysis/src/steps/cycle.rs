@@ -319,16 +319,29 @@ impl Window<'_> {
     }
 }
 
-/// How often the outermost cycle within one step repeats, if it is at least half of the step.
+/// How often the outermost cycle within one step repeats, on whichever GPUs, if it is at least half of the step.
 pub(super) fn layers(step: &[Launch]) -> Option<u64> {
-    let places = group(&mut step.iter().map(Launch::token).zip(0..), step.len());
+    let places = group(
+        &mut step.iter().map(|it| it.name.into()).zip(0..),
+        step.len(),
+    );
     let even = places.values().filter_map(|it| {
         Some((
             Candidate::new(Sign::Graph(0), it, step.len(), 3, false)?,
             it.len(),
         ))
     });
-    let even = Vec::from_iter(even.filter(|(it, _)| (it.coverage() + it.length) * 2 >= step.len()));
+    let repeats = |it: &Candidate| {
+        let names = |at: usize| step[at..].iter().take(it.length).map(|it| it.name);
+        let equal = it
+            .even
+            .windows(2)
+            .filter(|pair| names(pair[0]).eq(names(pair[1])));
+        equal.count() * 2 >= it.even.len() - 1
+    };
+    let even = Vec::from_iter(
+        even.filter(|(it, _)| (it.coverage() + it.length) * 2 >= step.len() && repeats(it)),
+    );
     let longest = even.iter().map(|it| it.0.length).max()?;
     let mut counts = Vec::from_iter(
         even.iter()

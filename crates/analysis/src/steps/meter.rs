@@ -12,6 +12,7 @@ use crate::model::{Evidence, Phase, PhaseKind, Position, Step, Steps};
 use crate::scope::Scope;
 
 const LISTED_STEPS: usize = 10_000;
+const PLACED_STEPS: usize = 1_000;
 const SLOWEST_STEPS: usize = 5;
 const MAX_POSITIONS: usize = 10_000;
 /// A first step is a warm-up if it takes this many times the median.
@@ -189,7 +190,12 @@ impl Meter {
             evidence: Some(self.evidence),
             step_ns: Some(times.p50_ns),
             warm_up_ns: warm_up.map(|it| it.duration_ns).sum(),
-            first_step_ns: self.each[0].duration_ns,
+            step_starts: self
+                .each
+                .iter()
+                .take(PLACED_STEPS)
+                .map(|it| it.start_ns)
+                .collect(),
             contents: names
                 .chunk_by(u32::eq)
                 .map(|it| (it[0], it.len() as u32))

@@ -227,7 +227,7 @@ fn with_those_between(steady: Vec<Phase>, from_ns: u64, until_ns: u64) -> Vec<Ph
             step_ns: None,
             warm_up_ns: 0,
             contents: Vec::new(),
-            first_step_ns: 0,
+            step_starts: Vec::new(),
         };
         (start_ns < end_ns).then_some(phase)
     };

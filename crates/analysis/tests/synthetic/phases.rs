@@ -75,8 +75,8 @@ fn a_step_may_span_two_gpus() {
     let step = format!("e{}{}H", "nab".repeat(4), "NAB".repeat(4));
     let steps = report(&spelt(&step.repeat(12))).steps.unwrap();
     assert_eq!(
-        (steps.count, steps.kernels_per_step, steps.times.p50_ns),
-        (12, 26, 260_000)
+        (steps.count, steps.layers, steps.times.p50_ns),
+        (12, Some(8), 260_000)
     );
 }
 

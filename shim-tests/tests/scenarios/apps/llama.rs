@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use shim_tests::{Folder, Process, Scenario, Stack, prepared, tool};
 
-use super::{OUTPUT, application};
+use super::{OUTPUT, application, kept};
 use crate::context::{assert_finding, number, rows};
 
 pub fn bench() -> Scenario {
@@ -22,11 +22,6 @@ pub fn bench() -> Scenario {
 
 pub fn without_graphs() -> Scenario {
     bench().env("GGML_CUDA_DISABLE_GRAPHS", "1")
-}
-
-/// Long enough that the software GPU's own time between kernels matters little.
-pub fn with_long_kernels() -> Scenario {
-    bench().env("SOFTGPU_KERNEL_TIMES", "*=500us")
 }
 
 /// Of its 65 tokens one warms up, and the last 64 are timed.
@@ -109,7 +104,7 @@ pub fn check_phases(run: &Folder, gpus: usize) {
 }
 
 /// Every modelled kernel takes the same time in both runs, so more of them must take longer.
-pub fn check_fusion(fused: &Folder, unfused: &Folder) {
+fn check_fusion(fused: &Folder, unfused: &Folder) {
     for (a, b, verdict, status) in [(fused, unfused, "slower", 1), (unfused, fused, "faster", 0)] {
         let output = a.tool(
             "diff",
@@ -143,4 +138,25 @@ pub fn check_fusion(fused: &Folder, unfused: &Folder) {
             .filter(|it| !it.as_str().unwrap().starts_with("__amd_rocclr"));
         assert_eq!(modelled.next(), None, "{causes:#?}");
     }
+}
+
+#[test]
+#[ignore = "runs with scripts/test-apps"]
+fn fusion_recorded_now() {
+    // Long enough that the software GPU's own time between kernels matters little.
+    let fused = || bench().env("SOFTGPU_KERNEL_TIMES", "*=500us");
+    let (fused, unfused) = (
+        fused().run(),
+        fused().env("GGML_CUDA_DISABLE_FUSION", "1").run(),
+    );
+    check_fusion(&fused, &unfused);
+    for (name, run) in [("llama_fused", fused), ("llama_unfused", unfused)] {
+        fs::write(run.path().join(OUTPUT), &run.output.stdout).unwrap();
+        kept::store_if_asked(name, &run);
+    }
+}
+
+#[test]
+fn fusion_kept() {
+    check_fusion(&kept::load("llama_fused"), &kept::load("llama_unfused"));
 }

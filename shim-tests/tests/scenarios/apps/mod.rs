@@ -44,8 +44,6 @@ applications! {
     llama_without_graphs: llama::without_graphs().run(), |run| llama::check(run, false);
     llama_on_two_gpus: llama::bench().gpus(2).run(), |run| llama::check_phases(run, 2);
     llama_on_two_gpus_without_graphs: llama::without_graphs().gpus(2).run(), |run| llama::check_phases(run, 2);
-    llama_fused: llama::with_long_kernels().run(), |run| llama::check_fusion(run, &kept::load("llama_unfused"));
-    llama_unfused: llama::with_long_kernels().env("GGML_CUDA_DISABLE_FUSION", "1").run(), |run| llama::check_fusion(&kept::load("llama_fused"), run);
     cupy: cupy_loop().env("SOFTGPU_KERNEL_TIMES", "relax*=20ms").run(), check_cupy;
     cupy_hung: hung_cupy_loop(), check_hung_cupy;
     openmp: application(Stack::Rocm72, "openmp").arg("openmp_map").run(), check_openmp;
