@@ -1,11 +1,18 @@
 // An idle GPU, while the host does one thing.
 
 #include <chrono>
+#include <ctime>
 #include <functional>
 #include <map>
 #include <vector>
 
 #include "launch.h"
+
+static int64_t thread_cpu_ns() {
+    timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
 
 // host_delay ACTIVITY: keeps at it for 300 ms between two kernels, and measures how long that was.
 SCENARIO(host_delay) {
@@ -40,8 +47,11 @@ SCENARIO(host_delay) {
 
     using Clock = std::chrono::steady_clock;
     const auto start = Clock::now();
+    const int64_t start_cpu_ns = thread_cpu_ns();
     while (Clock::now() - start < std::chrono::milliseconds(300)) work();
-    measure("planted_ns", std::chrono::nanoseconds(Clock::now() - start).count());
+    // A busy machine takes the core away between short calls too, and that time is in none of them.
+    const bool spins = activity == "polling" || activity == "launching";
+    measure("planted_ns", spins ? thread_cpu_ns() - start_cpu_ns : std::chrono::nanoseconds(Clock::now() - start).count());
     launch(stream, stage_b, 0);
     OK(hipStreamSynchronize(stream));
 }
