@@ -73,7 +73,8 @@ WITH clocks AS (
     SELECT run, member, visit, coalesce(ns, 0) AS ns,
         sum(coalesce(ns, 0)) OVER (PARTITION BY run, member ORDER BY visit) AS so_far_ns
     FROM visits LEFT JOIN (
-        SELECT run, member, visit, max(least(late_ns, excess_ns)) AS ns FROM arrivals GROUP BY run, member, visit
+        SELECT run, member, visit, max(least(late_ns, excess_ns)) AS ns FROM arrivals
+        WHERE least(late_ns, excess_ns) >= floor(late_ns / 2) GROUP BY run, member, visit
     ) AS worst USING (run, member, visit)
 ), members AS (
     SELECT run, member, rank, host, pid, gpu, max(end_ns) - min(start_ns) AS span_ns, count(*) AS visit_count

@@ -214,6 +214,16 @@ fn ranks_that_are_slow_together_are_named_by_those_that_wait_for_them() {
 }
 
 #[test]
+fn a_delay_that_the_next_stages_wait_hides_counts_at_the_collective_after_it() {
+    let delay = |rank, _| Step::Compute(if rank == 1 { 3 * MS / 2 } else { 1000 });
+    let report = grid([1, 4, 2], identified(None), delay);
+    assert_eq!(
+        Vec::from_iter(stragglers(&report).iter().map(|it| it.0)),
+        [1]
+    );
+}
+
+#[test]
 fn a_rank_that_is_late_at_every_fifth_step_is_named() {
     let delay = |rank, step| {
         Step::Host(if rank == 3 && step % 5 == 0 {

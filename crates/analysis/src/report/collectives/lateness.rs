@@ -183,7 +183,9 @@ fn delays_of(member: &Member, arrivals: &[Arrival]) -> Vec<Delay> {
             .filter_map(delay)
             .max_by_key(|it| (it.ns, it.is_first));
         delays.extend(worst.filter(|_| member.visits[visit as usize].is_covered));
-        let own_ns = of_visit.iter().map(Arrival::own_ns).max().unwrap_or(0);
+        // One that a longer wait hides here, such as a pipeline's, may count at a later meeting.
+        let counted = of_visit.iter().filter(|it| it.own_ns() >= it.late_ns / 2);
+        let own_ns = counted.map(Arrival::own_ns).max().unwrap_or(0);
         sums.push((visit, so_far.saturating_add(own_ns)));
     }
     let later = delays.iter().filter(|it| !it.is_first);
