@@ -29,7 +29,7 @@ pub struct Straggler {
     /// The kernel that it usually ran just before, and the longest since the previous collective.
     pub ran_before: Option<String>,
     pub longest_before: Option<String>,
-    /// Its idle time since the previous collective, summed over those times. Light mode lacks it.
+    /// How much longer than the other members it was idle before those times, at most its delay. Light mode lacks it.
     pub idle_before_ns: Option<u64>,
 }
 
