@@ -146,11 +146,11 @@ impl Account {
     /// Decides whether its excess counts, as far as it shows that by itself.
     pub fn judge_excess(&mut self) {
         let is_regular = self.runs.each_ref().map(Entry::is_regular);
-        let stalls = self.runs.each_ref().map(|it| it.stalls.len());
+        let stalls = [0, 1].map(|run| self.runs[run].stalls.len() as f64 * self.weights[run]);
         self.counts_excess = self.excess().is_beyond_chance() || is_regular.contains(&true);
         // A few stalls by chance do not make up for the other run's many regular ones.
         self.has_only_chance_stalls = [0, 1].map(|run| {
-            is_regular[1 - run] && !is_regular[run] && stalls[run] * 3 <= stalls[1 - run]
+            is_regular[1 - run] && !is_regular[run] && stalls[run] * 2.0 < stalls[1 - run]
         });
     }
 

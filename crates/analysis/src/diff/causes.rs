@@ -94,10 +94,10 @@ pub(super) fn by_cause(ledger: &Ledger, names: &[String]) -> BTreeMap<What, f64>
         let shape = shapes
             .entry((key.name, key.section, key.shape))
             .or_default();
-        for run in 0..2 {
+        for (run, parts) in parts.iter().enumerate() {
             shape.calls[run] += account.calls(run);
             shape.timed[run] += account.runs[run].times.count();
-            shape.ns[run] += parts[run].iter().sum::<f64>();
+            shape.ns[run] += parts.iter().sum::<f64>();
             shape.variance[run] += account.variance(run);
             is_in.entry(key.name).or_default()[run] |= shape.timed[run] > 0;
         }
