@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::Change;
+use super::change::Change;
 use crate::report::{KernelRow, Position, Report, ShapeRow};
 
 /// A launch shape of both runs.
