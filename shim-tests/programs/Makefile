@@ -5,7 +5,7 @@
 # in system/ run on every stack. Those in the folder of an unpacked stack, such as 7.2/, name its
 # loader, which spares them the restart that other programs go through there.
 
-PROGRAMS := hsa hip opencl dynamic demo hot_path early slow_loader odd_system
+PROGRAMS := hsa hip opencl dynamic demo hot_path early slow_loader odd_system races
 ARCHS ?= gfx906
 UNPACKED ?= unpacked
 ROCM_PATH ?= /opt/rocm
@@ -33,6 +33,8 @@ slow_loader_LIBS := -rdynamic -lhsa-runtime64
 odd_system_NEEDS := $(MAIN)
 odd_system_LIBS := -rdynamic -lhsa-runtime64
 demo_LIBS := -lamdhip64
+races_NEEDS := $(MAIN)
+races_LIBS := -lamdhip64
 
 LOADED := generated-1.co generated-10.co generated-20.co liblaunches.so
 

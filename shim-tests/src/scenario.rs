@@ -20,7 +20,8 @@ const SUMMARY: &str = "hsatap: trace in ";
 enum Tracing {
     None,
     Preload,
-    ToolRun(Vec<String>),
+    /// With the subcommand and its flags.
+    Tool(Vec<String>),
 }
 
 /// A command on a stack. By default it is traced through `LD_PRELOAD` alone.
@@ -62,6 +63,12 @@ impl Scenario {
 
     pub fn arg(mut self, argument: impl ToString) -> Self {
         self.command.push(argument.to_string().into());
+        self
+    }
+
+    /// Puts a command in front of it.
+    pub fn wrapped_in(mut self, words: &[&str]) -> Self {
+        self.command.splice(..0, words.iter().map(OsString::from));
         self
     }
 
@@ -112,8 +119,13 @@ impl Scenario {
     }
 
     /// Traces through `hsatap run FLAGS --`, with the same shim as a bare preload.
-    pub fn through_tool(mut self, flags: &[&str]) -> Self {
-        self.tracing = Tracing::ToolRun(flags.iter().map(|&flag| flag.into()).collect());
+    pub fn through_tool(self, flags: &[&str]) -> Self {
+        self.through("run", flags)
+    }
+
+    /// Runs it through `hsatap COMMAND FLAGS --`.
+    pub fn through(mut self, command: &str, flags: &[&str]) -> Self {
+        self.tracing = Tracing::Tool([command].iter().chain(flags).map(|&it| it.into()).collect());
         self
     }
 
@@ -160,7 +172,7 @@ impl Scenario {
         let traced = self.run();
         assert_same_stdout(&traced, untraced);
         let mut stderr = steady_stderr(&traced);
-        if let Tracing::ToolRun(_) = self.tracing {
+        if let Tracing::Tool(_) = self.tracing {
             let summary = stderr.iter().rposition(|line| line.starts_with(SUMMARY));
             stderr.truncate(summary.unwrap_or_else(|| panic!("no summary: {}", traced.output)));
         }
@@ -175,8 +187,8 @@ impl Scenario {
             words.push(in_checkout("scripts/softgpu").into());
             words.extend(["--rocm", self.stack.name(), "--"].map(OsString::from));
         }
-        if let Tracing::ToolRun(flags) = &self.tracing {
-            words.extend([tool_path().into(), "run".into()]);
+        if let Tracing::Tool(flags) = &self.tracing {
+            words.push(tool_path().into());
             words.extend(flags.iter().map(OsString::from));
             words.push("--".into());
         }

@@ -91,7 +91,10 @@ impl Collector {
                 self.do_chores(&mut window, now_ns);
             }
             self.answer_flushes();
-            let activity = self.open_gates(now_ns).max(self.serve_queues());
+            let activity = self
+                .open_gates(now_ns)
+                .max(self.conduct(now_ns))
+                .max(self.serve_queues());
             let mut sleep_ns = next_round_ns.saturating_sub(clock::boot_ns());
             if activity != Activity::Waiting {
                 last_movement_ns = now_ns;
@@ -134,15 +137,22 @@ impl Collector {
                 return None;
             }
             guarded(|_| {
-                let mut gates = lock(&services.gates);
-                match (gates.poll(now_ns), gates.is_busy()) {
-                    (_, false) => Activity::Independent,
-                    (false, true) => Activity::Waiting,
-                    (true, true) => Activity::Moved,
-                }
+                let mut gates = lock(services.gates);
+                Activity::of(gates.poll(now_ns), gates.is_busy())
             })
         });
         on_each_gpu.flatten().fold(Activity::Independent, Ord::max)
+    }
+
+    fn conduct(&self, now_ns: u64) -> Activity {
+        let poll = || {
+            let progress = self.session.trials.poll(now_ns)?;
+            self.session.set_trials(!progress.is_done);
+            Some(Activity::of(progress.has_moved, progress.is_awaited))
+        };
+        guarded(|_| poll())
+            .flatten()
+            .unwrap_or(Activity::Independent)
     }
 
     fn serve_queues(&self) -> Activity {

@@ -2,7 +2,7 @@
 
 use super::rccl_plugin;
 use crate::sys::libraries;
-use hsatap_settings::{Mode, Sources};
+use hsatap_settings::{Mode, Settings, Sources};
 use once_cell::sync::OnceCell;
 use std::env;
 use std::ffi::OsString;
@@ -16,6 +16,8 @@ const OLDER_TOOLS: &str = "HSA_TOOLS_ROCPROFILER_V1_TOOLS";
 /// With this on, the newest HIP rings without a call, and its kernels wait for the collector.
 const DIRECT_DOORBELL: &str = "DEBUG_CLR_DIRECT_DOORBELL";
 const RUN: &str = "HSATAP_RUN";
+/// Streams that share a hardware queue cannot overtake each other, so shuffling wants more than HIP's four.
+const SHUFFLED_QUEUES: (&str, &str) = ("GPU_MAX_HW_QUEUES", "16");
 const DEFAULTS: [(&str, &str); 2] = [(OLDER_TOOLS, "1"), (DIRECT_DOORBELL, "0")];
 
 static START_FOLDER: OnceCell<PathBuf> = OnceCell::new();
@@ -58,9 +60,11 @@ fn changes(run: Option<String>) -> Changes {
     if env::var("HSATAP_MODE").is_ok_and(|mode| matches!(mode.parse(), Ok(Mode::Off))) {
         return Changes::new();
     }
-    let defaults = DEFAULTS.map(|(name, value)| (name, Some(value.into())));
-    let mut changes: Changes = defaults
+    let defaults = DEFAULTS
         .into_iter()
+        .chain(shuffles().then_some(SHUFFLED_QUEUES));
+    let mut changes: Changes = defaults
+        .map(|(name, value)| (name, Some(value.into())))
         .filter(|(name, _)| env::var_os(name).is_none())
         .collect();
     changes.extend(run.as_ref().and_then(|_| plugin_change()));
@@ -68,6 +72,12 @@ fn changes(run: Option<String>) -> Changes {
     let tools = env::var_os(TOOLS).unwrap_or_default();
     changes.extend(with_us(tools.as_bytes()).map(|tools| (TOOLS, Some(OsString::from_vec(tools)))));
     changes
+}
+
+fn shuffles() -> bool {
+    const NAME: &str = "HSATAP_SHUFFLE";
+    let given = env::var_os(NAME).map(|value| (NAME.into(), value));
+    given.is_some_and(|it| Settings::from_vars([it]).0.shuffle.is_some())
 }
 
 /// A parent's choice is made again, since a script may have brought a plugin of the user's since.

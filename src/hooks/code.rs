@@ -22,6 +22,11 @@ unsafe extern "C" fn freeze(executable: Executable, options: *const c_char) -> S
         traced(|session| {
             // SAFETY: it is frozen, and the hook below drops its kernels.
             let kernels = unsafe { session.runtime.kernels(executable) };
+            if let Some(arguments) = session.arguments {
+                // SAFETY: it is frozen.
+                let metadata = unsafe { session.runtime.metadata(executable) };
+                arguments.layouts.add(executable, metadata);
+            }
             if session.kernels.add(executable, kernels) {
                 session.forget_launches();
             }
@@ -33,6 +38,7 @@ unsafe extern "C" fn freeze(executable: Executable, options: *const c_char) -> S
 unsafe extern "C" fn destroy(executable: Executable) -> Status {
     traced(|session| {
         session.kernels.remove(executable);
+        session.arguments.inspect(|it| it.unloaded(executable));
         session.forget_launches();
     });
     // SAFETY: the argument is the program's.

@@ -1,6 +1,10 @@
-//! Allocations and mappings, so that a fault's address can be related to a buffer.
+//! Allocations and mappings, so that a fault's address can be related to a buffer, and an argument too.
 
 use super::common::traced;
+use crate::objects::buffers::Source;
+use crate::record::calls;
+use crate::record::thread::with_local;
+use crate::session::Session;
 use crate::sys::runtime::call;
 use hsa_abi::functions::*;
 use hsa_abi::table::ApiTable;
@@ -24,13 +28,31 @@ pub fn install(table: &mut ApiTable) {
     table.replace(VMEM_UNMAP, unmap);
 }
 
+fn note_allocation(address: u64, bytes: u64) {
+    traced(|session| {
+        session.allocations.allocated(address, bytes);
+        name_buffer(session, Source::Runtime, address, bytes);
+    });
+}
+
+fn name_buffer(session: &Session, source: Source, address: u64, bytes: u64) {
+    session
+        .arguments
+        .inspect(|it| it.buffers.allocated(source, address, bytes));
+}
+
+/// Returns the buffer's size, if buffers are being named.
+fn name_freed(session: &Session, source: Source, address: u64) -> Option<u64> {
+    session.arguments?.buffers.freed(source, address)
+}
+
 /// # Safety
 /// On success, `buffer` must point to the new buffer's address.
 unsafe fn allocated(status: Status, buffer: *mut *mut c_void, bytes: usize) -> Status {
     if status == SUCCESS {
         // SAFETY: as the caller promises.
         let address = unsafe { *buffer } as u64;
-        traced(|session| session.allocations.allocated(address, bytes as u64));
+        note_allocation(address, bytes as u64);
     }
     status
 }
@@ -106,7 +128,10 @@ unsafe extern "C" fn set_attributes(
     // SAFETY: the arguments are the program's.
     let status = unsafe { call!(SVM_ATTRIBUTES_SET(start, bytes, attributes, count)) };
     if status == SUCCESS {
-        traced(|session| session.allocations.managed(start as u64, bytes as u64));
+        traced(|session| {
+            session.allocations.managed(start as u64, bytes as u64);
+            name_buffer(session, Source::Host, start as u64, bytes as u64);
+        });
     }
     status
 }
@@ -125,7 +150,11 @@ unsafe fn locked(
         traced(|session| {
             session
                 .allocations
-                .locked(host as u64, address, bytes as u64)
+                .locked(host as u64, address, bytes as u64);
+            // What HIP pins for a copy stays ordinary memory to the program.
+            if !with_local(calls::is_copying) {
+                name_buffer(session, Source::Host, address, bytes as u64);
+            }
         });
     }
     status
@@ -173,24 +202,42 @@ unsafe extern "C" fn map(
     // SAFETY: the arguments are the program's.
     let status = unsafe { call!(VMEM_MAP(start, bytes, offset, memory, flags)) };
     if status == SUCCESS {
-        traced(|session| session.allocations.allocated(start as u64, bytes as u64));
+        note_allocation(start as u64, bytes as u64);
     }
     status
 }
 
 /// The addresses stay reserved for the program, so this can wait to see whether the call succeeds.
 unsafe extern "C" fn unmap(start: *mut c_void, bytes: usize) -> Status {
+    traced(|session| {
+        session
+            .arguments
+            .map(|_| session.trials.wait_to_free(start as u64, bytes as u64))
+    });
     // SAFETY: the arguments are the program's.
     let status = unsafe { call!(VMEM_UNMAP(start, bytes)) };
     if status == SUCCESS {
-        traced(|session| session.allocations.unmapped(start as u64, bytes as u64));
+        traced(|session| {
+            let (mut next, end) = (start as u64, start as u64 + bytes as u64);
+            session.allocations.unmapped(next, bytes as u64);
+            while next < end
+                && let Some(mapping) = name_freed(session, Source::Runtime, next)
+            {
+                next += mapping;
+            }
+        });
     }
     status
 }
 
 /// The release is noted first: afterwards another thread may already have the address.
 fn freed(buffer: *mut c_void) {
-    traced(|session| session.allocations.freed(buffer as u64));
+    traced(|session| {
+        session.allocations.freed(buffer as u64);
+        let bytes = name_freed(session, Source::Runtime, buffer as u64)?;
+        session.trials.wait_to_free(buffer as u64, bytes);
+        Some(())
+    });
 }
 
 unsafe extern "C" fn free(buffer: *mut c_void) -> Status {
@@ -218,7 +265,13 @@ unsafe extern "C" fn unmap_foreign(buffer: *mut c_void) -> Status {
 }
 
 unsafe extern "C" fn unlock(host: *mut c_void) -> Status {
-    traced(|session| session.allocations.unlocked(host as u64));
+    traced(|session| {
+        name_freed(
+            session,
+            Source::Host,
+            session.allocations.unlocked(host as u64)?,
+        )
+    });
     // SAFETY: the argument is the program's.
     unsafe { call!(MEMORY_UNLOCK(host)) }
 }

@@ -81,15 +81,15 @@ impl Allocations {
         locks.push(buffer(address, bytes));
     }
 
-    pub fn unlocked(&self, host: u64) {
+    /// Returns the address at which GPUs saw it.
+    pub fn unlocked(&self, host: u64) -> Option<u64> {
         let mut last = None;
         self.locks.remove_if_mut(&host, |_, locks| {
             last = locks.pop();
             locks.is_empty()
         });
-        if let Some(buffer) = last {
-            self.remember(buffer);
-        }
+        self.remember(last?);
+        last.map(|buffer| buffer.address)
     }
 
     /// The program has told the driver of this memory: it is a managed buffer, or part of one.

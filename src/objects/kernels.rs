@@ -128,6 +128,12 @@ impl Kernels {
         }
     }
 
+    /// The executable and the symbol of a kernel object.
+    pub fn symbol(&self, object: u64) -> Option<(Executable, Vec<u8>)> {
+        let loaded = self.loaded.get(&object)?;
+        loaded.symbol.as_ref().map(|it| (it.executable, it.name()))
+    }
+
     /// A kernel's name for a message.
     pub fn display_name(&self, kernel: u32) -> String {
         let is_it = |loaded: &Loaded| loaded.launched.is_some_and(|it| it.serial == kernel);

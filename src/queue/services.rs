@@ -2,13 +2,14 @@
 
 use super::tag_times::TagTimes;
 use crate::failure::lock;
+use crate::objects::arguments::Arguments;
 use crate::objects::kernels::{Kernels, LaunchInfo};
 use crate::objects::signals::{Interest, Signals, Subject};
 use crate::objects::{Gpu, Gpus};
 use crate::planted;
 use crate::record::Recorder;
 use crate::rewrite::Services;
-use crate::steering::{Gate, GateScheduler, PlanCell, Until, Waker};
+use crate::steering::{Arrival, Gate, GateScheduler, PlanCell, Trials, Until, Waker};
 use crate::sys::clock;
 use crate::sys::runtime::Runtime;
 use hsa_abi::{AmdSignal, Packet, SignalHandle};
@@ -18,7 +19,7 @@ use hsatap_settings::Serialize;
 use hsatap_trace::format::record::outcome;
 use hsatap_trace::write::{Outcomes, RecordRef};
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 pub struct GpuServices {
@@ -28,10 +29,13 @@ pub struct GpuServices {
     pub recorder: &'static Recorder,
     pub signals: &'static Signals,
     pub kernels: &'static Kernels,
+    /// Nothing unless they are being recorded.
+    pub arguments: Option<&'static Arguments>,
+    pub trials: &'static Trials,
     pub tag_times: &'static TagTimes,
     pub collector: &'static Waker,
     pub plan: PlanCell,
-    pub gates: Mutex<GateScheduler>,
+    pub gates: &'static Mutex<GateScheduler>,
     /// Whether its cooperative queue has been handed out without a proxy.
     pub cooperative_is_untraced: AtomicBool,
     pub spares: Spares<AmdSignal>,
@@ -72,6 +76,19 @@ impl Services for GpuServices {
             .describe(self.gpu.number, packet, serialize, hold)
     }
 
+    fn arguments(&self, packet: &Packet, hold: &AtomicU32) -> u32 {
+        let Some((arguments, values)) = self
+            .arguments
+            .and_then(|it| Some((it, it.of_dispatch(packet)?)))
+        else {
+            return 0;
+        };
+        let naming = self.recorder.naming();
+        let id = arguments.name(&naming, values);
+        hold.store(id, Release);
+        id
+    }
+
     fn new_signals(&self) -> Option<[&'static AmdSignal; BATCH]> {
         let signals = std::iter::from_fn(|| self.runtime.create_signal(1));
         Vec::from_iter(signals.take(BATCH)).try_into().ok()
@@ -102,16 +119,22 @@ impl Services for GpuServices {
     }
 
     fn gate_signal(&self) -> Option<&'static AmdSignal> {
-        lock(&self.gates).take_signal()
+        lock(self.gates).take_signal()
     }
 
     fn hold(&self, queue: u32, gate: Gate, until: Until) {
-        lock(&self.gates).add(queue, gate, until);
+        lock(self.gates).add(queue, gate, until);
+        self.collector.wake();
+    }
+
+    fn hold_for_trials(&self, arrival: Arrival, packet: &Packet) {
+        let values = || self.arguments?.of_dispatch(packet);
+        self.trials.add(arrival, self.gates, self.signals, values);
         self.collector.wake();
     }
 
     fn join_drain(&self, queue: u32, send: impl FnOnce(Packet) -> Option<Ticket<AmdSignal>>) {
-        lock(&self.gates).join_drain(queue, send);
+        lock(self.gates).join_drain(queue, send);
     }
 
     fn tag_lost(&self, id: u64) {

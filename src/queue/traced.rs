@@ -55,6 +55,16 @@ pub enum Activity {
     Moved,
 }
 
+impl Activity {
+    pub fn of(has_moved: bool, is_awaited: bool) -> Self {
+        match (has_moved, is_awaited) {
+            (_, false) => Self::Independent,
+            (false, true) => Self::Waiting,
+            (true, true) => Self::Moved,
+        }
+    }
+}
+
 impl TracedQueue {
     /// A taken one, without a queue.
     pub(super) fn new(services: &'static GpuServices, size: u64) -> Self {
@@ -201,7 +211,7 @@ impl TracedQueue {
     }
 
     fn give_up_work(&self) {
-        lock(&self.services.gates).remove_queue(self.serial());
+        lock(self.services.gates).remove_queue(self.serial());
         while !self.sweep() {
             std::thread::yield_now();
         }

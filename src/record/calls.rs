@@ -110,6 +110,16 @@ pub fn is_in_call(local: &Local) -> bool {
     local.call.context.get() != 0
 }
 
+/// The context of the call that this thread is in, or 0.
+pub fn open_context(local: &Local) -> u32 {
+    local.call.context.get()
+}
+
+/// Whether that call copies a block of memory.
+pub fn is_copying(local: &Local) -> bool {
+    matches!(local.call.detail.get(), Some(Detail::Copy { .. }))
+}
+
 /// The runtime has loaded code for the call that this thread is in, if it is in one.
 pub fn note_loaded_code(local: &Local) {
     local.call.loaded_code.set(is_in_call(local));

@@ -109,6 +109,30 @@ pub(super) fn of_call(
     })
 }
 
+/// The id of a context with this thread's stacks, also if launches go without native ones.
+pub fn with_stacks(recorder: &Recorder, naming: &Naming) -> u32 {
+    let mut buffer = [0; sites::DEPTH];
+    let frames = stack::capture(&mut buffer);
+    let (native, python) = (
+        hash(&(frames, libraries::load_count())),
+        Python::current().map_or(0, Python::fingerprint),
+    );
+    let call = Call {
+        frame: recorder.sites.python_id(naming, python),
+        ..Call::default()
+    };
+    let context = Context {
+        site: recorder.sites.id(naming, native, frames),
+        call: call_id(recorder, naming, &call),
+        ..Context::default()
+    };
+    let key = ("stacks", context.site, context.call);
+    recorder
+        .contexts
+        .name(naming, &key, || naming.define(&context).weak)
+        .id()
+}
+
 /// `origin` is a hash, and a handle leaves room above it for the function.
 #[inline(always)]
 fn key(origin: u64, function: u32, label: Label) -> u64 {

@@ -15,6 +15,7 @@ use hsatap_trace::format::event::{Event, MemoryCopy};
 use hsatap_trace::format::names::{Note, NoteKind};
 use hsatap_trace::format::operation::Operation;
 use hsatap_trace::format::record::MAX_ID;
+use hsatap_trace::format::request::Request;
 use hsatap_trace::text::printable_path;
 use hsatap_trace::write::{
     Defined, DiskTrouble, EventStream, Naming, Origin, RecordRef, TraceFile, Writer,
@@ -46,6 +47,8 @@ pub struct Recorder {
     call_events: [Mutex<EventStream>; EVENT_STREAMS / 2],
     /// Apart from calls, so that a hung rank that polls does not overwrite its last ones.
     operations: [Mutex<EventStream>; EVENT_STREAMS / 2],
+    /// One stream, since their order is what counts.
+    requests: Mutex<EventStream>,
     queues: AtomicU32,
     /// What the trace says of the process's rank.
     launcher: Mutex<Launcher>,
@@ -147,6 +150,7 @@ impl Recorder {
             copies: std::array::from_fn(|_| Mutex::new(EventStream::new(file))),
             call_events: std::array::from_fn(|_| Mutex::new(EventStream::new(file))),
             operations: std::array::from_fn(|_| Mutex::new(EventStream::new(file))),
+            requests: Mutex::new(EventStream::new(file)),
             queues: AtomicU32::new(0),
             launcher: Mutex::new(launcher),
             threads,
@@ -212,6 +216,12 @@ impl Recorder {
     pub fn operations(&self, lane: usize, operations: impl Iterator<Item = Operation>) {
         let mut stream = lock(&self.operations[lane % self.operations.len()]);
         operations.for_each(|it| _ = stream.append(&it));
+    }
+
+    /// Appends requests, with nothing between them.
+    pub fn requests(&self, requests: &[Request]) {
+        let mut stream = lock(&self.requests);
+        requests.iter().for_each(|it| _ = stream.append(it));
     }
 
     /// Appends an event that the reading of older records depends on.

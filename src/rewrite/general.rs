@@ -4,7 +4,7 @@ use super::services::{Origin, Services, Tag};
 use super::state::{Entry, FastAction, State};
 use crate::objects::kernels::LaunchInfo;
 use crate::objects::signals::Interest;
-use crate::steering::{End, Gate, Until};
+use crate::steering::{Arrival, End, Gate, Until};
 use hsa_abi::packet::Kind as PacketKind;
 use hsa_abi::{AmdSignal, Packet};
 use hsatap_protocol::ring::{Source, Staged};
@@ -44,7 +44,7 @@ pub fn rewrite(
         false if plan.follows_all => FastAction::Decline,
         false => FastAction::Count,
         // After a packet without a record, the next may need a position, which only this path writes.
-        true if plan.injects() || !has_record => FastAction::Decline,
+        true if plan.injects() || plan.arguments || !has_record => FastAction::Decline,
         true if plan.light => FastAction::RecordUntimed,
         true => FastAction::Time,
     };
@@ -118,11 +118,16 @@ impl<'a, S: Services> Step<'a, S> {
             self.state.count(queue::FILTERED);
             return self.send(packet, None, plan.follows_all).has_record;
         }
-        let (is_gated, injects) = (plan.serializes(), plan.injects());
+        let (has_trials, has_arguments) = (plan.has_trials, plan.arguments);
+        let (is_gated, injects) = (plan.serializes() || has_trials, plan.injects());
         let info = self.describe(packet);
         let is_timed = is_gated || info.selected && (info.always_timed || self.is_sampled(packet));
         let entry = info.selected.then_some(Entry {
             flags: if info.alone { record::SERIALIZED } else { 0 },
+            arguments: match has_arguments && info.selected {
+                true => self.services.arguments(packet, &self.state.holds.arguments),
+                false => 0,
+            },
             ..Entry::new(Kind::Kernel, info.launch)
         });
         if !info.selected {
@@ -135,7 +140,19 @@ impl<'a, S: Services> Step<'a, S> {
         self.delay(packet);
         let gate = is_gated.then(|| self.gate(packet, Entry::new(Kind::Gate, 0)));
         let sent = self.send(packet, entry, is_timed);
-        if let Some(gate) = gate.flatten() {
+        if let Some((gate, end)) = gate.flatten().zip(sent.end).filter(|_| has_trials) {
+            let (queue, Origin { context, host_tick }) = (self.state.serial, self.origin);
+            self.services.hold_for_trials(
+                Arrival {
+                    queue,
+                    gate,
+                    end,
+                    context,
+                    host_tick,
+                },
+                packet,
+            );
+        } else if let Some(gate) = gate.flatten() {
             let admitted = |end| Until::Admitted {
                 kernel: info.kernel,
                 alone: info.alone,
@@ -262,7 +279,13 @@ impl<'a, S: Services> Step<'a, S> {
             self.services.awaited(dependency, interest);
         }
         let record = entry.record(packet, self.index, self.origin, outcome);
-        let record = self.state.stream.append(record, &operands);
+        let record = match entry.arguments {
+            0 => self.state.stream.append(record, &operands),
+            id => self
+                .state
+                .stream
+                .append_with_arguments(record, id, &operands),
+        };
         if record.is_none() && entry.kind == Kind::Kernel {
             self.state.count(queue::NO_ROOM);
         }

@@ -15,6 +15,8 @@ pub struct Holds {
     pub entry: AtomicU32,
     /// For each place in the cache of launches, the id of the one there.
     pub(super) launches: Box<[AtomicU32]>,
+    /// Those of the latest kernel.
+    pub(super) arguments: AtomicU32,
     reservations: Reservations,
     /// The packets before this index have their records. Only the general path moves it, but that
     /// runs at least once for each chunk of records.
@@ -28,6 +30,7 @@ impl Holds {
         Self {
             entry: AtomicU32::new(0),
             launches: (0..ENTRIES).map(|_| AtomicU32::new(0)).collect(),
+            arguments: AtomicU32::new(0),
             reservations,
             recorded_until: AtomicU64::new(0),
             tags: Mutex::default(),
@@ -61,7 +64,7 @@ impl Holds {
 
 impl Holder for Holds {
     fn show(&self, keep: &mut dyn FnMut(u32)) {
-        let ids = self.launches.iter().chain([&self.entry]);
+        let ids = self.launches.iter().chain([&self.entry, &self.arguments]);
         ids.for_each(|id| keep(id.load(Acquire)));
         let first = self.recorded_until.load(Acquire);
         self.reservations.contexts_from(first).for_each(&mut *keep);

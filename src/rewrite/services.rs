@@ -2,7 +2,7 @@
 
 use crate::objects::kernels::LaunchInfo;
 use crate::objects::signals::Interest;
-use crate::steering::{Gate, Until};
+use crate::steering::{Arrival, Gate, Until};
 use crate::sys::clock;
 use hsa_abi::{AmdSignal, Packet, SignalHandle};
 use hsatap_protocol::tracker::{BATCH, Harvester, Ticket};
@@ -41,6 +41,9 @@ pub trait Services {
     /// is put in `hold`.
     fn describe(&self, packet: &Packet, serialize: &Serialize, hold: &AtomicU32) -> LaunchInfo;
 
+    /// Writes a dispatch's arguments to the trace. Their id, or 0, is put in `hold` too.
+    fn arguments(&self, packet: &Packet, hold: &AtomicU32) -> u32;
+
     /// Signals of value 1, unless the runtime has no more.
     fn new_signals(&self) -> Option<[&'static AmdSignal; BATCH]>;
 
@@ -59,6 +62,9 @@ pub trait Services {
 
     /// Leaves a gate of the queue with this serial number for the collector to open.
     fn hold(&self, queue: u32, gate: Gate, until: Until);
+
+    /// Leaves a kernel's gate for the trials to open.
+    fn hold_for_trials(&self, arrival: Arrival, packet: &Packet);
 
     /// Has `send` inject the queue's barrier, if the GPU is draining and it has not had one.
     fn join_drain(&self, queue: u32, send: impl FnOnce(Packet) -> Option<Ticket<AmdSignal>>);

@@ -179,6 +179,8 @@ pub(super) struct Entry {
     pub kind: Kind,
     pub argument: u32,
     pub flags: u8,
+    /// The id of a kernel's arguments, or 0.
+    pub arguments: u32,
 }
 
 impl Entry {
@@ -188,6 +190,7 @@ impl Entry {
             kind,
             argument,
             flags: 0,
+            arguments: 0,
         }
     }
 

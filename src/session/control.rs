@@ -154,7 +154,7 @@ fn apply(session: &Session, choices: &Choices) {
     for services in session.services {
         let recording = services.gpu.is_in(recorded);
         // With the new plan submitters ask for this lock, so none gets past the drain unseen.
-        let mut gates = lock(&services.gates);
+        let mut gates = lock(services.gates);
         services.plan.change(|plan| {
             (plan.recording, plan.follows_all) = (recording, wants_serializing);
             // Nothing is injected on a GPU that is not recorded.

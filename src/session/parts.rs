@@ -3,6 +3,7 @@
 use crate::config::settings;
 use crate::failure::{Inside, lock};
 use crate::objects::allocations::Allocations;
+use crate::objects::arguments::Arguments;
 use crate::objects::copies::Copies;
 use crate::objects::kernels::Kernels;
 use crate::objects::signals::Signals;
@@ -10,7 +11,7 @@ use crate::objects::waits::Waits;
 use crate::objects::{Gpu, Gpus};
 use crate::queue::{GpuServices, Queues, TagTimes};
 use crate::record::{Recorder, thread};
-use crate::steering::{GateScheduler, InFlight, Plan, PlanCell, Waker};
+use crate::steering::{GateScheduler, InFlight, Plan, PlanCell, Trials, Waker};
 use crate::sys::runtime::Runtime;
 use crate::sys::{Published, leak};
 use hsa_abi::{Agent, AmdSignal};
@@ -27,6 +28,9 @@ pub struct Session {
     pub queues: Queues,
     pub signals: &'static Signals,
     pub kernels: &'static Kernels,
+    /// Nothing unless they are being recorded.
+    pub arguments: Option<&'static Arguments>,
+    pub trials: &'static Trials,
     pub tag_times: &'static TagTimes,
     pub collector: &'static Waker,
     pub waits: Waits,
@@ -50,6 +54,10 @@ impl Session {
         let gpus = Gpus::find(recorder, runtime);
         let signals = leak(Signals::new(recorder.file, runtime, gpus));
         let kernels = leak(Kernels::new(recorder));
+        let arguments = settings()
+            .arguments
+            .then(|| leak(Arguments::new(recorder, kernels)));
+        let trials = leak(Trials::default());
         let (tag_times, collector) = (leak(TagTimes::default()), leak(Waker::default()));
         let services = |gpu: &'static Gpu| GpuServices {
             gpu,
@@ -58,12 +66,14 @@ impl Session {
             recorder,
             signals,
             kernels,
+            arguments,
+            trials,
             tag_times,
             collector,
             plan: PlanCell::new(Plan::of(settings())),
-            gates: Mutex::new(GateScheduler::new(
+            gates: leak(Mutex::new(GateScheduler::new(
                 gpu.number, runtime, recorder, signals, kernels,
-            )),
+            ))),
             cooperative_is_untraced: false.into(),
             spares: Default::default(),
         };
@@ -75,6 +85,8 @@ impl Session {
             queues: Queues::default(),
             signals,
             kernels,
+            arguments,
+            trials,
             tag_times,
             collector,
             waits: Waits::new(recorder, signals),
@@ -91,6 +103,17 @@ impl Session {
     pub fn forget_launches(&self) {
         for services in self.services {
             services.plan.change(|plan| plan.code_generation += 1);
+        }
+    }
+
+    /// Makes every kernel wait at a gate of the trials, or no longer.
+    pub fn set_trials(&self, has_trials: bool) {
+        for services in self
+            .services
+            .iter()
+            .filter(|it| it.plan.get().has_trials != has_trials)
+        {
+            services.plan.change(|plan| plan.has_trials = has_trials);
         }
     }
 
@@ -113,12 +136,13 @@ impl Session {
     /// the caller to destroy.
     pub fn dissolve(&self, inside: &Inside) -> Vec<&'static AmdSignal> {
         self.set_closing(true);
+        self.trials.end();
         self.copies.abandon_all();
         let queues = self.queues.all();
         let mut signals = Vec::from_iter(queues.flat_map(|queue| queue.dissolve(inside)));
         for services in self.services {
             signals.extend(services.spares.dissolve());
-            signals.extend(lock(&services.gates).dissolve());
+            signals.extend(lock(services.gates).dissolve());
         }
         signals
     }

@@ -14,6 +14,9 @@ pub struct Plan {
     pub light: bool,
     pub markers: Markers,
     pub shuffle: Option<u64>,
+    pub arguments: bool,
+    /// Every kernel waits at a gate of the trials.
+    pub has_trials: bool,
     /// Nothing while the GPU is not being recorded.
     pub serialize: Serialize,
     /// Even unrecorded kernels must be seen to end, for the drain when serialising resumes.
@@ -31,6 +34,7 @@ impl Plan {
             light: settings.mode == Mode::Light,
             markers: settings.markers,
             shuffle: settings.shuffle,
+            arguments: settings.arguments,
             ..Self::default()
         }
     }
@@ -42,7 +46,7 @@ impl Plan {
     /// Whether markers or gates may go with a recorded kernel.
     pub fn injects(&self) -> bool {
         let marks = self.markers.every_kernels.is_some() || self.markers.every.is_some();
-        marks || self.shuffle.is_some() || self.serializes()
+        marks || self.shuffle.is_some() || self.serializes() || self.has_trials
     }
 }
 

@@ -179,16 +179,25 @@ impl GateScheduler {
         self.delayed
             .extract_if(.., |(due_ns, _)| *due_ns <= now_ns)
             .for_each(|(_, gate)| open(gate));
-        self.admissions
-            .finish(|admission| admission.has_ended(self.signals));
+        self.admissions.finish(|admission| {
+            admission
+                .end
+                .has_come(self.signals, admission.mark_at_start)
+        });
         let opening = self.admissions.admit(now_ns, |admission| {
-            admission.mark_at_start = admission.end_mark(self.signals);
+            admission.mark_at_start = admission.end.mark(self.signals);
             open(admission.gate);
         });
         if let Some(opening) = opening {
             self.warn_of(&opening);
         }
         moved
+    }
+
+    /// Opens a gate that another has kept.
+    pub fn open(&mut self, gate: Gate) {
+        gate.signal.set_value(0);
+        self.retiring.push(gate);
     }
 
     /// Lets every queue through, whatever state the gates are in.
@@ -291,20 +300,21 @@ impl GateScheduler {
     }
 }
 
-impl Admission {
-    fn end_mark(&self, signals: &Signals) -> Option<(u32, u64)> {
-        match self.end {
-            End::Tracked(_) => None,
-            End::Stamped(handle) => signals.get(handle)?.end_mark(),
+impl End {
+    /// To be taken just before the kernel's gate opens.
+    pub(super) fn mark(self, signals: &Signals) -> Option<(u32, u64)> {
+        match self {
+            Self::Tracked(_) => None,
+            Self::Stamped(handle) => signals.get(handle)?.end_mark(),
         }
     }
 
-    fn has_ended(&self, signals: &Signals) -> bool {
-        match self.end {
-            End::Tracked(ticket) => ticket.has_ended(),
-            End::Stamped(_) => self
-                .end_mark(signals)
-                .is_none_or(|mark| Some(mark) != self.mark_at_start),
+    pub(super) fn has_come(self, signals: &Signals, mark_at_start: Option<(u32, u64)>) -> bool {
+        match self {
+            Self::Tracked(ticket) => ticket.has_ended(),
+            Self::Stamped(_) => self
+                .mark(signals)
+                .is_none_or(|mark| Some(mark) != mark_at_start),
         }
     }
 }

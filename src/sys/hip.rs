@@ -1,6 +1,7 @@
 //! Finding HIP's dispatch table, through which each of its exported functions jumps.
 
-use super::hip_queries::Queries;
+use super::hip_graphs::GraphQueries;
+use super::hip_queries::{Queries, StreamQueries};
 use super::libraries::{self, Module, Provider};
 use super::stack;
 use std::ffi::c_char;
@@ -55,6 +56,11 @@ impl Caller {
 
     pub fn queries(&self) -> Option<Queries> {
         Queries::of(&Provider::of(&self.module)?)
+    }
+
+    pub fn order_queries(&self) -> Option<(StreamQueries, GraphQueries)> {
+        let hip = Provider::of(&self.module)?;
+        StreamQueries::of(&hip).zip(GraphQueries::of(&hip))
     }
 
     /// The slots. They last while HIP is loaded, which it is until this thread's call returns.

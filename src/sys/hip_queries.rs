@@ -12,6 +12,9 @@ type Dependencies = unsafe extern "C" fn(u64, *mut u64, *mut usize) -> c_int;
 type Device = unsafe extern "C" fn(*mut c_int) -> c_int;
 type BusId = unsafe extern "C" fn(*mut c_char, c_int, c_int) -> c_int;
 
+type OfStream = unsafe extern "C" fn(u64, *mut c_int) -> c_int;
+
+const NON_BLOCKING: c_int = 1;
 const CAPTURE_IS_ACTIVE: c_int = 1;
 
 /// HIP's functions. It checks each handle that they are given.
@@ -96,5 +99,51 @@ impl Queries {
             }
         }
         text.into_iter().take_while(|&byte| byte != 0).collect()
+    }
+}
+
+/// HIP's functions that tell how a stream is ordered. They check the handle that they are given.
+#[derive(Clone, Copy)]
+pub struct StreamQueries {
+    is_capturing: OfStream,
+    flags: OfStream,
+    device: OfStream,
+}
+
+pub struct StreamFacts {
+    /// Its calls only build a graph.
+    pub is_captured: bool,
+    pub is_blocking: bool,
+    pub device: u32,
+}
+
+impl StreamQueries {
+    /// They may be used only within a call of HIP's.
+    pub(super) fn of(hip: &Provider) -> Option<Self> {
+        let find = |name| {
+            let address = Some(hip.address(name)).filter(|&address| address != 0)?;
+            // SAFETY: each of these three has that type.
+            Some(unsafe { transmute::<usize, OfStream>(address) })
+        };
+        Some(Self {
+            is_capturing: find("hipStreamIsCapturing")?,
+            flags: find("hipStreamGetFlags")?,
+            device: find("hipStreamGetDevice")?,
+        })
+    }
+
+    /// `None` is the default stream, about which it may be an error to ask more.
+    pub fn facts(self, stream: Option<u64>) -> StreamFacts {
+        let ask = |function: OfStream, stream| {
+            let mut answer = 0;
+            // SAFETY: the result has its place.
+            unsafe { function(stream, &mut answer) };
+            answer
+        };
+        StreamFacts {
+            is_captured: stream.is_some_and(|it| ask(self.is_capturing, it) != 0),
+            is_blocking: stream.is_none_or(|it| ask(self.flags, it) & NON_BLOCKING == 0),
+            device: ask(self.device, stream.unwrap_or(0)) as u32,
+        }
     }
 }

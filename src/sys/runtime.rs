@@ -4,7 +4,7 @@
 //! runtime's own answers, or an `unsafe` function, can make.
 
 use super::sanitizers::LEAK_CHECKS;
-use super::{clock, code, driver, libraries};
+use super::{clock, code, driver, libraries, memory};
 use hsa_abi::table::{ApiTable, SavedFunctions};
 use hsa_abi::*;
 use std::ffi::{CStr, c_void};
@@ -38,6 +38,7 @@ pub struct GpuAgent(Agent);
 /// A kernel in a loaded executable.
 pub struct KernelSymbol {
     symbol: Symbol,
+    pub executable: Executable,
     pub object: u64,
     pub descriptor: KernelDescriptor,
     /// A hash of its executable's machine code, or 0.
@@ -194,11 +195,13 @@ impl Runtime {
         let (query, code) = unsafe {
             call!(ITERATE_SYMBOLS(executable, add, (&raw mut symbols).cast()));
             let loader = self.loader();
-            (loader.host_address, code::hash(&loader, executable))
+            let images = code::images(&loader, executable);
+            (loader.host_address, images.and_then(|it| code::hash(&it)))
         };
         let describe = |symbol| {
             let mut kernel = KernelSymbol {
                 symbol,
+                executable,
                 object: 0,
                 descriptor: KernelDescriptor::default(),
                 code: code.unwrap_or(0),
@@ -217,6 +220,45 @@ impl Runtime {
             Some(kernel)
         };
         symbols.into_iter().filter_map(describe).collect()
+    }
+
+    /// The documents that describe the kernels of an executable.
+    ///
+    /// # Safety
+    /// It must be frozen.
+    pub unsafe fn metadata(self, executable: Executable) -> Vec<Vec<u8>> {
+        // SAFETY: as the caller promises; what is needed of the images is copied here.
+        let images = unsafe { code::images(&self.loader(), executable) };
+        images
+            .into_iter()
+            .flatten()
+            .flat_map(code::metadata)
+            .map(Vec::from)
+            .collect()
+    }
+
+    /// A copy of memory that a GPU or the host holds, unless it cannot be had.
+    pub fn read(self, address: u64, bytes: usize) -> Option<Vec<u8>> {
+        let owners = [
+            address,
+            address.checked_add((bytes as u64).checked_sub(1)?)?,
+        ]
+        .map(|it| self.owner_of(it));
+        let is_on_gpu =
+            owners[0] == owners[1] && self.gpus().iter().any(|it| Some(it.0) == owners[0]);
+        if !is_on_gpu {
+            return memory::read(address, bytes);
+        }
+        let mut copy = vec![0u8; bytes];
+        // SAFETY: the copy has room, and the runtime has just shown that it knows the source.
+        let status = unsafe {
+            call!(MEMORY_COPY(
+                copy.as_mut_ptr().cast(),
+                address as *mut c_void,
+                bytes
+            ))
+        };
+        (status == SUCCESS).then_some(copy)
     }
 
     /// The runtime's own words for a status.

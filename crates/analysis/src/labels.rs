@@ -7,6 +7,7 @@ use hsatap_trace::{Collectives, CommunicatorId, GraphNode, Operation, Packet, Te
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use crate::arguments::ArgumentLabel;
 use crate::scope::Scope;
 use crate::sites::{Location, Sites};
 
@@ -184,6 +185,15 @@ impl<'a> Labeller<'a> {
     pub fn site(&mut self, process: usize, context: u32) -> Option<Arc<Location>> {
         let trace = self.scope.processes[process].trace;
         self.sites.of(process, trace, &trace.context(context)?)
+    }
+
+    /// Those of a kernel, if they were recorded.
+    pub fn arguments(&mut self, process: usize, kernel: &Packet) -> Option<Vec<ArgumentLabel>> {
+        let arguments = self.scope.processes[process]
+            .trace
+            .arguments(kernel.kernel_arguments)?;
+        let label = |it| ArgumentLabel::new(it, |context| self.site(process, context));
+        Some(arguments.list.iter().map(label).collect())
     }
 
     /// The whole stack of a context, from the innermost frame on. It is worked out at each call.

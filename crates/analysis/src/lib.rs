@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod activity;
+pub mod arguments;
 mod busy;
 mod dependencies;
 pub mod diff;

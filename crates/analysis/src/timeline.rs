@@ -301,6 +301,7 @@ fn as_packet(copy: MemoryCopy) -> Packet {
     Packet {
         kind: Kind::Copy,
         argument: 0,
+        kernel_arguments: 0,
         context: copy.context,
         index: 0,
         submit_ns: copy.submit_ns,

@@ -8,6 +8,7 @@ mod folder;
 mod follow;
 mod history;
 mod input;
+mod launch;
 mod library;
 mod page;
 pub mod table;

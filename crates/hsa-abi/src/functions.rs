@@ -43,6 +43,7 @@ functions! {
     Core 28 REGION_GET_INFO(Region, u32, Pointer) -> Status;
     Core 33 MEMORY_ALLOCATE(Region, usize, *mut Pointer) -> Status;
     Core 34 MEMORY_FREE(Pointer) -> Status;
+    Core 35 MEMORY_COPY(Pointer, Pointer, usize) -> Status;
     Core 37 SIGNAL_CREATE(i64, u32, *const Agent, *mut SignalHandle) -> Status;
     Core 38 SIGNAL_DESTROY(SignalHandle) -> Status;
     Core 41 SIGNAL_STORE_RELAXED(SignalHandle, i64);

@@ -124,6 +124,11 @@ impl Packet {
         [self.0[2], self.0[3], self.0[4] & 0xFFFF_FFFF]
     }
 
+    /// The address of a dispatch's arguments.
+    pub fn arguments(&self) -> u64 {
+        self.0[5]
+    }
+
     /// The words of a dispatch that decide its [`Launch`], for comparing without decoding.
     pub fn launch_key(&self) -> [u64; 5] {
         // Of the header only the type counts: fences and the barrier bit vary between launches.

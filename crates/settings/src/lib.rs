@@ -62,6 +62,8 @@ pub struct Settings {
     pub watchdog: Option<Duration>,
     /// Whether launch sites are recorded.
     pub stacks: bool,
+    /// Whether kernels' arguments are recorded.
+    pub arguments: bool,
     /// What labels the packets.
     pub context: Sources,
     /// An `env_logger` filter.
@@ -88,6 +90,7 @@ impl Default for Settings {
             writer: Writer::Auto,
             watchdog: None,
             stacks: false,
+            arguments: false,
             context: Sources::ALL,
             log: "warn".into(),
             run: None,

@@ -209,6 +209,15 @@ pub static VARIABLES: &[Variable] = &[
         set: set!(stacks, parse_switch),
     },
     Variable {
+        name: "HSATAP_ARGUMENTS",
+        flag: "arguments",
+        placeholder: "0|1",
+        default: "0",
+        accepted: "0 or 1",
+        help: "Record each kernel's arguments, and the buffers that they point at",
+        set: set!(arguments, parse_switch),
+    },
+    Variable {
         name: "HSATAP_CONTEXT",
         flag: "context",
         placeholder: "SOURCES",

@@ -17,9 +17,11 @@ pub mod text;
 pub mod units;
 pub mod write;
 
+pub use format::arguments::Access;
 pub use format::names::{Activity, FaultKind, NoteKind};
 pub use format::operation::{Element, Function};
 pub use format::record::Kind;
+pub use format::request::Ask;
 pub use model::*;
 pub use read::{Bookmarks, Cause, Collective, Collectives, Error, Identity, Packets, Trace};
 pub use run::Run;

@@ -27,6 +27,7 @@ mod panics;
 mod processors;
 mod producers;
 mod pytorch;
+mod races;
 mod ranks;
 mod records;
 mod rings;

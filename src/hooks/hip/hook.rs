@@ -1,9 +1,10 @@
-//! The one hook that serves every HIP function.
+//! The hooks that serve every HIP function.
 //!
-//! None takes a floating-point argument, so all that it has to pass on is six registers and a known
+//! None takes a floating-point argument, so all that they have to pass on is six registers and a known
 //! number of words on the stack.
 
 use super::description::{Description, StreamIs, Subject};
+use super::requests;
 use crate::failure::{contained, unnoticed};
 use crate::objects::collectives::Graphs;
 use crate::objects::hip::{Hip, PER_THREAD_STREAM};
@@ -15,8 +16,12 @@ use std::sync::atomic::Ordering::Relaxed;
 /// Where the stream is in `hipLaunchConfig_t` and in `HIP_LAUNCH_CONFIG`.
 const STREAM_IN_CONFIG: u64 = 32;
 
-/// What was in each slot before us.
+/// What was in each slot before [`hook`], and before [`inner_hook`].
 pub static NEXT: [AtomicUsize; 512] = [const { AtomicUsize::new(0) }; _];
+pub static INNER_NEXT: [AtomicUsize; 512] = [const { AtomicUsize::new(0) }; _];
+
+type Next<const WORDS: usize> =
+    unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, OnStack<WORDS>) -> u32;
 
 pub trait Hooked {
     const DESCRIPTION: &'static Description;
@@ -27,18 +32,18 @@ pub trait Hooked {
 #[derive(Clone, Copy)]
 pub struct OnStack<const WORDS: usize>([u64; WORDS]);
 
-/// Defines `all`, which gives each function's description and the address of its hook.
+/// Defines `all`, which gives each function's description and the addresses of its two hooks.
 macro_rules! functions {
     ($($slot:literal $name:ident/$words:literal = $description:expr;)*) => {
-        pub fn all() -> Vec<(&'static super::description::Description, usize)> {
-            use super::hook::{Hooked, hook};
+        pub fn all() -> Vec<(&'static super::description::Description, [usize; 2])> {
+            use super::hook::{Hooked, hook, inner_hook};
             vec![$({
                 struct This;
                 impl Hooked for This {
                     const DESCRIPTION: &'static super::description::Description =
                         &$description.named($slot, stringify!($name));
                 }
-                (This::DESCRIPTION, hook::<This, $words> as *const () as usize)
+                (This::DESCRIPTION, [hook::<This, $words> as *const () as usize, inner_hook::<This, $words> as *const () as usize])
             }),*]
         }
     };
@@ -56,8 +61,6 @@ pub unsafe extern "C-unwind" fn hook<F: Hooked, const WORDS: usize>(
     f: u64,
     rest: OnStack<WORDS>,
 ) -> u32 {
-    type Next<const WORDS: usize> =
-        unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, OnStack<WORDS>) -> u32;
     let description = F::DESCRIPTION;
     let word = |at: usize| match at {
         0..6 => [a, b, c, d, e, f][at],
@@ -76,6 +79,33 @@ pub unsafe extern "C-unwind" fn hook<F: Hooked, const WORDS: usize>(
             contained(|| take_effect(description.subject, label, [a, b]));
         }
         status
+    }
+}
+
+/// Stands behind [`hook`] while arguments are recorded, so that it costs nothing otherwise.
+///
+/// # Safety
+/// As for that, with the former function in [`INNER_NEXT`].
+pub unsafe extern "C-unwind" fn inner_hook<F: Hooked, const WORDS: usize>(
+    a: u64,
+    b: u64,
+    c: u64,
+    d: u64,
+    e: u64,
+    f: u64,
+    rest: OnStack<WORDS>,
+) -> u32 {
+    let description = F::DESCRIPTION;
+    let mut words = [a, b, c, d, e, f, 0, 0, 0, 0, 0, 0, 0, 0];
+    words[6..6 + WORDS].copy_from_slice(&rest.0);
+    // SAFETY: the arguments are those of the program's call, which the former function takes.
+    unsafe {
+        let next = INNER_NEXT[description.function.number as usize].load(Relaxed);
+        let next = std::mem::transmute::<usize, Next<WORDS>>(next);
+        let stream = stream_handle(description, |at| words[at]);
+        requests::make(description, stream, &words, &|| {
+            next(a, b, c, d, e, f, rest)
+        })
     }
 }
 
@@ -108,8 +138,8 @@ unsafe fn take_effect(subject: Subject, label: Label, [first, second]: [u64; 2])
 /// # Safety
 /// `word` must give the arguments of a call of that function.
 #[inline(always)]
-unsafe fn label(description: &Description, word: impl Fn(usize) -> u64) -> (Label, Option<Detail>) {
-    let handle = match description.stream {
+unsafe fn stream_handle(description: &Description, word: impl Fn(usize) -> u64) -> Option<u64> {
+    match description.stream {
         StreamIs::Unknown => None,
         StreamIs::Default => Some(0),
         StreamIs::Own => Some(PER_THREAD_STREAM),
@@ -118,7 +148,15 @@ unsafe fn label(description: &Description, word: impl Fn(usize) -> u64) -> (Labe
         StreamIs::InConfig if word(0) == 0 => None,
         // SAFETY: as the caller promises.
         StreamIs::InConfig => Some(unsafe { word_at(word(0) + STREAM_IN_CONFIG) }),
-    };
+    }
+}
+
+/// # Safety
+/// `word` must give the arguments of a call of that function.
+#[inline(always)]
+unsafe fn label(description: &Description, word: impl Fn(usize) -> u64) -> (Label, Option<Detail>) {
+    // SAFETY: as the caller promises.
+    let handle = unsafe { stream_handle(description, &word) };
     let mut label = Label {
         stream: handle.map(|handle| (handle, stream_number as _)),
         ..Label::default()

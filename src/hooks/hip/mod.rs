@@ -1,18 +1,22 @@
-//! HIP's calls, through its dispatch table. They only label the packets that they cause.
+//! HIP's calls, through its dispatch table. They label the packets that they cause, and tell
+//! `hsatap races` what order the program asks for.
 
 mod description;
 mod functions;
 mod hook;
+mod meaning;
+mod requests;
 
 use crate::config::settings;
 use crate::objects::collectives::Graphs;
 use crate::objects::hip::Hip;
 use crate::record::Recorder;
+use crate::session::Session;
 use crate::sys::hip::{Caller, Refusal};
 use description::Subject;
 use hsatap_trace::NoteKind;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 /// Hooks the table of the HIP that is starting the runtime on this thread, if one is.
 pub fn install_in_caller(recorder: &Recorder) {
@@ -40,25 +44,37 @@ pub fn install_in_caller(recorder: &Recorder) {
     let slots = Vec::from_iter(
         functions::all()
             .into_iter()
-            .filter_map(|(description, hook)| {
+            .filter_map(|(description, hooks)| {
                 let slot = description.function.number as usize;
-                Some((description, hook, table.get(slot)?, &hook::NEXT[slot]))
+                Some((description, hooks, table.get(slot)?))
             }),
     );
 
     let mut creations = slots
         .iter()
         .filter(|it| matches!(it.0.subject, Subject::NewStream));
-    if creations.any(|(.., slot, _)| caller.is_inside(slot.load(Acquire))) {
+    if creations.any(|(.., slot)| caller.is_inside(slot.load(Acquire))) {
         Hip::get().miss_a_stream();
     }
     if let Some(queries) = caller.queries().filter(|_| settings().context.rccl) {
         Graphs::start(queries);
     }
-    for (_, hook, slot, next) in slots {
-        let _ = slot.fetch_update(AcqRel, Acquire, |former| {
-            next.store(former, Release);
-            (former != 0).then_some(hook)
-        });
+    if let Some((session, queries)) = Session::current()
+        .filter(|it| it.arguments.is_some())
+        .zip(caller.order_queries())
+    {
+        requests::start(session, queries);
+    }
+    for (description, [outer, inner], slot) in slots {
+        let chain = |hook, next: &[AtomicUsize]| {
+            let _ = slot.fetch_update(AcqRel, Acquire, |former| {
+                next[description.function.number as usize].store(former, Release);
+                (former != 0).then_some(hook)
+            });
+        };
+        if requests::is_wanted(description) {
+            chain(inner, &hook::INNER_NEXT);
+        }
+        chain(outer, &hook::NEXT);
     }
 }

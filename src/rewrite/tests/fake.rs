@@ -98,6 +98,14 @@ impl Services for Fake {
         }
     }
 
+    fn arguments(&self, _: &Packet, _: &AtomicU32) -> u32 {
+        0
+    }
+
+    fn hold_for_trials(&self, arrival: crate::steering::Arrival, _: &Packet) {
+        self.tell(format!("try {}", arrival.queue));
+    }
+
     fn new_signals(&self) -> Option<[&'static AmdSignal; BATCH]> {
         let make = || [(); BATCH].map(|()| self.new_signal());
         self.has_signals.get().then(make)

@@ -11,6 +11,7 @@ mod explain;
 mod export;
 mod library;
 mod order;
+mod races;
 mod report;
 mod run;
 mod runs;
@@ -38,6 +39,7 @@ commands! {
     Order => order,
     Explain => explain,
     Diff => diff,
+    Races => races,
     Export => export,
     Runs => runs,
     Ctl => ctl,

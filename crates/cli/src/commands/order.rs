@@ -2,6 +2,7 @@
 
 use std::io;
 
+use hsatap_analysis::arguments::ArgumentLabel;
 use hsatap_analysis::labels::{Labeller, Labels};
 use hsatap_analysis::order::{Completion, Completions, Reason};
 use hsatap_analysis::sites::Location;
@@ -22,6 +23,8 @@ const SHORTEST_NAME: usize = 16;
 ///
 /// After that, `=` marks kernels that ended on the same tick, and `!` one that was overtaken by a
 /// kernel submitted after it.
+///
+/// Under each kernel stand its arguments, if they were recorded with `hsatap run --arguments`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -43,6 +46,7 @@ struct Line<'a> {
     kernel: Completion<'a>,
     #[serde(flatten)]
     labels: Labels,
+    arguments: Option<Vec<ArgumentLabel>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stack: Option<Vec<Location>>,
 }
@@ -54,6 +58,7 @@ pub fn run(args: Args, context: &mut Context) -> anyhow::Result<u8> {
     let mut labeller = Labeller::new(&scope);
     let lines = Completions::new(&scope).map(|kernel| Line {
         labels: labeller.labels(kernel.process, kernel.queue, &kernel.packet),
+        arguments: labeller.arguments(kernel.process, &kernel.packet),
         stack: args
             .stack
             .then(|| labeller.stack(kernel.process, kernel.packet.context)),
@@ -143,6 +148,7 @@ impl Listing {
         let Line {
             kernel,
             labels,
+            arguments,
             stack,
         } = line;
         let end = kernel.common_end_ns.saturating_sub(self.start_ns);
@@ -181,6 +187,9 @@ impl Listing {
         self.has_marks |= !marks.is_empty();
         self.listed += 1;
         writeln!(context.out, "{figures}{name}")?;
+        for argument in arguments.iter().flatten() {
+            writeln!(context.out, "    {}", printable(&argument.to_string()))?;
+        }
         let mut frames = stack.iter().flatten();
         frames.try_for_each(|frame| writeln!(context.out, "    {}", printable(&frame.to_string())))
     }

@@ -1,11 +1,11 @@
 //! Memory faults, queue errors and hardware exceptions.
 
-use super::{Case, Cause, MAX_CAUSES, identity};
-use crate::Verdict;
+use super::{Case, Cause, MAX_CAUSES, capitalized, identity};
 use crate::waits::{list, name};
+use crate::{Verdict, calls};
 use hsatap_trace::text::count;
 use hsatap_trace::units::{self, bytes, duration};
-use hsatap_trace::{Allocation, Fault, FaultKind};
+use hsatap_trace::{Allocation, Buffer, Fault, FaultKind};
 
 /// The bits of `hsa_amd_memory_fault_reason_t`.
 const MEMORY_REASONS: [(u64, &str); 8] = [
@@ -52,6 +52,9 @@ impl Case<'_> {
                 .map(|it| format!("The program was freeing {}.", buffer(it))),
             _ => None,
         });
+        if fault.kind == FaultKind::Memory {
+            details.extend(self.pointers_near(fault, &nodes));
+        }
         for &node in &nodes {
             details.push(format!("In flight: {}", process.node_label(node)));
             if let Some((queue, running)) = process.queue_of(node).zip(process.running(node)) {
@@ -72,6 +75,88 @@ impl Case<'_> {
             suspects: vec![self.suspect(fault.gpu)],
             ..self.cause(Verdict::Fault, summary, details, &nodes)
         }
+    }
+
+    /// Sentences on the arguments in flight whose buffer is the nearest to the fault.
+    fn pointers_near(&self, fault: &Fault, nodes: &[usize]) -> Vec<String> {
+        let process = self.process;
+        let running = nodes.iter().filter_map(|&node| process.running(node));
+        let kernels = running
+            .flat_map(|it| [&it.suspects, &it.alongside])
+            .flat_map(|it| it.launches());
+        let mut found = Vec::new();
+        for (kernel, _) in kernels {
+            let Some(arguments) = process.trace.arguments(kernel.kernel_arguments) else {
+                continue;
+            };
+            for (argument, pointer) in arguments.pointers() {
+                let Some(buffer) = pointer.buffer else {
+                    continue;
+                };
+                let distance = Allocation {
+                    address: buffer.address,
+                    bytes: buffer.bytes,
+                    ..Allocation::default()
+                }
+                .distance_from_fault(fault.address);
+                if distance <= buffer.bytes.max(Fault::PAGE_BYTES) {
+                    let subject = format!(
+                        "{} of {}",
+                        name(&argument.label(Some(pointer))),
+                        process.kernel_name(kernel.argument)
+                    );
+                    found.push((
+                        distance,
+                        format!(
+                            "{} {}.",
+                            capitalized(&subject),
+                            self.target(pointer.address, buffer)
+                        ),
+                    ));
+                }
+            }
+        }
+        let least = found.iter().map(|it| it.0).min();
+        found
+            .into_iter()
+            .filter(|it| Some(it.0) == least)
+            .map(|it| it.1)
+            .take(MAX_CAUSES)
+            .collect()
+    }
+
+    /// Such as `points at a 4 MiB buffer at 0x7f00, allocated in main at a.cpp:7`.
+    fn target(&self, address: u64, target: Buffer) -> String {
+        let place = match address.saturating_sub(target.address) {
+            0 => "at".into(),
+            offset if offset < target.bytes => format!("{} into", count(offset, "byte")),
+            offset => format!("{} past the end of", count(offset - target.bytes, "byte")),
+        };
+        let line = |context| {
+            Some(
+                calls::locate(
+                    self.process,
+                    &self.process.trace.context(context)?,
+                    self.options,
+                )?
+                .0,
+            )
+        };
+        let allocated = line(target.allocated_in).map(|it| format!(", allocated in {it}"));
+        let freed = target.is_freed.then(|| match line(target.freed_in) {
+            Some(line) => format!(", and freed before the launch in {line}"),
+            None => ", and freed before the launch".into(),
+        });
+        let described = buffer(Allocation {
+            address: target.address,
+            bytes: target.bytes,
+            ..Allocation::default()
+        });
+        format!(
+            "points {place} {described}{}{}",
+            allocated.unwrap_or_default(),
+            freed.unwrap_or_default()
+        )
     }
 
     /// Whether a fault can be why this stands still. A queue's error stops that queue, and any other

@@ -4,11 +4,13 @@
 //! hold either [`names`], each laid out as an [`entry`], or a stream's 32-byte [`record`]s.
 //! Everything is committed by a last store to its first word, so a process may die at any instant.
 
+pub mod arguments;
 pub mod entry;
 pub mod event;
 pub mod names;
 pub mod operation;
 pub mod record;
+pub mod request;
 
 /// The format version that this release writes.
 pub const VERSION: u64 = 2;

@@ -29,6 +29,9 @@ pub enum Kind {
     Call = 15,
     Frame = 16,
     Communicator = 17,
+    Buffer = 18,
+    Parameters = 19,
+    Arguments = 20,
 }
 
 impl Kind {
@@ -246,6 +249,21 @@ entries! {
         pci_address: Vec<u8>,
         /// What the program called it.
         name: Vec<u8>,
+    }
+
+    /// Memory that a kernel's argument points at. Once it is freed, it gets a new entry.
+    Buffer, live 0;
+    names {
+        /// The contexts in which it was allocated and freed.
+        allocated_in,
+        freed_in,
+    }
+    values {
+        /// From 1, in the order of allocation.
+        number: u64,
+        address: u64,
+        bytes: u64,
+        is_freed: bool,
     }
 
     /// Something that went wrong on a GPU.

@@ -62,6 +62,9 @@ pub enum Kind {
     ShortCalls = 27,
     CallPart = 28,
     Operation = 29,
+    /// Names the arguments of the kernel that follows, in its first word.
+    Arguments = 30,
+    Request = 31,
 }
 
 impl Kind {
@@ -97,6 +100,8 @@ impl Kind {
             27 => ShortCalls,
             28 => CallPart,
             29 => Operation,
+            30 => Arguments,
+            31 => Request,
             _ => return None,
         })
     }
@@ -143,10 +148,10 @@ pub fn names(record: Words) -> [u32; 2] {
     let [head, first, second, _] = record;
     let (argument, context) = (first as u32 & MAX_ID, (first >> 24) as u32 & MAX_ID);
     match Kind::of(head) {
-        Some(Kind::Kernel | Kind::Tag | Kind::Operation) => [argument, context],
+        Some(Kind::Kernel | Kind::Tag | Kind::Operation | Kind::Request) => [argument, context],
         Some(Kind::Position) => [Position::decode(record).entry, 0],
         Some(Kind::RangeBegin | Kind::RangeEnd | Kind::Mark) => [id(first), id(second)],
-        Some(Kind::HostCall | Kind::ShortCalls | Kind::CallPart) => [argument, 0],
+        Some(Kind::HostCall | Kind::ShortCalls | Kind::CallPart | Kind::Arguments) => [argument, 0],
         Some(_) if has_outcome(head) => [0, context],
         _ => [0, 0],
     }

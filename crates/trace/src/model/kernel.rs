@@ -28,6 +28,9 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// HIP puts this before the first kernel or graph that needs it. It is no part of either.
+    pub const HEAP_SET_UP: &str = "__amd_rocclr_initHeap";
+
     /// Whether a kernel of this name is one of the runtime's own.
     pub fn names_a_runtime_kernel(name: &str) -> bool {
         name.starts_with("__amd_rocclr_")

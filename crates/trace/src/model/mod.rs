@@ -3,6 +3,7 @@
 //! Id 0 means unknown or none, and a damaged file may use ids that it does not define. Texts are
 //! the user's: pass them through [`crate::text::printable`] on the way to a terminal.
 
+mod arguments;
 mod collectives;
 mod host;
 mod kernel;
@@ -10,8 +11,10 @@ mod names;
 mod process;
 mod records;
 mod registers;
+mod requests;
 mod table;
 
+pub use arguments::{Argument, Arguments, Buffer, Pointer};
 pub use collectives::{Channel, Communicator, CommunicatorId, Operation};
 pub use host::{Context, Frame, GraphNode, HostCall, Role, ShortCalls, Submission};
 pub use kernel::{Kernel, Launch};
@@ -24,6 +27,7 @@ pub use records::{
     WhyUntimed,
 };
 pub use registers::{Limit, Occupancy, Registers};
+pub use requests::{Launched, Request};
 pub use table::Table;
 
 /// Text from a trace. Entries share it, so repeated names cost no memory.

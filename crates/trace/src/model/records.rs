@@ -72,6 +72,8 @@ pub struct Packet {
     pub kind: Kind,
     /// A kernel's launch id; for other kinds see [`Kind`].
     pub argument: u32,
+    /// An id for [`crate::Trace::arguments`], or 0.
+    pub kernel_arguments: u32,
     /// An id for [`crate::Trace::context`], or 0.
     pub context: u32,
     /// Its index in the program's queue: the dispatch id. An injected packet has its neighbour's.

@@ -2,14 +2,15 @@
 //! millions of them, so they are read when asked for, and only the latest are kept.
 
 use super::Trace;
+use super::arguments::Signature;
 use super::listed::text;
 use crate::format::names::{self, MAX_TEXT_BYTES};
-use crate::{Activity, Context, Frame, Module, Range, Site, Text, Thread};
+use crate::{Activity, Buffer, Context, Frame, Module, Range, Site, Text, Thread};
 use rustc_hash::FxHashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// The shim nests no deeper, so a longer chain of ranges or frames is a loop.
 const MAX_RANGE_DEPTH: usize = 1024;
@@ -25,10 +26,12 @@ pub struct Latest {
     ranges: Cache<Range>,
     threads: Cache<Thread>,
     texts: Cache<Text>,
+    pub(super) signatures: Cache<Arc<Signature>>,
+    pub(super) buffers: Cache<Buffer>,
 }
 
 /// Names by id, and the bytes that they take.
-struct Cache<T>(Mutex<(FxHashMap<u32, Option<T>>, usize)>);
+pub(super) struct Cache<T>(Mutex<(FxHashMap<u32, Option<T>>, usize)>);
 
 impl<T> Default for Cache<T> {
     fn default() -> Self {
@@ -38,7 +41,7 @@ impl<T> Default for Cache<T> {
 
 impl<T: Clone> Cache<T> {
     /// `read` gives the name and the length of its text.
-    fn get(&self, id: u32, read: impl FnOnce() -> Option<(T, usize)>) -> Option<T> {
+    pub(super) fn get(&self, id: u32, read: impl FnOnce() -> Option<(T, usize)>) -> Option<T> {
         if id == 0 {
             return None;
         }

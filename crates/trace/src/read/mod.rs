@@ -4,6 +4,7 @@
 //! are read again, a chunk at a time, by each iterator, and other names when they are asked for.
 //! Of a live file the records are those that it held when it was opened or last refreshed.
 
+mod arguments;
 mod bookmark;
 mod calls;
 mod clock;
@@ -24,6 +25,7 @@ mod packets;
 mod process;
 mod progress;
 mod renumber;
+mod requests;
 mod source;
 mod span;
 mod submissions;

@@ -111,17 +111,25 @@ impl<'a> Packets<'a> {
         Some(())
     }
 
-    /// The next packet's record with its operands, given the record that the cursor just yielded.
+    /// The next packet's record with its operands and the id of its arguments, given the record that
+    /// the cursor just yielded.
     #[inline(never)]
-    fn seek_packet(&mut self, mut first: Option<Words>) -> Option<(Kind, Words, [u64; 6])> {
+    fn seek_packet(&mut self, mut first: Option<Words>) -> Option<(Kind, Words, [u64; 6], u32)> {
+        let mut arguments = 0;
         loop {
             match first.and_then(|first| self.cursor.operands(first)) {
                 Some((operands, record)) => match Kind::of(record[0]) {
-                    Some(kind) if kind.is_packet() => return Some((kind, record, operands)),
+                    Some(kind) if kind.is_packet() => {
+                        return Some((kind, record, operands, arguments));
+                    }
+                    Some(Kind::Arguments) => arguments = record::id(record[1]),
                     Some(Kind::Position) => self.index = Position::decode(record).index,
                     _ => {}
                 },
-                None => self.next_segment()?,
+                None => {
+                    arguments = 0;
+                    self.next_segment()?
+                }
             }
             first = self.cursor.record();
         }
@@ -136,6 +144,7 @@ impl<'a> Packets<'a> {
         let mut packet = Packet {
             kind,
             argument: submitted.argument,
+            kernel_arguments: 0,
             context: submitted.context,
             index: submitted.index,
             submit_ns: self.host.0.ns_near(&mut self.host.1, submitted.host_tick),
@@ -191,8 +200,11 @@ impl Iterator for Packets<'_> {
                 Some(self.packet(Kind::Kernel, record, [0; 6]))
             }
             first => {
-                let (kind, record, operands) = self.seek_packet(first)?;
-                Some(self.packet(kind, record, operands))
+                let (kind, record, operands, kernel_arguments) = self.seek_packet(first)?;
+                Some(Packet {
+                    kernel_arguments,
+                    ..self.packet(kind, record, operands)
+                })
             }
         }
     }

@@ -6,13 +6,10 @@
 
 use super::Trace;
 use crate::format::event::CallPart;
-use crate::{GraphNode, Packet, ProcessState, Role, Submission};
+use crate::{GraphNode, Kernel, Packet, ProcessState, Role, Submission};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
-
-/// HIP puts this before the first graph that needs it, and it is no node.
-const HEAP_KERNEL: &str = "__amd_rocclr_initHeap";
 
 #[derive(Default)]
 pub struct Submissions {
@@ -151,7 +148,7 @@ impl Submissions {
             let begun = own.partition_point(|&at| parts[at as usize].ns <= kernel.submit_ns);
             let hash = *hashes.entry(kernel.argument).or_insert_with(|| {
                 let name = trace.kernel_name(kernel.argument);
-                (name != HEAP_KERNEL).then(|| FxBuildHasher.hash_one(name))
+                (name != Kernel::HEAP_SET_UP).then(|| FxBuildHasher.hash_one(name))
             });
             let Some((&place, hash)) = own[..begun].last().zip(hash) else {
                 continue;

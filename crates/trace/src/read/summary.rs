@@ -131,7 +131,7 @@ impl Summary {
                 }
                 Some(Kind::Position) if Position::decode(record).queue != position.queue => break,
                 _ if record[0] == 0 => break,
-                Some(Kind::Position | Kind::Operands) | None => {}
+                Some(Kind::Position | Kind::Operands | Kind::Arguments) | None => {}
                 Some(_) => self.bad_records += 1,
             }
             length += 1;

@@ -167,12 +167,24 @@ impl PacketStream {
     #[inline]
     pub fn append(&mut self, packet: Packet, operands: &[u64]) -> Option<RecordRef> {
         if !operands.is_empty() || self.stream.room() == 0 || self.is_jump(packet.index) {
-            self.prepare(packet.index, operands)?;
+            self.prepare(packet.index, 0, operands)?;
         }
         self.index = packet.index;
         let at = self.stream.put(packet.encode())?;
         self.stream.kernels += u64::from(packet.kind == Kind::Kernel);
         Some(at)
+    }
+
+    /// The same for a kernel, with the id of its arguments.
+    pub fn append_with_arguments(
+        &mut self,
+        kernel: Packet,
+        arguments: u32,
+        operands: &[u64],
+    ) -> Option<RecordRef> {
+        self.prepare(kernel.index, arguments, operands)?;
+        self.index = kernel.index;
+        self.append(kernel, &[])
     }
 
     /// The `nth` free record of the current chunk, for a kernel without operands. No packet of the
@@ -196,9 +208,12 @@ impl PacketStream {
 
     /// Writes all that stands before a packet's own record, and makes sure that it fits too.
     #[inline(never)]
-    fn prepare(&mut self, index: u64, operands: &[u64]) -> Option<()> {
+    fn prepare(&mut self, index: u64, arguments: u32, operands: &[u64]) -> Option<()> {
         let operands = without_trailing_zeroes(operands);
-        let needed = usize::from(self.is_jump(index)) + operands.len().div_ceil(3) + 1;
+        let needed = usize::from(self.is_jump(index))
+            + usize::from(arguments != 0)
+            + operands.len().div_ceil(3)
+            + 1;
         if self.stream.room() < needed {
             self.stream.next_chunk()?;
             self.index = Self::NOWHERE;
@@ -211,6 +226,10 @@ impl PacketStream {
                 kernels_before: self.kernels(),
             };
             self.stream.put(position.encode());
+        }
+        if arguments != 0 {
+            self.stream
+                .put([record::head(Kind::Arguments, 0, 0), arguments.into(), 0, 0]);
         }
         self.stream.put_operands(operands);
         Some(())

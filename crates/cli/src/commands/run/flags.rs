@@ -28,16 +28,18 @@ impl Flags {
             .map(|(variable, value)| (variable.name, value.as_os_str()))
     }
 
-    /// `--stacks` takes a value only after `=`, so that a program's name may follow it.
+    /// A switch takes a value only after `=`, so that a program's name may follow it.
     pub fn check_program(&self, name: &OsStr) -> Result<()> {
         let is_switch = ["0", "1", "on", "off", "yes", "no"]
             .iter()
             .any(|word| name.eq_ignore_ascii_case(word));
-        ensure!(
-            !is_switch || self.count("stacks") == 0,
-            "write --stacks={0}, or --stacks alone; {0} was taken for the program",
-            name.display()
-        );
+        for flag in ["stacks", "arguments"] {
+            ensure!(
+                !is_switch || self.count(flag) == 0,
+                "write --{flag}={0}, or --{flag} alone; {0} was taken for the program",
+                name.display()
+            );
+        }
         Ok(())
     }
 
@@ -95,7 +97,7 @@ fn flag(variable: &Variable) -> Arg {
         ));
     match variable.flag {
         "output" => flag.short('o').value_hint(ValueHint::DirPath),
-        "stacks" => flag
+        "stacks" | "arguments" => flag
             .num_args(0..=1)
             .require_equals(true)
             .default_missing_value("1"),

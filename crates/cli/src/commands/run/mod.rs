@@ -1,21 +1,17 @@
 //! `hsatap run`.
 
-#[allow(unsafe_code)]
-mod child;
 mod flags;
-mod preload;
-mod program;
 mod python;
 mod summary;
 
-use std::ffi::{OsStr, OsString};
-use std::io;
+use std::ffi::OsString;
 use std::process::Command;
 use std::time::SystemTime;
 
 use anyhow::Result;
 use hsatap_settings::{Launcher, Mode, RUN_VARIABLE, news, run_id};
 
+use crate::launch::{child, preload, program};
 use crate::{Context, folder};
 
 /// Run a program and trace its GPU work
@@ -60,9 +56,13 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
     command.envs(news.iter().map(|it| (news::VARIABLE, &it.name)));
 
     let began = SystemTime::now();
-    let status = match child::run(command) {
+    let status = match child::Parent::begin().run(command, None) {
         Ok(status) => status,
-        Err(error) => return Ok(could_not_start(context, name, &error)),
+        Err(error) => {
+            let (message, status) = program::could_not_start(name, &error);
+            context.note(message);
+            return Ok(status);
+        }
     };
     let launcher = Launcher::from_env();
     summary::Job {
@@ -76,15 +76,4 @@ pub fn run(args: Args, context: &mut Context) -> Result<u8> {
     }
     .summarize(context);
     Ok(child::end_like(status))
-}
-
-/// Says why, and returns the status that a shell would.
-fn could_not_start(context: &mut Context, name: &OsStr, error: &io::Error) -> u8 {
-    let (reason, status) = match error.kind() {
-        io::ErrorKind::NotFound => (program::why_not_found(name), 127),
-        io::ErrorKind::PermissionDenied => (program::why_denied(name), 126),
-        _ => (error.to_string(), 126),
-    };
-    context.note(format_args!("cannot run {}: {reason}", name.display()));
-    status
 }

@@ -3,7 +3,7 @@
 use std::env;
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -34,8 +34,18 @@ pub fn check(name: &OsStr) -> Result<()> {
     Ok(())
 }
 
+/// Why, and the status that a shell would end with.
+pub fn could_not_start(name: &OsStr, error: &io::Error) -> (String, u8) {
+    let (reason, status) = match error.kind() {
+        io::ErrorKind::NotFound => (why_not_found(name), 127),
+        io::ErrorKind::PermissionDenied => (why_denied(name), 126),
+        _ => (error.to_string(), 126),
+    };
+    (format!("cannot run {}: {reason}", name.display()), status)
+}
+
 /// Why the kernel said that there is no such file.
-pub fn why_not_found(name: &OsStr) -> String {
+fn why_not_found(name: &OsStr) -> String {
     match locate(name).filter(|path| path.exists()) {
         Some(path) => match first_line(&path) {
             Some(line) if line.ends_with(b"\r") => {
@@ -56,7 +66,7 @@ pub fn why_not_found(name: &OsStr) -> String {
 }
 
 /// Why the kernel refused to run it.
-pub fn why_denied(name: &OsStr) -> String {
+fn why_denied(name: &OsStr) -> String {
     let path = Path::new(name);
     if path.is_dir() {
         "it is a folder".into()
