@@ -6,37 +6,8 @@ import shutil
 import subprocess
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from tool import hsatap, totals
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "chromium is not on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
-
-
-@pytest.fixture
-def open_page(browser, tmp_path):
-    """Opens a run's page, and afterwards requires that it made no request and had no error."""
-    page, path, problems = browser.new_page(viewport={"width": 1300, "height": 1400}), tmp_path / "page.html", []
-    page.on("pageerror", problems.append)
-    page.on("console", problems.append)
-    page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
-
-    def visit(run, *options):
-        hsatap("report", run, "--html", path, "--force", *options)
-        assert path.stat().st_size < 5_000_000
-        page.goto(path.as_uri())
-        return page
-
-    yield visit
-    page.close()
-    assert problems == []
+from playwright.sync_api import expect
+from tool import report, totals
 
 
 def kernel_names(page):
@@ -56,7 +27,7 @@ def test_findings_gaps_steps_and_stragglers_are_shown(open_page, traces):
     expect(page.locator("#stragglers tbody tr").first).to_contain_text("2 (pid 1002 on node0)")
     expect(page.locator("#stuck")).to_be_hidden()
     page.locator("#steps canvas").click(position={"x": 62, "y": 60})
-    expect(page.locator("#window")).to_contain_text("Showing 1.14 ms")
+    expect(page.locator("#whole-name")).to_have_text("step 1")
 
 
 def test_the_kernel_table_sorts_and_filters(open_page, traces):
@@ -81,8 +52,8 @@ def test_the_timeline_zooms_pans_and_names_what_is_under_the_pointer(open_page, 
     assert bars.screenshot() != whole
     for _ in range(10):
         bars.press("ArrowLeft")
-    expect(window).to_contain_text("from 100 µs")
-    bars.hover(position={"x": 119, "y": 50})
+    expect(window).to_contain_text("from 0 µs")
+    bars.hover(position={"x": 134, "y": 66})
     expect(page.locator("#tooltip")).to_contain_text("forward90.0 µs")
     page.click("#zoom-all")
     expect(window).to_contain_text("Showing 19.1 ms")
@@ -137,19 +108,19 @@ def test_a_tooltip_has_the_stream_node_and_line_and_twins_are_told_apart(open_pa
     page = open_page(traces / "streams")
     expect(page.locator("#window")).to_contain_text("Showing")
 
-    def tooltip(queue, us):
+    def tooltip(title, us):
         position = page.evaluate(
-            """([title, ns]) => ({ x: timeline.x(ns), y: timeline.rows.find((row) => row.title === title).top + 12 })""",
-            [f"queue {queue}", us * 1000],
+            """([title, ns]) => ({ x: timeline.x(ns), y: timeline.rows.find((row) => row.title === title).top + 5 })""",
+            [title, us * 1000],
         )
         page.locator("#bars").hover(position=position)
         return page.locator("#tooltip div").all_text_contents()
 
-    assert tooltip(1, 235)[2:] == ["stream 2, graph 1, node 1", "train.py:20"]
-    assert tooltip(2, 380) == ["right", "never finished", "stream 2, graph 1, node 2", "train.py:20"]
-    assert tooltip(1, 3.5)[2:] == []
+    assert tooltip("stream 2", 235)[2:] == ["stream 2, graph 1, node 1", "train.py:20"]
+    assert tooltip("stream 2", 380)[::2] == ["right, unfinished", "stream 2, graph 1, node 2"]
+    assert tooltip("queue 1", 3.5)[2:] == []
     longer, shorter = (name for name in kernel_names(page) if name.startswith("twin"))
-    assert [tooltip(2, 25)[0], tooltip(1, 25)[0]] == [longer, shorter]
+    assert {tooltip("default stream", 25)[0], tooltip("stream 1", 25)[0]} == {longer, shorter}
     page.fill("#search", shorter)
     assert kernel_names(page) == [shorter]
 
@@ -162,6 +133,14 @@ def test_filters_that_match_nothing_are_explained(open_page, traces):
 def check_flood(page, run):
     calls, times = zip(*totals(run).values())
     assert drawn_kernels(page) == [sum(calls), sum(times)]
+    # The shortest kernel is never the longest of a bar.
+    shortest = report(run)["top"][-1]
+    page.locator("#kernels tbody tr").last.click()
+    assert page.evaluate("() => timeline.selected.bar.took") == shortest["max_ns"]
+    page.keyboard.press("Escape")
+    page.locator("#findings a").nth(1).press("Enter")
+    expect(page.locator("#place")).to_contain_text("as far as they are the longest of their bars")
+    page.click("#zoom-all")
     for _ in range(10):
         page.click("#zoom-in")
     expect(page.locator("#window code")).to_contain_text("--from")

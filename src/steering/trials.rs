@@ -134,8 +134,8 @@ impl Trials {
                 .iter()
                 .filter(is_whole)
                 .for_each(|&role| active.conductor.complete(role));
-// The program may end before the collector comes by.
-active.conductor.poll(clock::boot_ns(), &mut active.memory);
+            // The program may end before the collector comes by.
+            active.conductor.poll(clock::boot_ns(), &mut active.memory);
         }
     }
 

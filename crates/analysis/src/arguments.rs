@@ -100,19 +100,22 @@ fn value(argument: &Argument) -> Option<String> {
 /// Such as `2: float* = buffer 7 (4.00 KiB, allocated at train.py:12) + 512, written`.
 impl fmt::Display for ArgumentLabel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:", self.number)?;
-        self.type_name
-            .iter()
-            .chain(&self.name)
-            .try_for_each(|it| write!(f, " {it}"))?;
+        let words = Vec::from_iter(self.type_name.iter().chain(&self.name).map(|it| &**it));
+        write!(
+            f,
+            "{}: {}{}",
+            self.number,
+            words.join(" "),
+            if words.is_empty() { "" } else { " = " }
+        )?;
         match (&self.pointers[..], &self.value) {
-            ([only @ PointerLabel { at: None, .. }], _) => write!(f, " = {only}"),
-            ([], Some(value)) => write!(f, " = {value}"),
+            ([only @ PointerLabel { at: None, .. }], _) => write!(f, "{only}"),
+            ([], Some(value)) => f.write_str(value),
             (pointers, _) => {
-                write!(f, " of {} bytes", self.bytes)?;
+                write!(f, "{} bytes", self.bytes)?;
                 pointers
                     .iter()
-                    .try_for_each(|it| write!(f, "; at {}, {it}", it.at.unwrap_or(0)))
+                    .try_for_each(|it| write!(f, "; at byte {}: {it}", it.at.unwrap_or(0)))
             }
         }
     }

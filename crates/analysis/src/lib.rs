@@ -7,7 +7,6 @@ pub mod arguments;
 mod busy;
 mod dependencies;
 pub mod diff;
-pub mod distribution;
 mod filter;
 pub mod labels;
 pub mod listing;

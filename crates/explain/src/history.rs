@@ -2,6 +2,7 @@
 //!
 //! The first look takes a pass over the whole trace, and each later one over what is new.
 
+use hsatap_trace::distribution::Distribution;
 use hsatap_trace::{Bookmarks, Kernel, Launch, State, Trace};
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -17,7 +18,6 @@ const MAX_SHAPES: usize = 16_384;
 #[derive(Clone, Copy, Debug)]
 pub struct Usual {
     pub calls: u64,
-    /// Of the latest calls.
     pub median_ns: u64,
     pub longest_ns: u64,
 }
@@ -39,7 +39,8 @@ struct Tally<K> {
 #[derive(Default)]
 struct Samples {
     calls: u64,
-    longest_ns: u64,
+    /// Kept for names only, as the report does.
+    all: Distribution,
     latest: Vec<u64>,
 }
 
@@ -73,6 +74,7 @@ impl History {
                 || trace.running_ns(packet.start_ns, packet.end_ns) < packet.duration_ns();
             if packet.state == State::Timed && !was_stopped() {
                 self.names.samples[name].add(packet.duration_ns(), SAMPLES);
+                self.names.samples[name].all.add(packet.duration_ns());
                 if let Some(shape) = shape {
                     self.shapes.samples[shape].add(packet.duration_ns(), SHAPE_SAMPLES);
                 }
@@ -83,11 +85,11 @@ impl History {
     /// The durations of a launch's kernel, in all its shapes, if it was ever timed.
     pub fn usual(&self, trace: &Trace, launch: u32) -> Option<Usual> {
         let samples = self.names.get(&name_key(trace.kernel_of(launch)?))?;
-        let sorted = samples.sorted();
-        Some(Usual {
+        let times = samples.all.times();
+        (samples.calls > 0).then_some(Usual {
             calls: samples.calls,
-            median_ns: *sorted.get(sorted.len() / 2)?,
-            longest_ns: samples.longest_ns,
+            median_ns: times.p50_ns,
+            longest_ns: times.max_ns,
         })
     }
 
@@ -153,7 +155,7 @@ impl Samples {
             Some(oldest) => *oldest = ns,
             None => self.latest.push(ns),
         }
-        (self.calls, self.longest_ns) = (self.calls + 1, self.longest_ns.max(ns));
+        self.calls += 1;
     }
 
     fn sorted(&self) -> Vec<u64> {

@@ -22,6 +22,8 @@ fn main() -> io::Result<()> {
     streams(create(&folder.join("streams"), 0, "node0", START)?);
     hostile(create(&folder.join("hostile"), 0, "a/b=c %41", START)?);
     deadlock(create(&folder.join("deadlock"), 0, "node0", START)?);
+    stuck(create(&folder.join("stuck"), 0, "node0", START)?);
+    create(&folder.join("empty"), 0, "node0", START)?.exit(START + 1000);
     flood(create(&folder.join("flood"), 0, "node0", START)?, kernels);
     for rank in 0..4 {
         training(
@@ -325,6 +327,20 @@ fn deadlock(mut trace: Synthetic) {
         );
         trace.signal(sets, 1, START + 90_000, 0);
     }
+    trace.kill(START + 60_000_000_000);
+}
+
+/// A kernel with a long name that grows slower, and then never ends.
+fn stuck(mut trace: Synthetic) {
+    let gpu = trace.gpu();
+    let (queue, kernel) = (
+        trace.queue(gpu),
+        Work::kernel(trace.kernel("a_kernel_whose_name_fills_more_than_one_line_of_a_node")),
+    );
+    for (nth, start) in (1..=400).map(|it| (it, START + it * 1_000_000)) {
+        trace.submit(queue, kernel.at(start).ran(start, start + nth * 1000));
+    }
+    (0..3).for_each(|_| _ = trace.submit(queue, kernel.at(START + 401_000_000)));
     trace.kill(START + 60_000_000_000);
 }
 

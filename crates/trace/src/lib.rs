@@ -3,6 +3,7 @@
 //! [`Trace::open`] reads one process's file, and [`Run::open`] a folder of them.
 
 pub mod control;
+pub mod distribution;
 pub mod format;
 mod lock;
 pub mod members;

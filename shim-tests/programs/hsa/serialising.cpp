@@ -59,7 +59,6 @@ SCENARIO(user_event) {
     session.queue.submit(barrier({event}));
     session.queue.submit(session.kernels.call("stage_b", microseconds(100)).completing(held_done));
     std::thread releaser([&] {
-        sleep_ms(20);
         free_queue.submit(session.kernels.call("stage_a", microseconds(100)));
         free_queue.finish();
         hsa_signal_silent_store_screlease(event, 0);
@@ -144,7 +143,7 @@ SCENARIO(pause_at_a_gate) {
     gated.submit(session.kernels.call("stage_a", milliseconds(2)));
     OK(roctxProfilerPause(0));
     later.submit(session.kernels.call("stage_b", milliseconds(2)));
-    sleep_ms(30);
+    meet_test("draining");
     add_one(counter);
     later.finish();
     gated.finish();
@@ -159,8 +158,7 @@ SCENARIO(switched_while_running) {
     uint32_t *counter = occupy(session);
     meet_test("running");
     later.submit(session.kernels.call("post", number(0, 0) ? counter : session.gpu.shared<uint32_t>()));
-    sleep_ms(30);
-    if (!number(0, 0)) add_one(counter);
+    if (!number(0, 0)) meet_test("draining"), add_one(counter);
     later.finish();
     session.close();
 }
@@ -171,7 +169,7 @@ SCENARIO(destroyed_at_a_gate) {
     Queue doomed(session.gpu);
     uint32_t *counter = occupy(session);
     doomed.submit(session.kernels.call("stage_a", microseconds(10)), 5);
-    sleep_ms(20);
+    meet_test("submitted");
     doomed.destroy();
     add_one(counter);
     Queue successor(session.gpu);

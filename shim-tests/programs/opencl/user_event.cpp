@@ -22,7 +22,6 @@ SCENARIO(late_user_event) {
     cl.enqueue(held, event, "twice", host.size(), values);
     OK(clFlush(held));
     std::thread releaser([&] {
-        sleep_ms(20);
         cl.enqueue(other, nullptr, "add", host.size(), values);
         OK(clFinish(other));
         OK(clSetUserEventStatus(event, CL_COMPLETE));

@@ -3,8 +3,8 @@
 //! A busy machine holds up a few calls for long. What the slowest twentieth of the calls take beyond
 //! the rest is *excess*. It counts only if it differs by more than chance, or comes at even intervals.
 
-use crate::distribution::Distribution;
 use crate::model::Cause;
+use hsatap_trace::distribution::Distribution;
 
 /// How many standard errors a difference must exceed.
 pub(super) const CONFIDENCE: f64 = 3.0;

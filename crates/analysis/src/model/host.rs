@@ -3,8 +3,8 @@
 use hsatap_trace::Activity;
 use serde::Serialize;
 
-use crate::distribution::Times;
 use crate::sites::Location;
+use hsatap_trace::distribution::Times;
 
 /// The timed work of one stream on one GPU.
 #[derive(Clone, Debug, Default, Serialize)]

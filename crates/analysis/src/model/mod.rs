@@ -14,10 +14,10 @@ pub use hsatap_trace::Accounting;
 use hsatap_trace::{Occupancy, Registers, Text, WhyUntimed};
 use serde::Serialize;
 
-pub use crate::distribution::Times;
 use crate::sites::Location;
 pub use collectives::*;
 pub use host::*;
+pub use hsatap_trace::distribution::Times;
 pub use steps::*;
 
 /// Where a run's GPU time went.
@@ -25,6 +25,9 @@ pub use steps::*;
 pub struct Report {
     /// The few things to know first, as sentences.
     pub findings: Vec<String>,
+    /// What each of those is about.
+    #[serde(skip)]
+    pub subjects: Vec<Subject>,
     /// Why no kernel is listed, if none is.
     pub empty_reason: Option<String>,
     /// Every kernel of the chosen processes and GPUs, whatever the other filters say.
@@ -97,6 +100,25 @@ impl Report {
         let process = self.processes.get(process);
         ns.saturating_sub(process.map_or(0, |process| process.run_start_ns))
     }
+}
+
+/// What a finding is about, for a page to lead there.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case", tag = "kind", content = "which")]
+pub enum Subject {
+    Run,
+    Unfinished,
+    Phase(PhaseKind),
+    Step(u64),
+    /// By its short name.
+    Kernel(String),
+    Copies,
+    Idle(Cause),
+    HostCall(String),
+    Graph(u32),
+    Collectives,
+    /// The first of them.
+    Straggler,
 }
 
 /// A stretch of a run, in times since its start, as `--from` and `--to` count.

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::distribution::Times;
+use hsatap_trace::distribution::Times;
 
 /// A stretch of one process's run. Each begins where the one before it ends.
 #[derive(Clone, Debug, Serialize)]
@@ -108,6 +108,7 @@ pub struct Step {
     pub number: u64,
     pub start_ns: u64,
     pub duration_ns: u64,
+    /// The part of that in which a kernel ran, which may be one of a neighbouring step.
     pub busy_ns: u64,
     pub kernels: u64,
 }

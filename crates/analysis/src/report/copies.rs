@@ -6,10 +6,10 @@ use hsatap_trace::{State, Trace};
 use rustc_hash::FxHashMap;
 
 use super::streams::Streams;
-use crate::distribution::Distribution;
 use crate::model::CopyRow;
 use crate::scope::Scope;
 use crate::timeline::{Call, Lane};
+use hsatap_trace::distribution::Distribution;
 
 #[derive(Default)]
 struct Direction {

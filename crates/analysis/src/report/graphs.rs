@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use hsatap_trace::Trace;
 use rustc_hash::FxHashMap;
 
-use crate::distribution::Distribution;
 use crate::model::{GraphLaunch, GraphRow, NodeRow, Report};
 use crate::scope::Scope;
 use crate::timeline::{Call, Lane};
+use hsatap_trace::distribution::Distribution;
 
 /// A graph with no more launches than this was hardly replayed.
 const FEW_LAUNCHES: u64 = 2;

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use hsatap_trace::{Activity, Text};
 use rustc_hash::FxHashMap;
 
-use crate::distribution::Distribution;
 use crate::model::{CallSite, HostCallRow};
 use crate::scope::Scope;
 use crate::sites::{Location, Sites};
+use hsatap_trace::distribution::Distribution;
 
 const GRAPH_UPDATE: &str = "hipGraphExecUpdate";
 

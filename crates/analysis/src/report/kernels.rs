@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use hsatap_trace::{Context, Kernel, State, Trace};
 use rustc_hash::FxHashMap;
 
-use crate::distribution::Distribution;
 use crate::model::{KernelRow, Name, Report, Resources, ShapeRow, SiteRow};
 use crate::scope::{LaunchView, Scope};
 use crate::sites::Sites;
+use hsatap_trace::distribution::Distribution;
 
 /// How many launch shapes get percentiles. Programs with dynamic sizes have no end of them.
 const MAX_SHAPES: usize = 10_000;

@@ -60,7 +60,8 @@ pub fn build_watching(scope: &Scope, options: &Options, watcher: IdleWatcher) ->
     if report.injected.markers > 0 {
         disturbance.note_order("marked");
     }
-    report.findings = findings::write(scope, &report, steady_part(scope, &report).as_ref());
+    let findings = findings::write(scope, &report, steady_part(scope, &report).as_ref());
+    (report.findings, report.subjects) = findings.into_iter().unzip();
     report.notes.extend(scope.losses());
     report
 }

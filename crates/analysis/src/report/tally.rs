@@ -11,13 +11,13 @@ use super::host_calls;
 use super::kernels::KernelTotals;
 use super::ranges::Ranges;
 use super::streams::Streams;
-use crate::distribution::Distribution;
 use crate::model::{QueueRow, Report};
 use crate::options::Options;
 use crate::scope::Scope;
 use crate::sites::Sites;
 use crate::steps::StepFinder;
 use crate::timeline::{Call, Lane};
+use hsatap_trace::distribution::Distribution;
 
 const LISTED_QUEUES: usize = 100_000;
 /// Enough that waking the other thread costs little, and few enough to stay in the cache.

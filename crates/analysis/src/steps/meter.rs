@@ -7,9 +7,9 @@ use super::cycle;
 use super::launch::Launch;
 use super::likeness::Vocabulary;
 use crate::busy::Busy;
-use crate::distribution::{Distribution, Times};
 use crate::model::{Evidence, Phase, PhaseKind, Position, Step, Steps};
 use crate::scope::Scope;
+use hsatap_trace::distribution::{Distribution, Times};
 
 const LISTED_STEPS: usize = 10_000;
 const PLACED_STEPS: usize = 1_000;
@@ -51,6 +51,7 @@ pub(super) struct Meter {
     slowest: Vec<Step>,
     by_name: Vec<Occurrences>,
     positions: usize,
+    /// The times of kernels that may reach into the step under way, or into a later one.
     intervals: Vec<(u64, u64)>,
 }
 
@@ -91,6 +92,9 @@ impl Meter {
         if switches_by(self.submitted_ns) != switches_by(kernels[0].submit) {
             self.open = None;
         }
+        // Its kernels may have begun during the step before.
+        self.intervals
+            .extend(kernels.iter().map(|it| (it.start, it.end)));
         self.close(start_ns);
         (self.submitted_ns, self.begun) = (kernels[0].submit, self.begun + 1);
         self.open = Some(Step {
@@ -100,15 +104,21 @@ impl Meter {
         if self.firsts.len() < FIRST_STEPS {
             self.firsts.push(kernels.into());
         }
-        self.extend_step(kernels);
+        self.count_kernels(kernels);
     }
 
     /// Adds kernels to the step under way.
     pub fn extend_step(&mut self, kernels: &[Launch]) {
+        self.intervals
+            .extend(kernels.iter().map(|it| (it.start, it.end)));
+        self.count_kernels(kernels);
+    }
+
+    fn count_kernels(&mut self, kernels: &[Launch]) {
         let Some(step) = &mut self.open else { return };
-        self.intervals.clear();
         for launch in kernels {
-            self.intervals.push((launch.start, launch.end));
+            self.reached_ns = self.reached_ns.max(launch.start);
+            self.end_ns = self.end_ns.max(launch.end);
             step.kernels += 1;
             let name = launch.name as usize;
             if name >= self.by_name.len() {
@@ -128,24 +138,26 @@ impl Meter {
             }
             kernel.seen += 1;
         }
+    }
+
+    /// The time in a stretch during which any kernel ran. What has ended by then is forgotten.
+    fn take_busy_ns(&mut self, from_ns: u64, until_ns: u64) -> u64 {
         let mut busy = Busy::default();
-        self.intervals.sort_unstable();
-        self.intervals
-            .iter()
-            .for_each(|&(start, end)| busy.add(start, end));
-        step.busy_ns += busy.total_ns;
-        self.reached_ns = self
-            .intervals
-            .last()
-            .map_or(self.reached_ns, |it| it.0.max(self.reached_ns));
-        self.end_ns = self.end_ns.max(busy.until);
+        self.intervals.sort();
+        for &(start, end) in self.intervals.iter().take_while(|it| it.0 < until_ns) {
+            busy.add(start.max(from_ns), end.min(until_ns));
+        }
+        self.intervals.retain(|it| it.1 > until_ns);
+        busy.total_ns
     }
 
     fn close(&mut self, end_ns: u64) {
+        let busy_ns = self.take_busy_ns(self.open.map_or(end_ns, |it| it.start_ns), end_ns);
         let Some(step) = self.open.take() else { return };
         let step = Step {
             number: self.durations.count() + 1,
             duration_ns: end_ns.saturating_sub(step.start_ns),
+            busy_ns,
             ..step
         };
         self.durations.add(step.duration_ns);

@@ -10,13 +10,13 @@ mod submission;
 
 use hsatap_trace::{RecordingChange, Trace};
 
-use crate::distribution::Times;
 use crate::model::{Phase, PhaseKind, Step, Steps};
 use crate::scope::Scope;
 use crate::timeline::{Call, Lane};
 use cut::{Cutter, Piece};
 use cycle::Window;
 use evidence::{Marks, Witness};
+use hsatap_trace::distribution::Times;
 pub(crate) use launch::Launch;
 use likeness::Vocabulary;
 use meter::Meter;

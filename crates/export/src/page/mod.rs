@@ -2,15 +2,17 @@
 //! scripts in `assets/` draw it.
 
 mod origins;
+mod row;
 mod timeline;
 mod track;
 
 use crate::source::Source;
-use hsatap_analysis::report::{self, Options, Report, StreamRow};
+use hsatap_analysis::report::{self, Evidence, Options, Report, Straggler, StreamRow};
+use hsatap_analysis::sites::Symbolizer;
 use hsatap_analysis::{Filter, Scope, names::clip};
 use hsatap_explain::Explanation;
-use hsatap_trace::Run;
 use hsatap_trace::text::count;
+use hsatap_trace::{Kernel, Run};
 use origins::{MAX_ORIGINS, Origins};
 use serde_json::{Value, json};
 use std::cell::RefCell;
@@ -21,9 +23,12 @@ use timeline::Timeline;
 /// No page is larger than this.
 pub const MAX_BYTES: usize = 5_000_000;
 
-const SCRIPTS: [&str; 5] = [
+const SCRIPTS: [&str; 8] = [
     include_str!("assets/common.js"),
+    include_str!("assets/bars.js"),
     include_str!("assets/timeline.js"),
+    include_str!("assets/panel.js"),
+    include_str!("assets/steps.js"),
     include_str!("assets/stuck.js"),
     include_str!("assets/program.js"),
     include_str!("assets/sections.js"),
@@ -90,7 +95,16 @@ pub fn render(run: &Run, filter: &Filter, options: &Options) -> (Report, String)
 }
 
 fn explain(run: &Run, filter: &Filter) -> Explanation {
+    let symbolizer = RefCell::new(Symbolizer::default());
     let options = hsatap_explain::Options {
+        locate: &|trace, context| {
+            Vec::from_iter(
+                symbolizer
+                    .borrow_mut()
+                    .locate(trace, context)
+                    .map(|it| it.to_string()),
+            )
+        },
         gpus: &|gpu| filter.gpus.contains(gpu),
         ..Default::default()
     };
@@ -127,21 +141,45 @@ fn data(
         "report": shown_part(report, limits, &mut left_out),
         "causes": timeline::CAUSES.map(|cause| json!({"id": cause, "words": cause.describe()})),
         "stuck": state.is_stuck().then(|| stuck(state, limits)),
-        "origins": origins.list(limits.origins),
+        "lists": origins.lists(limits.origins),
+        "subjects": report.subjects,
+        "collective_kernels": Vec::from_iter((0..).zip(&report.top).filter(|it| Kernel::names_a_collective(&it.1.name.name)).map(|it| it.0).take(limits.rows)),
+        "stragglers": stragglers(report),
+        "unfinished": BTreeMap::from_iter(timeline.unfinished.range(..limits.rows as u32)),
+        "phases": Vec::from_iter(report.phases.iter().take(limits.rows / 4).map(|it| (it.kind.describe(), it.evidence.map(Evidence::describe)))),
         "left_out": left_out,
     });
     clip_texts(&mut data, limits.text);
-    if let (Some(steps), Some(each)) = (&report.steps, data.pointer_mut("/report/steps/each")) {
-        *each = json!(timeline.steps_from_start(steps));
-    }
     data["timeline"] = timeline.rows(limits.bars);
     data
 }
 
-/// If there are several, the host of each process that has streams or graphs.
+/// The process of each late rank.
+fn stragglers(report: &Report) -> Vec<Option<usize>> {
+    let stragglers = report.collectives.iter().flat_map(|it| &it.stragglers);
+    let process = |late: &Straggler| {
+        report
+            .processes
+            .iter()
+            .position(|it| (it.pid, &it.host) == (late.pid, &late.host))
+    };
+    stragglers
+        .take(Limits::FULL.rows / 4)
+        .map(process)
+        .collect()
+}
+
+/// If there are several, the host of each process that has streams, queues or graphs.
 fn hosts(report: &Report) -> Option<BTreeMap<usize, &str>> {
     let streams = report.streams.iter().map(|row| row.process);
-    let processes = streams.chain(report.graphs.iter().map(|row| row.process));
+    let queues = report
+        .queues
+        .iter()
+        .take(Limits::FULL.rows / 4)
+        .map(|row| row.process);
+    let processes = streams
+        .chain(queues)
+        .chain(report.graphs.iter().map(|row| row.process));
     let hosts = processes.map(|process| (process, report.processes[process].host.as_str()));
     report.has_several_hosts.then(|| hosts.collect())
 }
@@ -162,11 +200,8 @@ fn subject(sources: &[Source]) -> String {
 fn shown_part(report: &Report, limits: Limits, left_out: &mut Vec<String>) -> Value {
     // Rows take several times more memory as JSON, so they are cut first.
     let mut shown = Report {
-        shapes: Vec::new(),
         tags: Vec::new(),
-        queues: Vec::new(),
         gpus: Vec::new(),
-        longest_gaps: Vec::new(),
         processes: Vec::new(),
         settings: Default::default(),
         ..report.clone()
@@ -177,6 +212,10 @@ fn shown_part(report: &Report, limits: Limits, left_out: &mut Vec<String>) -> Va
         .iter_mut()
         .for_each(|range| range.instances.clear());
     let quarter = limits.rows / 4;
+    count_from_start(&mut shown, report);
+    left_out.extend(cut(&mut shown.shapes, quarter, "launch shapes"));
+    left_out.extend(cut(&mut shown.queues, quarter, "queues"));
+    left_out.extend(cut(&mut shown.phases, quarter, "phases"));
     left_out.extend(cut(&mut shown.top, limits.rows, "kernels"));
     left_out.extend(cut(&mut shown.gaps, quarter, "causes of idle time"));
     left_out.extend(cut(&mut shown.ranges, quarter, "ranges"));
@@ -203,6 +242,28 @@ fn shown_part(report: &Report, limits: Limits, left_out: &mut Vec<String>) -> Va
     }
     left_out.extend(cut(&mut shown.notes, quarter, "notes"));
     json!(shown)
+}
+
+/// Makes instants count from the run's start, as all of the timeline does.
+fn count_from_start(shown: &mut Report, report: &Report) {
+    for gap in &mut shown.longest_gaps {
+        gap.start_ns = report.since_start(gap.queue.process, gap.start_ns);
+    }
+    let Some(steps) = &mut shown.steps else {
+        return;
+    };
+    let of_steps = steps
+        .each
+        .iter_mut()
+        .chain(&mut steps.slowest)
+        .map(|it| &mut it.start_ns);
+    let of_phases = shown
+        .phases
+        .iter_mut()
+        .flat_map(|it| [&mut it.start_ns, &mut it.end_ns]);
+    of_steps
+        .chain(of_phases)
+        .for_each(|ns| *ns = report.since_start(steps.process, *ns));
 }
 
 fn cut_program_terms(shown: &mut Report, limits: Limits, left_out: &mut Vec<String>) {

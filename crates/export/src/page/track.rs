@@ -5,17 +5,40 @@ use prost::encoding::encode_varint;
 
 const LEAST_BARS: usize = 8;
 
-/// One piece of work, or several neighbours.
+/// A kernel, a copy, a gap, a call, a step or a phase.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Piece {
+    pub start: u64,
+    pub end: u64,
+    pub label: u32,
+    /// Places in the page's lists, from 1, or 0.
+    pub origin: u32,
+    pub shape: u32,
+}
+
+/// One piece, or several neighbours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Bar {
     start: u64,
     end: u64,
-    /// What its longest piece is called, where that comes from (or 0), and how long it took.
-    label: u32,
-    origin: u32,
-    longest: u64,
+    longest: Piece,
     count: u64,
     total: u64,
+}
+
+impl Piece {
+    pub fn new((start, end): (u64, u64), label: u32) -> Self {
+        Self {
+            start,
+            end: end.max(start),
+            label,
+            ..Self::default()
+        }
+    }
+
+    pub fn duration(&self) -> u64 {
+        self.end - self.start
+    }
 }
 
 impl Bar {
@@ -25,8 +48,8 @@ impl Bar {
         if end - start >= grain {
             return false;
         }
-        if next.longest > self.longest {
-            (self.label, self.origin, self.longest) = (next.label, next.origin, next.longest);
+        if next.longest.duration() > self.longest.duration() {
+            self.longest = next.longest;
         }
         (self.start, self.end) = (start, end);
         self.count += next.count;
@@ -58,22 +81,13 @@ impl Track {
 
     /// Adds work. It should come roughly in the order of its starts.
     #[inline]
-    pub fn add(&mut self, start: u64, end: u64, label: u32) {
-        self.add_from(0, start, end, label);
-    }
-
-    /// The same, with the number of its origin.
-    #[inline]
-    pub fn add_from(&mut self, origin: u32, start: u64, end: u64, label: u32) {
-        let total = end.saturating_sub(start);
+    pub fn add(&mut self, piece: Piece) {
         let bar = Bar {
-            start,
-            end: start + total,
-            label,
-            origin,
-            longest: total,
+            start: piece.start,
+            end: piece.end,
+            longest: piece,
             count: 1,
-            total,
+            total: piece.duration(),
         };
         if !(self.bars.last_mut()).is_some_and(|last| last.absorb(&bar, self.grain)) {
             self.bars.push(bar);
@@ -101,20 +115,27 @@ impl Track {
         }
     }
 
-    /// Base64 of up to six varints a bar: the step from the previous start (at first from `zero`),
-    /// width, label, twice the count plus 1 if it has an origin, for a count above 1 the sum of the
-    /// durations, and any origin.
+    /// Base64 of varints. Each bar has the step from the previous start (at first from `zero`), its
+    /// width and count, and its longest piece's label, origin and shape. With a count above 1, the sum
+    /// of the durations follows, and where in the bar the longest begins and how long it is.
     pub fn encode(&mut self, zero: u64) -> String {
         self.bars.sort_by_key(|bar| bar.start);
         let (mut bytes, mut previous) = (Vec::new(), zero);
         for bar in &self.bars {
             let step = bar.start.saturating_sub(previous);
             previous += step;
-            let origin = (bar.origin != 0).then_some(bar.origin.into());
-            let count = 2 * bar.count + u64::from(origin.is_some());
-            let fields = [step, bar.end - bar.start, bar.label.into(), count];
-            let total = (bar.count > 1).then_some(bar.total);
-            for field in fields.into_iter().chain(total).chain(origin) {
+            let piece = bar.longest;
+            let fields = [
+                step,
+                bar.end - bar.start,
+                bar.count,
+                piece.label.into(),
+                piece.origin.into(),
+                piece.shape.into(),
+            ];
+            let merged =
+                (bar.count > 1).then_some([bar.total, piece.start - bar.start, piece.duration()]);
+            for field in fields.into_iter().chain(merged.into_iter().flatten()) {
                 encode_varint(field, &mut bytes);
             }
         }
@@ -132,13 +153,17 @@ mod tests {
         for number in 0..100_000 {
             let start = number * 10 + if number > 500 { 1_000_000 } else { 0 };
             let (duration, label) = if number == 500 { (900_000, 7) } else { (4, 1) };
-            track.add(start, start + duration, label);
+            track.add(Piece::new((start, start + duration), label));
         }
         assert!((25..=100).contains(&track.bars.len()));
         let sum = |field: fn(&Bar) -> u64| track.bars.iter().map(field).sum::<u64>();
         assert_eq!(sum(|bar| bar.count), 100_000);
         assert_eq!(sum(|bar| bar.total), 99_999 * 4 + 900_000);
-        let long = track.bars.iter().find(|bar| bar.label == 7).unwrap();
+        let long = track
+            .bars
+            .iter()
+            .find(|bar| bar.longest.label == 7)
+            .unwrap();
         assert_eq!((long.start, long.end, long.count), (5000, 905_000, 1));
     }
 }

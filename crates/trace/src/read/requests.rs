@@ -38,8 +38,8 @@ impl Trace {
             let [begin_ns, end_ns] = [it.begin_tick, it.host_tick].map(|it| self.host_clock.ns(it));
             let later = all[all.partition_point(|it| it.0 < begin_ns)..].iter();
             // One call may make further requests, which have no kernels of their own.
-let may_launch = it.ask.is_work() || matches!(it.ask, Ask::Wait | Ask::WriteValue);
-let own = later.take_while(|kernel| kernel.0 <= end_ns && may_launch);
+            let may_launch = it.ask.is_work() || matches!(it.ask, Ask::Wait | Ask::WriteValue);
+            let own = later.take_while(|kernel| kernel.0 <= end_ns && may_launch);
             Request {
                 ask: it.ask,
                 begin_ns,

@@ -3,6 +3,7 @@
 
 mod kept;
 mod llama;
+mod races;
 mod rccl;
 
 use std::fs;

@@ -113,8 +113,13 @@ fn a_signal_ends_it_and_leaves_no_file() {
     running.process.signal(Signal::TERM);
     let run = running.wait();
     run.output.assert_killed_by(Signal::TERM);
-    let left = Vec::from_iter(run.path().read_dir().unwrap().map(|it| it.unwrap().file_name()));
-assert!(!format!("{left:?}").contains("hsatap-races"), "{left:?}");
+    let left = Vec::from_iter(
+        run.path()
+            .read_dir()
+            .unwrap()
+            .map(|it| it.unwrap().file_name()),
+    );
+    assert!(!format!("{left:?}").contains("hsatap-races"), "{left:?}");
 }
 
 #[test]

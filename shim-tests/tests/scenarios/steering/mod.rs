@@ -12,7 +12,7 @@ mod tags;
 
 use serde_json::Value;
 use shim_tests::log::Packet;
-use shim_tests::{Folder, Running, Scenario, scaled};
+use shim_tests::{Folder, Run, Running, Scenario, scaled};
 use std::time::Duration;
 
 /// Gives a scenario whose count is scaled the time for its full count on a busy machine.
@@ -44,4 +44,11 @@ fn ran(run: &Folder, name: &str) -> Packet {
 #[track_caller]
 fn ctl(job: &Running, words: &[&str]) {
     job.tool("ctl", words).assert_success();
+}
+
+#[track_caller]
+fn succeeded(job: Running) -> Run {
+    let run = job.wait();
+    run.output.assert_success();
+    run
 }

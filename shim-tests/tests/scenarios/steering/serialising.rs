@@ -1,10 +1,10 @@
 //! Kernels that run alone, and programs that must not hang on that account.
 
-use super::{is_called, lengthy, number, rows};
-use hsatap_trace::NoteKind;
+use super::{is_called, lengthy, number, rows, succeeded};
+use hsatap_trace::{Kind, NoteKind};
 use shim_tests::log::Packet;
 use shim_tests::{
-    Run, Scenario, Stack, core_on_each_stack, on_each_stack, on_opencl_stacks, scaled,
+    Run, Scenario, Stack, all_packets, core_on_each_stack, on_each_stack, on_opencl_stacks, scaled,
 };
 
 on_each_stack!(
@@ -107,9 +107,18 @@ fn a_full_queue_causes_no_stall(stack: Stack) {
 }
 
 fn a_queue_may_be_destroyed_at_a_gate(stack: Stack) {
-    let run = Scenario::new(stack, "hsa", "destroyed_at_a_gate")
+    let job = Scenario::new(stack, "hsa", "destroyed_at_a_gate")
         .serialised("all")
-        .run();
+        .spawn();
+    job.wait_for_trace("both queues have reached a gate", |trace| {
+        all_packets(trace)
+            .iter()
+            .filter(|it| it.kind == Kind::Arrival && it.state.is_finished())
+            .count()
+            == 2
+    });
+    job.cue("submitted");
+    let run = succeeded(job);
     assert_eq!(run.names()[1..], ["stage_b"; 5]);
     assert_eq!(run.report().kernels.unfinished, 5);
 }

@@ -1,8 +1,8 @@
 //! Switching recording and serialising while the GPU is busy.
 
-use super::{ctl, lengthy, ran, rows};
-use hsatap_trace::control;
-use shim_tests::{Run, Scenario, Stack, on_each_stack, scaled};
+use super::{ctl, lengthy, ran, rows, succeeded};
+use hsatap_trace::{Kind, control};
+use shim_tests::{Run, Running, Scenario, Stack, all_packets, on_each_stack, scaled};
 use std::time::Duration;
 
 on_each_stack!(
@@ -65,14 +65,24 @@ fn switching_from_outside_under_load_never_hangs(stack: Stack) {
     run.assert_complete();
 }
 
-fn switch_on_while_running(scenario: Scenario, command: &[&str]) -> Run {
+fn switch_on_while_running(scenario: Scenario, command: &[&str]) -> Running {
     let job = scenario.software_gpu().spawn();
     job.process.wait_for_text("running");
     ctl(&job, command);
     job.cue("running");
-    let run = job.wait();
-    run.output.assert_success();
-    run
+    job
+}
+
+/// Lets the running kernel end, once the work behind the drain has had its chance to start too early.
+fn end_once_draining(job: Running) -> Run {
+    job.wait_for_trace("a queue waits for the drain", |trace| {
+        all_packets(trace)
+            .iter()
+            .any(|it| it.kind == Kind::Drain && it.state.is_unfinished())
+    });
+    job.let_time_pass(Duration::from_millis(30));
+    job.cue("draining");
+    succeeded(job)
 }
 
 fn the_gpu_drains_on_the_way_in(stack: Stack) {
@@ -81,10 +91,11 @@ fn the_gpu_drains_on_the_way_in(stack: Stack) {
         .clone()
         .serialised("all")
         .env("HSATAP_START", "paused");
-    for run in [
-        switch_on_while_running(scenario.serialised("none"), &["serialize", "all"]),
-        switch_on_while_running(paused, &["resume"]),
+    for (scenario, command) in [
+        (scenario.serialised("none"), &["serialize", "all"][..]),
+        (paused, &["resume"]),
     ] {
+        let run = end_once_draining(switch_on_while_running(scenario, command));
         assert!(ran(&run, "rendezvous").end_tick <= ran(&run, "post").start_tick);
         assert_eq!(run.full_report()["disturbance"]["serialized"], 1);
     }
@@ -92,7 +103,7 @@ fn the_gpu_drains_on_the_way_in(stack: Stack) {
 
 fn the_gpu_drains_on_the_way_out(stack: Stack) {
     let scenario = Scenario::new(stack, "hsa", "pause_at_a_gate").software_gpu();
-    let run = scenario.serialised("all").run();
+    let run = end_once_draining(scenario.serialised("all").spawn());
     let [first, gated, later] = ["rendezvous", "stage_a", "stage_b"].map(|name| ran(&run, name));
     assert!(first.end_tick <= gated.start_tick && gated.end_tick <= later.start_tick);
     assert_eq!(run.names(), ["rendezvous", "stage_a"]);
@@ -100,10 +111,10 @@ fn the_gpu_drains_on_the_way_out(stack: Stack) {
 
 fn a_drain_that_cannot_end_is_given_up(stack: Stack) {
     let scenario = Scenario::new(stack, "hsa", "switched_while_running").arg(1);
-    let run = switch_on_while_running(
+    let run = succeeded(switch_on_while_running(
         scenario.env("HSATAP_SERIALIZE_TIMEOUT", "300ms"),
         &["serialize", "all"],
-    );
+    ));
     assert!(
         run.output.stderr.contains("did not drain"),
         "{}",

@@ -8,7 +8,7 @@ use hsatap_trace::text::count;
 use hsatap_trace::units::{duration, percent};
 
 use super::ranked::{Saving, matters, sum};
-use crate::model::{LatePlace, Relation, Report};
+use crate::model::{LatePlace, Relation, Report, Subject};
 use crate::sites::Location;
 
 const MOST_ACTIVITIES: usize = 3;
@@ -100,7 +100,7 @@ pub fn idle_at_calls(report: &Report) -> Option<String> {
     Some(Vec::from_iter(sentences).join(" ")).filter(|text| !text.is_empty())
 }
 
-pub fn longest_wait(report: &Report) -> Option<String> {
+pub fn longest_wait(report: &Report) -> Option<(String, Subject)> {
     let waits = |activity| {
         matches!(
             activity,
@@ -111,13 +111,14 @@ pub fn longest_wait(report: &Report) -> Option<String> {
     let sites = rows.filter_map(|row| Some((row, row.sites.first()?)));
     let (row, site) = sites.max_by_key(|(_, site)| site.total_ns)?;
     matters(site.total_ns, report.span_ns).then(|| {
-        format!(
+        let text = format!(
             "The host waits longest in {} at {}: {} in {}.",
             row.name,
             site.site.place(),
             duration(site.total_ns),
             count(site.calls, "call")
-        )
+        );
+        (text, Subject::HostCall(row.name.clone()))
     })
 }
 
@@ -171,7 +172,11 @@ pub fn rebuilt_graph(report: &Report) -> Option<Saving> {
         launches(row.launches),
         duration(ns)
     );
-    Some(Saving { ns, text })
+    Some(Saving {
+        ns,
+        text,
+        subject: Subject::Graph(row.id),
+    })
 }
 
 fn launches(number: u64) -> String {

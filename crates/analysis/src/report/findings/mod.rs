@@ -9,7 +9,7 @@ mod time;
 use hsatap_trace::Trace;
 use hsatap_trace::text::count;
 
-use crate::model::Report;
+use crate::model::{PhaseKind, Report, Subject};
 use crate::scope::Scope;
 use hsatap_explain::{Options, Verdict, explain};
 use hsatap_trace::units;
@@ -18,20 +18,27 @@ use hsatap_trace::units;
 const MAX_FAULTS: usize = 3;
 
 /// `steady` has the sums over the steady phases, where those differ from the whole run's.
-pub(super) fn write(scope: &Scope, report: &Report, steady: Option<&Report>) -> Vec<String> {
+pub(super) fn write(
+    scope: &Scope,
+    report: &Report,
+    steady: Option<&Report>,
+) -> Vec<(String, Subject)> {
+    let about = |text: Option<String>, subject| text.map(|text| (text, subject));
     let traces = scope.processes.iter().map(|view| view.trace);
-    let mut sentences = faults(traces, scope.run.traces.len() > 1);
+    let faults = faults(traces, scope.run.traces.len() > 1).into_iter();
+    let mut findings = Vec::from_iter(faults.map(|it| (it, Subject::Unfinished)));
     if let Some(reason) = &report.empty_reason {
         let reason = reason.trim_end_matches('.');
-        sentences.push(format!("Nothing to report: {reason}."));
-        return sentences;
+        findings.push((format!("Nothing to report: {reason}."), Subject::Run));
+        return findings;
     }
-    sentences.extend(scope.span_note());
-    sentences.extend(
-        [incomplete, sampling, phases::structure]
-            .iter()
-            .filter_map(|finding| finding(report)),
-    );
+    let setting = [
+        about(scope.span_note(), Subject::Run),
+        about(incomplete(report), Subject::Unfinished),
+        about(sampling(report), Subject::Run),
+        about(phases::structure(report), Subject::Phase(PhaseKind::Steady)),
+    ];
+    findings.extend(setting.into_iter().flatten());
     let part = steady.filter(|it| !it.top.is_empty()).unwrap_or(report);
     let savings = [
         time::kernels(part),
@@ -43,17 +50,23 @@ pub(super) fn write(scope: &Scope, report: &Report, steady: Option<&Report>) -> 
     ];
     let mut savings = Vec::from_iter(savings.into_iter().flatten());
     savings.sort_by_key(|it| std::cmp::Reverse(it.ns));
-    sentences.extend(savings.into_iter().map(|it| it.text));
+    findings.extend(savings.into_iter().map(|it| (it.text, it.subject)));
     let remarks = [
         host::longest_wait(part),
-        host::graphs(report),
-        host::ranges(part),
+        about(
+            host::graphs(report),
+            report
+                .graphs
+                .first()
+                .map_or(Subject::Run, |it| Subject::Graph(it.id)),
+        ),
+        about(host::ranges(part), Subject::Run),
         phases::start_up(report),
-        unnatural_order(report),
-        not_alone(report),
+        about(unnatural_order(report), Subject::Run),
+        about(not_alone(report), Subject::Run),
     ];
-    sentences.extend(remarks.into_iter().flatten());
-    sentences
+    findings.extend(remarks.into_iter().flatten());
+    findings
 }
 
 /// A sentence for each of the first faults in these traces, safe for a terminal.

@@ -4,7 +4,7 @@ use hsatap_trace::text::count;
 use hsatap_trace::units::duration;
 
 use super::ranked::{Saving, matters};
-use crate::model::{Evidence, Phase, PhaseKind, Report};
+use crate::model::{Evidence, Phase, PhaseKind, Report, Subject};
 
 /// A step this many times as long as the median is worth a mention.
 const SLOW_STEP: f64 = 1.5;
@@ -88,11 +88,15 @@ pub fn slow_steps(report: &Report, span_ns: u64) -> Option<Saving> {
         worst.number,
         duration(worst.duration_ns)
     );
-    matters(ns, span_ns).then_some(Saving { ns, text })
+    matters(ns, span_ns).then_some(Saving {
+        ns,
+        text,
+        subject: Subject::Step(worst.number),
+    })
 }
 
 /// One line on all that the other findings leave out.
-pub fn start_up(report: &Report) -> Option<String> {
+pub fn start_up(report: &Report) -> Option<(String, Subject)> {
     let of_kind = |kind| {
         report
             .phases
@@ -120,7 +124,15 @@ pub fn start_up(report: &Report) -> Option<String> {
     } else {
         format!("{} and {last}", others.join(", "))
     };
-    Some(format!(
-        "These findings leave out {list}; the tables cover the whole run."
-    ))
+    let kinds = [
+        PhaseKind::StartUp,
+        PhaseKind::Interlude,
+        PhaseKind::ShutDown,
+    ];
+    let longest = kinds
+        .into_iter()
+        .filter(|&it| of_kind(it) > 0)
+        .max_by_key(|&it| of_kind(it));
+    let text = format!("These findings leave out {list}; the tables cover the whole run.");
+    Some((text, longest.map_or(Subject::Step(1), Subject::Phase)))
 }

@@ -1,5 +1,7 @@
 //! What makes a finding worth telling, and in which order.
 
+use crate::model::Subject;
+
 /// Less than this part of a whole is not worth a word.
 const NEGLIGIBLE: u64 = 20;
 
@@ -7,6 +9,7 @@ const NEGLIGIBLE: u64 = 20;
 pub struct Saving {
     pub ns: u64,
     pub text: String,
+    pub subject: Subject,
 }
 
 pub fn matters(part_ns: u64, whole_ns: u64) -> bool {

@@ -4,7 +4,7 @@ use hsatap_trace::text::count;
 use hsatap_trace::units::{duration, percent};
 
 use super::ranked::{Saving, matters};
-use crate::model::Report;
+use crate::model::{Report, Subject};
 
 pub fn straggler(report: &Report) -> Option<Saving> {
     let collectives = report.collectives.as_ref()?;
@@ -29,6 +29,7 @@ pub fn straggler(report: &Report) -> Option<Saving> {
     Some(Saving {
         ns: last.late_ns,
         text,
+        subject: Subject::Straggler,
     })
 }
 
@@ -50,5 +51,9 @@ pub fn waiting(report: &Report) -> Option<Saving> {
         overlap.unwrap_or_default()
     );
     let ns = top.total_ns.saturating_sub(top.overlap_ns.unwrap_or(0));
-    matters(ns, report.span_ns).then_some(Saving { ns, text })
+    matters(ns, report.span_ns).then_some(Saving {
+        ns,
+        text,
+        subject: Subject::Collectives,
+    })
 }

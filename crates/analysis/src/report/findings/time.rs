@@ -5,7 +5,7 @@ use hsatap_trace::units::{duration, percent};
 
 use super::host;
 use super::ranked::{Saving, matters, sum};
-use crate::model::{Cause, KernelRow, PartKind, Report};
+use crate::model::{Cause, KernelRow, PartKind, Report, Subject};
 
 fn used_gpus(report: &Report) -> u64 {
     report
@@ -44,6 +44,15 @@ pub fn kernels(report: &Report) -> Option<Saving> {
         (name != top.name.short_name && part.total_ns >= path.total_ns / 10)
             .then(|| (name, part.total_ns, percent(part.total_ns, path.total_ns)))
     });
+    let subject = match on_path {
+        Some(("copying", ..)) => Subject::Copies,
+        _ => Subject::Kernel(
+            on_path
+                .as_ref()
+                .map_or(&*top.name.short_name, |it| it.0)
+                .into(),
+        ),
+    };
     let (ns, mut text) = match on_path {
         Some((name, ns, of_path)) => (
             ns,
@@ -59,7 +68,7 @@ pub fn kernels(report: &Report) -> Option<Saving> {
         ),
     };
     text.extend(host::top_line(report).map(|line| format!(" {line}")));
-    Some(Saving { ns, text })
+    Some(Saving { ns, text, subject })
 }
 
 pub fn idle(report: &Report) -> Option<Saving> {
@@ -95,5 +104,6 @@ pub fn idle(report: &Report) -> Option<Saving> {
     Some(Saving {
         ns: report.idle_ns / used_gpus(report),
         text,
+        subject: Subject::Idle(main.cause),
     })
 }

@@ -9,11 +9,11 @@ use hsatap_trace::{Range, Text};
 use rustc_hash::FxHashMap;
 
 use crate::busy::Busy;
-use crate::distribution::Distribution;
 use crate::model::{RangeInstance, RangeRow, Report};
 use crate::numbering::Numbering;
 use crate::scope::Scope;
 use crate::timeline::{Call, Lane};
+use hsatap_trace::distribution::Distribution;
 use instances::{Instance, Instances, Owner};
 pub use labels::RangeLabels;
 use labels::{Labels, Recurring};

@@ -204,11 +204,16 @@ pub fn steps(report: &Report, page: &mut Page) -> io::Result<()> {
         return Ok(());
     };
     let title = format!(
-        "Steps{}: {}, p50 {}, p99 {}. The slowest:",
+        "Steps{}: {}, p50 {}, p99 {}{}. The slowest:",
         of_process(report, steps.process),
         count(steps.count),
         duration(steps.times.p50_ns),
-        duration(steps.times.p99_ns)
+        duration(steps.times.p99_ns),
+        if steps.count > 1 {
+            " (without the last, which no gap follows)"
+        } else {
+            ""
+        }
     );
     let rows = steps.slowest.iter().map(|step| {
         let at = duration(report.since_start(steps.process, step.start_ns));

@@ -225,7 +225,7 @@ impl<'g> Queue<'g> {
         // SAFETY: that is the type of the shim's export, and the queue lives.
         unsafe {
             let process = Library::this();
-            let tag = process.get::<Tag>("hsatap_tag");
+            let tag = process.get::<Tag>(b"hsatap_tag");
             tag.is_ok_and(|tag| tag(self.raw, c"doctor".as_ptr()) > 0)
         }
     }

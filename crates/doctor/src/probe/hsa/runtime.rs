@@ -32,7 +32,7 @@ impl Runtime {
     /// `F` must be the type of the export `name`.
     pub(super) unsafe fn export<F: Copy>(&self, name: &str) -> Result<F> {
         // SAFETY: the caller vouches for the type, and the library stays loaded.
-        Ok(*unsafe { self.0.get(name) }?)
+        Ok(*unsafe { self.0.get(name.as_bytes()) }?)
     }
 
     /// An export that every release has, with the type of its slot in the API table.

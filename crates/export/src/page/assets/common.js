@@ -44,6 +44,14 @@ function byteSize(bytes) {
 
 const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 
+// A grid or workgroup size without its trailing ones.
+const dimensions = (sizes) => sizes.slice(0, Math.max(sizes.findLastIndex((it) => it > 1), 0) + 1).map(integer).join("×");
+
+// Such as `/src/train.py:88`, or `/bin/train+0x1c40`; and the same without its folder.
+const wholePlaceOf = ({ file, line, module, address }) =>
+  (file !== null && line !== null ? `${file}:${line}` : `${module ?? ""}+0x${(address ?? 0).toString(16)}`);
+const placeOf = (site) => wholePlaceOf(site).split("/").at(-1);
+
 // Control characters, and those that reorder text, are shown as escapes.
 const printable = (text) =>
   text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (it) => `\\u{${it.codePointAt(0).toString(16)}}`);
@@ -114,14 +122,18 @@ const shareColumn = (whole) => numberColumn("Share", "total_ns", (ns) => (ns ===
 const TOTALS = [numberColumn("Calls", "calls"), timeColumn("Total", "total_ns")];
 const SPREAD = [timeColumn("Mean", "mean_ns"), timeColumn("p50", "p50_ns"), timeColumn("p99", "p99_ns")];
 
-const showTable = (id, columns, rows, ...notes) => rows?.length && show(id, table(columns, rows), ...notes);
+// With a `lead`, each row is a link: that gives what to do for a row, or nothing.
+const showTable = (id, columns, rows, { lead, note } = {}) => rows?.length && show(id, table(columns, rows, lead), note ? hint(note) : "");
 
-// A table that sorts by any column. `decorate` gets each row's element and data.
-function table(columns, rows, decorate = () => {}) {
-  const lines = rows.map((row) => {
-    const cells = columns.map((column) => element("td", column.className, column.cell(row)));
-    const line = element("tr", "", ...cells);
-    decorate(line, row);
+// A table that sorts by any column. Its `lines` have each row's data and element.
+function table(columns, rows, lead) {
+  const linked = columns.find((column) => column.isLink) ?? columns.find((column) => column.className === "text");
+  const lines = rows.map((row, place) => {
+    const action = timeline && lead?.(row, place);
+    const cell = (column) => (action && column === linked ? link(column.cell(row), action) : column.cell(row));
+    const line = element("tr", action ? "linked" : "", ...columns.map((column) => element("td", column.className, cell(column))));
+    // A click on the row is one on its link, unless it has selected text.
+    if (action) line.onclick = () => getSelection().isCollapsed && (line.querySelector("a").focus(), action());
     return { row, line };
   });
   const body = element("tbody", "", ...lines.map(({ line }) => line));
@@ -134,8 +146,10 @@ function table(columns, rows, decorate = () => {}) {
       const compare = (a, b) => (a < b ? -1 : a > b ? 1 : 0) * (rising ? 1 : -1);
       lines.sort((a, b) => compare(column.key(a.row), column.key(b.row)));
       body.replaceChildren(...lines.map(({ line }) => line));
+      view.scrollTop = 0;
     };
     return heading;
   });
-  return element("div", "scroll", element("table", "", element("thead", "", element("tr", "", ...headings)), body));
+  const view = element("div", "scroll", element("table", "", element("thead", "", element("tr", "", ...headings)), body));
+  return Object.assign(view, { lines });
 }

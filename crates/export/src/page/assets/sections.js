@@ -1,7 +1,5 @@
 // Fills in each section for which the report has something.
 
-let timeline = null;
-
 function showFigures() {
   const { kernels, steps, busy_ns: busy, idle_ns: idle } = report;
   const fates = ["untimed", "filtered", "unfinished", "overwritten"].filter((fate) => kernels[fate]);
@@ -11,7 +9,7 @@ function showFigures() {
     ["Span", duration(report.span_ns), "first start to last end"],
     ["GPU busy", duration(busy), `${percent(busy, busy + idle)} of the GPU time`],
     ["GPU idle", duration(idle), `on ${counted(data.gpus, "GPU")}`],
-    steps && ["Median step", duration(steps.p50_ns), `${counted(steps.count, "step")}, p99 ${duration(steps.p99_ns)}`],
+    steps && ["Median step", duration(steps.p50_ns), `p99 ${duration(steps.p99_ns)}; ${counted(steps.count, "step")}${steps.count > 1 ? ", the last left out" : ""}`],
   ];
   for (const [title, value, detail] of figures.filter(Boolean)) {
     const parts = [element("span", "hint", title), element("b", "", value), element("span", "hint", detail)];
@@ -19,103 +17,79 @@ function showFigures() {
   }
 }
 
-function showGaps() {
-  const words = Object.fromEntries(data.causes.map((cause) => [cause.id, cause.words]));
-  const cause = ({ cause, waited_for: it }) => words[cause] + (it ? ` (queue ${it.queue} of GPU ${it.gpu})` : "");
-  const pieces = report.gaps.map((gap) =>
-    styled(element("span"), { flexGrow: gap.total_ns, background: CAUSE_COLOURS[gap.cause] }));
-  const columns = [
-    textColumn("Cause", cause, (gap) => element("span", "", swatch(CAUSE_COLOURS[gap.cause]), cause(gap))),
-    numberColumn("Gaps", "count"), timeColumn("Total", "total_ns"), shareColumn(report.idle_ns),
-  ];
-  show("gaps", element("div", "stack", ...pieces), table(columns, report.gaps));
+function showFindings() {
+  const findings = report.findings.map((text, nth) => link(text, visitSubject(data.subjects[nth])));
+  if (findings.length) show("findings", list(findings));
 }
 
-// One bar a step; where steps outnumber the pixels, the slowest of each group.
-function showSteps({ each, count, p50_ns: median, kernels_per_step: length }) {
-  const [left, top, height] = [58, 8, 112];
-  const canvas = element("canvas");
-  const coverage = each.length < count ? ` Only the first ${integer(each.length)} are drawn.` : "";
-  const legend = `${counted(length, "kernel")} a step. Dark is busy, light idle, red off the scale; the line is the median.`;
-  show("steps", canvas, hint(`${legend} Click a step to see it.${coverage}`));
-  let bars, pitch;
-  const draw = () => {
-    const width = Math.max(canvas.clientWidth - left, 1);
-    const group = Math.ceil((each.length * 2) / width);
-    const slowest = (steps) => steps.reduce((a, b) => (b.duration_ns > a.duration_ns ? b : a));
-    bars = Array.from({ length: Math.ceil(each.length / group) }, (_, at) => slowest(each.slice(at * group, (at + 1) * group)));
-    pitch = width / bars.length;
-    // One slow first step must not flatten all the others.
-    const ceiling = Math.max(Math.min(slowest(bars).duration_ns, 4 * median), 1);
-    const y = (ns) => top + height * (1 - Math.min(ns / ceiling, 1));
-    const context = surface(canvas, top + height + 16);
-    context.textAlign = "right";
-    context.fillStyle = themeColour("quiet");
-    for (let ns = 0; ns <= ceiling; ns += roundStep(ceiling / 4)) context.fillText(ns ? instant(ns, roundStep(ceiling / 4)) : "0", left - 6, y(ns));
-    context.fillText(`step ${each.length}`, left + width, top + height + 9);
-    bars.forEach((step, at) => {
-      context.fillStyle = themeColour(step.duration_ns > ceiling ? "alarm" : "accent");
-      for (const [ns, alpha] of [[step.duration_ns, 0.3], [Math.min(step.busy_ns, step.duration_ns), 1]]) {
-        context.globalAlpha = alpha;
-        context.fillRect(left + at * pitch, y(ns), pitch * 0.85, y(0) - y(ns));
-      }
-    });
-    context.fillStyle = themeColour("text");
-    context.fillRect(left, Math.round(y(median)), width, 1);
+function showGaps() {
+  const words = Object.fromEntries(data.causes.map((cause) => [cause.id, cause.words]));
+  const text = ({ cause, waited_for: it }) => words[cause] + (it ? ` (queue ${it.queue} of GPU ${it.gpu})` : "");
+  const cause = textColumn("Cause", text, (gap) => element("span", "", swatch(CAUSE_COLOURS[gap.cause]), text(gap)));
+  const pieces = report.gaps.map((gap) =>
+    styled(element("span"), { flexGrow: gap.total_ns, background: CAUSE_COLOURS[gap.cause] }));
+  show("gaps", element("div", "stack", ...pieces));
+  showTable("gaps", [cause, numberColumn("Gaps", "count"), TOTALS[1], shareColumn(report.idle_ns)], report.gaps, {
+    lead: (gap) => visit(gapsOf(gap.cause)),
+    note: "A gap may have several causes. On the timeline it has that of its largest part.",
+  });
+  const exactly = (gap) => (pieces) => {
+    const row = pieces.find((it) => isOf(it.row, gap))?.row;
+    return row && { row, bar: decodePiece([gap.start_ns, gap.duration_ns, data.causes.findIndex((it) => it.id === gap.cause), 0, 0, 1]) };
   };
-  const stepAt = (event) => bars[Math.floor((event.offsetX - left) / pitch)];
-  canvas.onpointermove = (event) => {
-    const step = stepAt(event);
-    const details = step && `busy ${duration(step.busy_ns)}, ${counted(step.kernels, "kernel")}`;
-    tooltip(event, step && [`Step ${step.number}: ${duration(step.duration_ns)}`, details]);
-  };
-  canvas.onpointerleave = (event) => tooltip(event, null);
-  canvas.onclick = (event) => stepAt(event) && timeline?.reveal(stepAt(event).start_ns, stepAt(event).duration_ns);
-  new ResizeObserver(draw).observe(byId("steps"));
+  const columns = [cause, timeColumn("At", "start_ns"), timeColumn("Length", "duration_ns"), textColumn("Next kernel", (gap) => gap.next_kernel)];
+  showTable("longest-gaps", columns, report.longest_gaps, { lead: (gap) => visit(allOf("idle"), exactly(gap)) });
+}
+
+function showPhases({ phases, steps }) {
+  const rows = phases.map((phase, label) => ({ ...phase, label, duration_ns: phase.end_ns - phase.start_ns }));
+  const ifKnown = (title, field, format) => numberColumn(title, field, (value) => (value ? format(value) : ""));
+  const kind = { ...wordColumn("Phase", (row) => data.phases[row.label][0]), isLink: true };
+  const times = [timeColumn("At", "start_ns"), timeColumn("Took", "duration_ns")];
+  const steady = [ifKnown("Steps", "steps", integer), ifKnown("p50", "step_ns", duration), ifKnown("Layers", "layers", integer)];
+  const evidence = textColumn("Marked by", (row) => data.phases[row.label][1] ?? "", (row) => data.phases[row.label][1] ?? "");
+  showTable("phases", [kind, ...times, ...steady, evidence], rows, { lead: (row) => visitPhase(row.label) });
+  const step = { ...numberColumn("Step", "number"), isLink: true };
+  showTable("slowest-steps", [step, ...times, timeColumn("Busy", "busy_ns"), numberColumn("Kernels", "kernels")], steps?.slowest, { lead: visitStep });
 }
 
 function showKernels() {
   const unknown = { total_ns: null, mean_ns: null, p50_ns: null, p99_ns: null, max_ns: null };
-  const rows = report.top.map((row, index) => ({ ...row, ...(row.timed ? {} : unknown), index }));
-  const title = (row) =>
-    element("span", "", swatch(kernelColour(row.index)), name(row.short_name), row.runtime ? element("span", "hint", " (runtime)") : "");
+  const rows = report.top.map((row, label) => ({ ...row, ...(row.timed ? {} : unknown), label }));
+  const remarks = ({ runtime, label }) => [
+    runtime ? element("span", "hint", " (runtime)") : "",
+    data.unfinished[label] ? element("span", "alarm", ` ${integer(data.unfinished[label])} unfinished`) : "",
+  ];
+  const title = (row) => element("span", "", swatch(kernelColour(row.label)), name(row.short_name), ...remarks(row));
   const columns = [
     textColumn("Kernel", (row) => row.short_name, title),
     ...TOTALS, shareColumn(report.kernel_ns), ...SPREAD, timeColumn("Max", "max_ns"),
   ];
-  const wholeName = Object.assign(element("p", "name"), { id: "whole-name" });
-  const choose = (row) => {
-    const again = row.line.classList.contains("chosen");
-    rows.forEach((other) => other.line.classList.toggle("chosen", other === row && !again));
-    wholeName.textContent = again ? "" : printable(row.name);
-    timeline?.highlight(again ? null : row.index);
-  };
-  const view = table(columns, rows, (line, row) => {
-    row.line = line;
-    line.onclick = () => choose(row);
-  });
-  view.classList.add("choosable");
+  const view = table(columns, rows, (row) => visit(callsOf(row.short_name)));
+  const nothing = Object.assign(hint(), { id: "no-match", role: "status" });
   byId("search").oninput = ({ target }) => {
-    const wanted = target.value.trim().toLowerCase();
-    rows.forEach((row) => (row.line.hidden = ![row.name, row.short_name].some((it) => it.toLowerCase().includes(wanted))));
+    const wanted = target.value.trim();
+    const matches = ({ row, line }) => [row.name, line.firstChild.textContent].some((it) => it.toLowerCase().includes(wanted.toLowerCase()));
+    view.lines.forEach((it) => (it.line.hidden = !matches(it)));
+    nothing.textContent = view.lines.some(({ line }) => !line.hidden) ? "" : printable(`No kernel's name contains “${wanted}”.`);
   };
-  show("kernels", view, wholeName);
+  show("kernels", view, nothing);
   if (report.disturbance.sampled) show("kernels", hint("Light mode timed only a sample. Times cover that sample, and calls all."));
 }
 
 function showDetails({ steps, critical_path: path, ranges, copies, collectives }) {
   const kernel = textColumn("Kernel", (row) => row.kernel);
-  showTable("positions", [numberColumn("#", "position"), kernel, ...SPREAD.slice(1)], steps?.positions);
+  showTable("positions", [numberColumn("#", "position"), kernel, ...SPREAD.slice(1)], steps?.positions, { lead: toKernel });
   const kinds = { copy: "copies", host: "the host", hsatap: "packets that hsatap added", dispatch: "dispatch latency" };
   const part = textColumn("Spent on", (it) => it.kernel ?? kinds[it.kind], (it) => (it.kernel ? name(it.kernel) : kinds[it.kind]));
-  showTable("path", [part, numberColumn("Times", "count"), TOTALS[1], shareColumn(path?.total_ns)], path?.parts);
+  showTable("path", [part, numberColumn("Times", "count"), TOTALS[1], shareColumn(path?.total_ns)], path?.parts, { lead: toKernel });
   const range = textColumn("Range", (row) => row.path.join(" / "));
   const inferred = { ...timeColumn("Inferred", "inferred_ns"), cell: (row) => (row.inferred_ns ? percent(row.inferred_ns, row.total_ns) : "") };
   const hasInferred = ranges.some((row) => row.inferred_ns);
   const outside = `${duration(report.no_range_ns)} of kernel time (${percent(report.no_range_ns, report.kernel_ns)}) is in no range.`;
-  const legend = hint(outside, hasInferred ? " Inferred is what other threads submitted while the range's own waited." : "");
+  const note = outside + (hasInferred ? " Inferred is what other threads submitted while the range's own waited." : "");
   const rangeTimes = [TOTALS[1], timeColumn("Busy", "busy_ns"), ...(hasInferred ? [inferred] : [])];
-  showTable("ranges", [range, numberColumn("Kernels", "calls"), ...rangeTimes], ranges, legend);
+  showTable("ranges", [range, numberColumn("Kernels", "calls"), ...rangeTimes], ranges, { note });
   const place = (gpu) => (gpu === null ? "host" : `GPU ${gpu}`);
   const direction = textColumn("Direction", (row) => `${place(row.source)} → ${place(row.destination)}`);
   const rate = numberColumn("Bandwidth", "bytes_per_second", (it) => (it === null ? "unknown" : `${(it / 1e9).toFixed(2)} GB/s`));
@@ -139,11 +113,11 @@ function showCollectives({ operations, stragglers }) {
     numberColumn("Transfer", "transfer_ns", known(duration)),
     numberColumn("Bus rate", "bus_bytes_per_second", known((it) => `${(it / 1e9).toFixed(2)} GB/s`)),
     { ...timeColumn("Overlap", "overlap_ns"), cell: overlap },
-  ], operations, hint("Waiting is for the last rank to arrive. Overlap is with other kernels of the same GPU."));
+  ], operations, { lead: () => visitCollectives, note: "Waiting is for the last rank to arrive. Overlap is with other kernels of the same GPU." });
   const rank = textColumn("Rank", (row) => `${row.rank ?? "?"} (pid ${row.pid} on ${row.host})`);
   const before = textColumn("Ran before", (row) => row.ran_before ?? "");
   const lateness = [numberColumn("Times last", "times_last"), timeColumn("Late by", "late_ns")];
-  showTable("stragglers", [rank, ...lateness, before], stragglers);
+  showTable("stragglers", [rank, ...lateness, before], stragglers, { lead: (_, nth) => visitStraggler(nth) });
 }
 
 function showDisturbance({ disturbance, injected, kernels, notes }) {
@@ -163,18 +137,21 @@ byId("subject").textContent = printable(data.subject);
 document.title = `hsatap report: ${printable(data.subject)}`;
 showFigures();
 if (data.stuck) showStuck(data.stuck);
-const findings = [...new Set([report.empty_reason, ...report.findings])].filter(Boolean);
-if (findings.length) show("findings", list(findings));
 if (data.timeline.length) {
   show("timeline");
   timeline = new Timeline(data.timeline);
+  panel = new Panel();
 }
+showFindings();
 if (report.gaps.length) showGaps();
 if (report.steps?.each.length) showSteps(report.steps);
 if (report.top.length) showKernels();
+showPhases(report);
 showLateness(report);
 showHostCalls(report);
 showStreams(report);
+showQueues(report);
+showShapes(report);
 showGraphs(report);
 showSites(report);
 showResources(report);

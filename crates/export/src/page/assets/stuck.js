@@ -1,6 +1,7 @@
 // Why a job is stuck: the explanation, and the wait-for graph from left to right.
 
-const NODE = { width: 162, height: 96, columnPitch: 202, rowPitch: 124 };
+// The heights follow from the longest text.
+const NODE = { width: 200, height: 0, columnPitch: 240, rowPitch: 0 };
 
 function svgElement(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -52,6 +53,12 @@ function nodeDetails({ label, call, stream, graph }) {
 }
 
 function waitGraph({ nodes, edges }) {
+  const texts = nodes.map((node) => element("div", node.is_cause ? "node culprit" : "node", node.label, element("span", "hint", nodeDetails(node))));
+  const ruler = styled(element("div", "", ...texts), { width: `${NODE.width}px` });
+  document.body.append(ruler);
+  NODE.height = Math.max(...texts.map((it) => it.offsetHeight)) + 16;
+  NODE.rowPitch = NODE.height + 28;
+  ruler.remove();
   const places = layOut(nodes, edges);
   const tip = svgElement("path", { d: "M0,0 L7,3.5 L0,7 z", fill: "context-stroke" });
   const arrow = svgElement("marker", {
@@ -62,12 +69,7 @@ function waitGraph({ nodes, edges }) {
     d: edgePath(places[from], places[to]),
     "marker-end": "url(#arrow)",
   }));
-  const boxes = nodes.map((node, at) => {
-    const details = nodeDetails(node);
-    const box = element("div", node.is_cause ? "node culprit" : "node", node.label, element("span", "hint", details));
-    box.title = [node.label, details].filter(Boolean).map(printable).join("\n");
-    return svgElement("foreignObject", { ...places[at], width: NODE.width, height: NODE.height }, box);
-  });
+  const boxes = texts.map((text, at) => svgElement("foreignObject", { ...places[at], width: NODE.width, height: NODE.height }, text));
   const width = Math.max(...places.map(({ x }) => x)) + NODE.width + 2;
   const height = Math.max(...places.map(({ y }) => y)) + NODE.rowPitch;
   const graph = svgElement("svg", { viewBox: `0 0 ${width} ${height}`, "aria-label": "Wait-for graph" }, arrow, ...lines, ...boxes);

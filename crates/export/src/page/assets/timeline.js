@@ -1,83 +1,39 @@
 // The zoomable timeline. Times count nanoseconds from the run's start, as `--from` does.
 
 const GUTTER = 116;
-const ROW_HEIGHTS = { heading: 22, kernels: 24, copies: 18, idle: 14, steps: 16 };
+const HEADING_HEIGHT = 22;
 const AXIS_HEIGHT = 20;
 const NARROWEST_VIEW_NS = 50;
 
-// The reverse of `Track::encode`. `reach` is the latest end so far, which never falls.
-function decodeBars(text) {
-  const bytes = atob(text);
-  let at = 0;
-  const varint = () => {
-    for (let value = 0, scale = 1; ; scale *= 128) {
-      const byte = bytes.charCodeAt(at++);
-      value += (byte & 127) * scale;
-      if (byte < 128) return value;
-    }
-  };
-  const bars = [];
-  for (let start = 0, reach = 0; at < bytes.length; ) {
-    start += varint();
-    const [width, label, packed] = [varint(), varint(), varint()];
-    const count = Math.floor(packed / 2);
-    const [total, origin] = [count > 1 ? varint() : width, packed % 2 ? varint() : 0];
-    const overlaps = start < reach && count === 1 && bars.at(-1).count === 1;
-    reach = Math.max(reach, start + width);
-    bars.push({ start, end: start + width, label, origin, count, total, reach, overlaps });
-  }
-  return bars;
-}
-
-// The bars that touch the time from `from` to `to`.
-function* barsWithin(bars, from, to) {
-  let [low, high] = [0, bars.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (bars[middle].reach < from) low = middle + 1;
-    else high = middle;
-  }
-  for (; low < bars.length && bars[low].start <= to; low++) {
-    if (bars[low].end >= from) yield bars[low];
-  }
-}
-
-// A kernel's stream, graph node and line, as far as they are known.
-function originLines({ origin }) {
-  const [stream, graph, node, place] = data.origins[origin - 1] ?? [];
-  const known = Object.entries({ stream, graph, node }).filter(([, number]) => number != null);
-  return [known.map((pair) => pair.join(" ")).join(", "), place && name(place)].filter(Boolean);
-}
-
-// How the bars of each kind of row are called and coloured, given their label.
-const LOOKS = {
-  kernels: { noun: "kernel", name: (row) => report.top[row]?.short_name ?? "another kernel", colour: kernelColour },
-  copies: { noun: "transfer", name: () => "copy", colour: () => CAUSE_COLOURS.copy },
-  steps: { noun: "step", name: (step) => `step ${step}`, colour: (step) => (step % 2 ? "#8fa3c4" : "#b9c7de") },
-  idle: {
-    noun: "gap",
-    name: (cause) => data.causes[cause].words,
-    colour: (cause) => CAUSE_COLOURS[data.causes[cause].id],
-  },
-};
+// How many pixels beside a thin bar still point at it.
+const SLACK = 2;
 
 class Timeline {
   constructor(rows) {
     this.height = 0;
+    let heading;
     this.rows = rows.map((row) => {
-      const [top, height] = [this.height, ROW_HEIGHTS[row.kind]];
+      const look = LOOKS[row.kind];
+      const [top, height] = [this.height, look?.height ?? HEADING_HEIGHT];
       this.height += height;
-      return { ...row, top, height, bars: decodeBars(row.bars ?? ""), look: LOOKS[row.kind] };
+      if (!look) heading = row.title;
+      const unfinished = (row.unfinished ?? []).map((it) => ({ ...decodePiece(it), isOpen: true }));
+      const slowest = (row.slowest ?? []).map(decodePiece);
+      return { ...row, top, height, look, heading, bars: decodeBars(row.bars ?? ""), slowest, unfinished, drawn: [] };
     });
-    const times = this.rows.flatMap((row) => [row.bars[0]?.start, row.bars.at(-1)?.reach, row.unfinished?.since]);
-    const known = times.filter((time) => time !== undefined);
-    const roomForUnfinished = rows.some((row) => row.unfinished) ? 1.3 : 1;
-    this.start = Math.min(...known);
-    this.span = Math.max(Math.max(...known) - this.start, NARROWEST_VIEW_NS) * roomForUnfinished;
+    const extent = (rows) => {
+      const ends = rows.flatMap((row) => [row.bars[0]?.start, row.bars.at(-1)?.reach, ...row.unfinished.flatMap((it) => [it.start, it.end])]);
+      const known = ends.filter((time) => time !== undefined);
+      return known.length ? [Math.min(...known), Math.max(...known)] : null;
+    };
+    const [start, end] = extent(this.rows);
+    [this.start, this.span] = [start, Math.max(end - start, NARROWEST_VIEW_NS)];
     this.canvas = byId("bars");
-    this.highlighted = null;
+    // The set of pieces that stands out, and the one in the panel.
+    [this.choice, this.selected] = [null, null];
+    this.onselect = () => {};
     this.listen();
-    this.showAll();
+    this.view(...(extent(this.rows.filter((row) => ["kernels", "waiting"].includes(row.kind))) ?? [start, end]));
   }
 
   get width() {
@@ -103,15 +59,36 @@ class Timeline {
     this.view(this.start, this.start + this.span);
   }
 
-  // Brings a stretch of time into sight, with a margin.
-  reveal(start, length) {
-    this.view(start - length / 10, start + length * 1.1);
-    byId("timeline").scrollIntoView({ block: "nearest" });
+  // Marks a piece, and brings it into sight at a size at which it can be seen.
+  select(selected, { keepsZoom = false } = {}) {
+    this.selected = selected;
+    this.pan(0);
+    if (!selected) return;
+    const { row, bar: { at, took } } = selected;
+    const length = this.to - this.from;
+    const isLegible = took >= 8 * this.nsPerPixel && took <= length;
+    const wanted = keepsZoom || isLegible ? length : took * (["steps", "phases"].includes(row.kind) ? 1.2 : 8);
+    if (wanted !== length || at + took < this.from || at > this.to || (!keepsZoom && (at < this.from || at + took > this.to))) {
+      this.view(at + took / 2 - wanted / 2, at + took / 2 + wanted / 2);
+    }
+    const rows = byId("rows");
+    rows.scrollTop = Math.min(Math.max(rows.scrollTop, row.top + row.height - rows.clientHeight), Math.max(row.top - HEADING_HEIGHT, 0));
   }
 
-  highlight(kernel) {
-    this.highlighted = kernel;
-    this.pan(0);
+  // The piece nearest to the selected one, or to the middle, in the next row that has any.
+  inNextRow(direction) {
+    const rows = this.rows.filter((row) => row.look);
+    const row = rows[this.selected ? rows.indexOf(this.selected.row) + direction : rows.findIndex((it) => it.kind === "kernels")] ?? this.selected?.row ?? rows[0];
+    const time = this.selected?.bar.at ?? (this.from + this.to) / 2;
+    const distance = (bar) => Math.max(bar.start - time, time - bar.end, 0);
+    return { row, bar: [...row.bars, ...row.unfinished].reduce((a, b) => (distance(b) < distance(a) ? b : a)) };
+  }
+
+  inSameRow(direction) {
+    if (!this.selected) return this.inNextRow(0);
+    const { row, bar: { at } } = this.selected;
+    const bars = [...row.bars, ...row.unfinished];
+    return { row, bar: (direction > 0 ? bars.find((it) => it.at > at) : bars.findLast((it) => it.at < at)) ?? this.selected.bar };
   }
 
   zoom(factor, centre = (this.from + this.to) / 2) {
@@ -127,12 +104,23 @@ class Timeline {
     const canvas = this.canvas;
     const keys = {
       "+": () => this.zoom(0.5), "=": () => this.zoom(0.5), "-": () => this.zoom(2), 0: () => this.showAll(),
-      ArrowLeft: () => this.pan(-100), ArrowRight: () => this.pan(100),
+      ArrowLeft: ({ shiftKey }) => (shiftKey ? this.onselect(this.inSameRow(-1)) : this.pan(-100)),
+      ArrowRight: ({ shiftKey }) => (shiftKey ? this.onselect(this.inSameRow(1)) : this.pan(100)),
+      ArrowUp: () => this.onselect(this.inNextRow(-1)), ArrowDown: () => this.onselect(this.inNextRow(1)),
+      Enter: () => this.onselect(this.selected ?? this.inNextRow(0)),
     };
     byId("zoom-in").onclick = keys["+"];
     byId("zoom-out").onclick = keys["-"];
     byId("zoom-all").onclick = keys[0];
-    canvas.onkeydown = (event) => event.ctrlKey || event.metaKey || keys[event.key]?.();
+    canvas.onkeydown = (event) => {
+      if (event.ctrlKey || event.metaKey || event.altKey || !keys[event.key]) return;
+      event.preventDefault();
+      keys[event.key](event);
+    };
+    canvas.onclick = (event) => {
+      const found = Math.abs(event.clientX - this.pressedX) < 4 && this.drawnAt(event.offsetX, event.offsetY);
+      if (found) this.onselect(found, { keepsZoom: true });
+    };
     canvas.ondblclick = (event) => this.zoom(0.25, this.timeAt(event.offsetX));
     canvas.onwheel = (event) => {
       if (event.ctrlKey || event.metaKey) this.zoom(Math.exp(event.deltaY / 200), this.timeAt(event.offsetX));
@@ -140,12 +128,16 @@ class Timeline {
       else return;
       event.preventDefault();
     };
-    canvas.onpointerdown = (event) => canvas.setPointerCapture(event.pointerId);
+    canvas.onpointerdown = (event) => {
+      this.pressedX = event.clientX;
+      canvas.setPointerCapture(event.pointerId);
+    };
     canvas.onpointermove = (event) => {
       const dragging = canvas.hasPointerCapture(event.pointerId);
       if (dragging) this.pan(this.pointerX - event.clientX);
       this.pointerX = event.clientX;
-      tooltip(event, dragging ? null : this.describe(event.offsetX, event.offsetY));
+      const found = !dragging && this.drawnAt(event.offsetX, event.offsetY);
+      tooltip(event, found ? tooltipLines(found.row, found.bar, this.nsPerPixel) : null);
     };
     canvas.onpointerenter = (event) => (this.pointerX = event.clientX);
     canvas.onpointerleave = (event) => tooltip(event, null);
@@ -153,20 +145,13 @@ class Timeline {
     matchMedia("(prefers-color-scheme: dark)").onchange = () => this.pan(0);
   }
 
-  describe(x, y) {
+  // What is on top at a point, by the record of the last drawing.
+  drawnAt(x, y) {
     const row = this.rows.find((row) => y >= row.top && y < row.top + row.height);
-    if (!row?.look || x < GUTTER) return null;
-    const time = this.timeAt(x);
-    const near = (slack) => [...barsWithin(row.bars, time - slack, time + slack)].at(-1);
-    const bar = near(0) ?? near(2 * this.nsPerPixel);
-    if (!bar) {
-      const open = row.unfinished;
-      return open && time >= open.since ? [name(row.look.name(open.label)), "never finished", ...originLines(open)] : null;
-    }
-    const [title, at] = [name(row.look.name(bar.label)), `at ${instant(bar.start, this.nsPerPixel)}`];
-    if (bar.count === 1) return [title, `${duration(bar.total)}, ${at}`, ...originLines(bar)];
-    const summary = `${counted(bar.count, row.look.noun)}: ${duration(bar.total)} of ${duration(bar.end - bar.start)}`;
-    return [`${summary}, ${at}`, element("span", "", "the longest: ", title), ...originLines(bar)];
+    if (!row || x < GUTTER) return null;
+    const near = (slack) => row.drawn.findLast((it) => x >= it.left - slack && x < it.right + slack && y >= it.top - slack);
+    const bar = (near(0) ?? near(SLACK))?.bar;
+    return bar ? { row, bar } : null;
   }
 
   draw() {
@@ -184,8 +169,7 @@ class Timeline {
       context.fillStyle = themeColour(isHeading ? "text" : "quiet");
       const room = isHeading ? right : GUTTER - 20;
       context.fillText(printable(row.title), isHeading ? 6 : 16, row.top + row.height / 2, room);
-      if (row.look) this.drawBars(context, row);
-      if (row.unfinished) this.drawUnfinished(context, row);
+      if (row.look) this.drawRow(context, row);
     }
     this.describeWindow();
   }
@@ -202,32 +186,51 @@ class Timeline {
     }
   }
 
+  // Chosen pieces lie on top of the others, and the selected one on top of all.
+  drawRow(context, row) {
+    const visible = [...barsWithin(row.bars, this.from, this.to)];
+    const isVisible = (bar) => bar.end >= this.from && bar.start <= this.to;
+    const isChosen = (bar) => this.choice.has(row, bar);
+    this.merged ||= row.kind === "kernels" && visible.some((bar) => bar.count > 1);
+    row.drawn = [];
+    const dims = this.choice?.kind === row.kind;
+    this.drawBars(context, row, dims ? visible.filter((bar) => !isChosen(bar)) : visible, dims ? 0.12 : null);
+    if (dims) this.drawBars(context, row, visible.filter(isChosen), 1);
+    if (dims) this.drawBars(context, row, row.slowest.filter((bar) => isVisible(bar) && isChosen(bar)), 1);
+    this.drawBars(context, row, row.unfinished.filter(isVisible), 1);
+    const bar = this.selected?.row === row && this.selected.bar;
+    if (!bar || !isVisible(bar)) return;
+    this.drawBars(context, row, [bar], 1);
+    context.strokeStyle = themeColour("text");
+    context.lineWidth = 2;
+    context.strokeRect(this.x(bar.at) - 1, row.top + 1, Math.max(this.x(bar.at + bar.took) - this.x(bar.at), 1) + 2, row.height - 2);
+  }
+
   // Bars narrower than a pixel are summed for each column, so a frame costs little at any zoom.
-  drawBars(context, row) {
+  // Without an `opacity`, a bar is as strong as it is full.
+  drawBars(context, row, bars, opacity) {
     const [top, height, nsPerPixel] = [row.top + 2, row.height - 4, this.nsPerPixel];
-    const chosen = row.kind === "kernels" ? this.highlighted : null;
     const paint = (bar, left, width, filled, lower) => {
-      const dimmed = chosen !== null && bar.label !== chosen;
-      context.globalAlpha = dimmed ? 0.12 : chosen !== null ? 1 : 0.4 + 0.6 * Math.min(filled, 1);
-      context.fillStyle = row.look.colour(bar.label);
+      context.globalAlpha = opacity ?? 0.4 + 0.6 * Math.min(filled, 1);
+      context.fillStyle = bar.isOpen && row.kind !== "waiting" ? "#f3aaa5" : row.look.colour(bar.label);
       context.fillRect(left, top + lower, width, height - lower);
+      row.drawn.push({ bar, left, right: left + width, top: row.top + lower });
     };
     let column = null;
     const flush = () => column && paint(column.bar, column.x, 1, column.total / nsPerPixel, 0);
-    const weight = (bar) => (bar.label === chosen ? Infinity : bar.total);
-    for (const bar of barsWithin(row.bars, this.from, this.to)) {
+    for (const bar of bars) {
       const left = this.x(bar.start);
       const width = this.x(bar.end) - left;
-      this.merged ||= bar.count > 1 && row.kind === "kernels";
       if (width >= 1) {
-        const lower = bar.overlaps ? 5 : 0;
+        const lower = bar.overlaps ? 8 : 0;
         paint(bar, left, width > 3 ? width - 1 : width, bar.total / (bar.end - bar.start), lower);
-        if (width > 36 && bar.count === 1 && height >= 12) {
-          this.drawLabel(context, row.look.name(bar.label), left, top + (height + lower) / 2, width);
+        if (width > 36 && (bar.count === 1 || bar.isOpen) && height >= 12) {
+          const text = bar.isOpen ? unfinishedText(row, bar) : row.look.name(bar.label);
+          this.drawLabel(context, text, left, top + (height + lower) / 2, width);
         }
       } else if (column?.x === Math.floor(left)) {
         column.total += bar.total;
-        if (weight(bar) > weight(column.bar)) column.bar = bar;
+        if (bar.took > column.bar.took) column.bar = bar;
       } else {
         flush();
         column = { x: Math.floor(left), total: bar.total, bar };
@@ -242,14 +245,6 @@ class Timeline {
     const fits = Math.floor((text.length * (width - 8)) / context.measureText(text).width);
     context.fillStyle = "#10151d";
     context.fillText(fits < text.length ? `${text.slice(0, Math.max(fits - 2, 1))}…` : text, left + 4, middle + 0.5, width - 6);
-  }
-
-  drawUnfinished(context, { unfinished, top, height, look }) {
-    const left = this.x(unfinished.since);
-    const width = GUTTER + this.width - left;
-    context.fillStyle = "#f3aaa5";
-    context.fillRect(left, top + 2, width, height - 4);
-    if (width > 36) this.drawLabel(context, `unfinished: ${look.name(unfinished.label)}`, left, top + height / 2, width);
   }
 
   describeWindow() {

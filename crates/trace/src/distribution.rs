@@ -1,7 +1,5 @@
 //! Durations summarised in bounded memory.
 
-use serde::Serialize;
-
 /// Up to this many values are kept as they are.
 const EXACT_VALUES: u64 = 512;
 /// Beyond that they are counted in bins, of which each doubling has 2 to this power.
@@ -24,7 +22,8 @@ pub struct Distribution {
 }
 
 /// What is reported of a set of durations.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Times {
     pub total_ns: u64,
     pub mean_ns: u64,
@@ -75,12 +74,12 @@ impl Distribution {
         self.count
     }
 
-    pub(crate) fn total_ns(&self) -> u64 {
+    pub fn total_ns(&self) -> u64 {
         self.total
     }
 
     /// The mean, with no value counting for more than `limit`.
-    pub(crate) fn mean_up_to(&self, limit: f64) -> f64 {
+    pub fn mean_up_to(&self, limit: f64) -> f64 {
         let binned = (self.first_bin..)
             .zip(&self.bins)
             .map(|(bin, &count)| (middle_of(bin), count));
@@ -91,7 +90,7 @@ impl Distribution {
     }
 
     /// The value of this rank, counted from 1 for the least, or 0 if nothing was added.
-    pub(crate) fn ranked(&self, rank: u64) -> u64 {
+    pub fn ranked(&self, rank: u64) -> u64 {
         let mut sorted = self.exact.clone();
         sorted.sort_unstable();
         self.value(&sorted, rank)
