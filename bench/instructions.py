@@ -44,10 +44,11 @@ def show(bench: Bench, title_part: str) -> None:
     paused = bench.shim_with("hsatap paused", HSATAP_START="paused")
     no_context = bench.shim_with("no context", HSATAP_CONTEXT="none")
     hip_alone = bench.shim_with("HIP's context", HSATAP_CONTEXT="hip")
+    arguments = bench.shim_with("with arguments", HSATAP_ARGUMENTS="1")
     deep = [sys.executable, str(Path(__file__).with_name("deep_stack.py")), str(bench.programs.parent / "liblaunches.so")]
     for title, workload, variants in [
         ("Raw HSA", bench.command("hsa", "bench_paced"), [bench.shim, light, paused]),
-        ("HIP graph", bench.command("hip", "bench_paced"), [no_context, bench.shim]),
+        ("HIP graph", bench.command("hip", "bench_paced"), [no_context, bench.shim, arguments]),
         ("HIP launch under 30 Python frames", deep, [no_context, hip_alone, bench.shim]),
     ]:
         if title_part.lower() not in title.lower():
