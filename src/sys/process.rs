@@ -27,18 +27,22 @@ pub fn is_mapped(page: u64) -> bool {
     result == 0 || io::Error::last_os_error().raw_os_error() != Some(libc::ENOMEM)
 }
 
+pub fn until_nul(bytes: &[u8]) -> &[u8] {
+    CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes)
+}
+
 pub fn thread_name() -> Vec<u8> {
     let mut name = [0u8; 16];
     // SAFETY: a thread's name takes at most 16 bytes.
     unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
-    super::runtime::until_nul(&name).to_vec()
+    until_nul(&name).to_vec()
 }
 
 pub fn host_name() -> String {
     let mut name = [0u8; 256];
     // SAFETY: the length is the buffer's.
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
-    String::from_utf8_lossy(super::runtime::until_nul(&name)).into_owned()
+    String::from_utf8_lossy(until_nul(&name)).into_owned()
 }
 
 /// Differs between all threads that are alive, and is aligned to a word.

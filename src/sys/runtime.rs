@@ -3,6 +3,7 @@
 //! The runtime follows any handle that it is given, so each is wrapped in a type that only the
 //! runtime's own answers, or an `unsafe` function, can make.
 
+use super::process::until_nul;
 use super::sanitizers::LEAK_CHECKS;
 use super::{clock, code, driver, libraries, memory};
 use hsa_abi::table::{ApiTable, SavedFunctions};
@@ -43,10 +44,6 @@ pub struct KernelSymbol {
     pub descriptor: KernelDescriptor,
     /// A hash of its executable's machine code, or 0.
     pub code: u64,
-}
-
-pub fn until_nul(bytes: &[u8]) -> &[u8] {
-    CStr::from_bytes_until_nul(bytes).map_or(bytes, CStr::to_bytes)
 }
 
 /// A callback for the runtime's iterators.

@@ -423,7 +423,7 @@ fn the_page_stays_small_with_many_streams_nodes_calls_and_lines() {
     for note in [
         "of the 1200 streams",
         "of the 1200 launch sites",
-        "lack their stream, node or line",
+        "lack their node, line or shape",
     ] {
         assert!(page.contains(note), "{note}");
     }

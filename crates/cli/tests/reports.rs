@@ -130,7 +130,7 @@ fn the_json_has_its_documented_keys() {
         "dispatch": 0, "submit_ns": 2_001_000, "start_ns": 2_300_000, "end_ns": 2_350_000,
         "range": "step", "tie": false, "overtaken_by": null, "order": "chance",
         "stream": null, "call": null, "graph": null, "copy": null, "site": null, "range_inferred": false,
-        "host": "node0", "collective": null,
+        "host": "node0", "collective": null, "arguments": null,
     });
     assert_eq!(row, expected);
 }
@@ -293,11 +293,7 @@ fn keys(value: &Value) -> Vec<&str> {
 
 #[test]
 fn the_manual_names_the_keys_of_report_and_diff() {
-    let manual = [
-        include_str!("../../../docs/finding-slowness.md"),
-        include_str!("../../../docs/comparing-runs.md"),
-    ]
-    .concat();
+    let manual = include_str!("../../../docs/json.md");
     let (before, after) = (training(800), training(900));
     let outputs = [
         capture(["report", before.path(), "--json"]),

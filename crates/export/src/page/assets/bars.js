@@ -1,7 +1,7 @@
 // The timeline's data. A piece is one kernel, copy, gap, call, step or phase. A bar is one piece, or
 // several neighbours, and then has the label, origin, shape, `at` and `took` of its longest.
 
-// The reverse of `Track::encode`. `reach` is the latest end so far, which never falls.
+// The reverse of `Track::encode`.
 function decodeBars(text) {
   const bytes = atob(text);
   let next = 0;
@@ -13,19 +13,47 @@ function decodeBars(text) {
     }
   };
   const bars = [];
-  for (let start = 0, reach = 0; next < bytes.length; ) {
+  for (let start = 0; next < bytes.length; ) {
     start += varint();
     const [width, count, label, origin, shape] = [varint(), varint(), varint(), varint(), varint()];
     const [total, offset, took] = count > 1 ? [varint(), varint(), varint()] : [width, 0, width];
-    const overlaps = start < reach && count === 1 && bars.at(-1).count === 1;
-    reach = Math.max(reach, start + width);
-    bars.push({ start, end: start + width, count, label, origin, shape, total, at: start + offset, took, reach, overlaps });
+    bars.push({ start, end: start + width, count, label, origin, shape, total, at: start + offset, took });
   }
   return bars;
 }
 
 const decodePiece = ([at, took, label, origin, shape, count]) =>
   ({ start: at, end: at + took, count, label, origin, shape, total: took, at, took });
+
+// Libraries bring many streams that only fill and copy, and threads that make a few calls. Those of
+// each kind share a row.
+function foldMinorRows(rows) {
+  const isBeside = (row, other) => ["kind", "process", "gpu"].every((key) => row[key] === other[key]);
+  const isMinor = (row) => !row.unfinished.length && (row.kind === "calls"
+    ? rows.some((other) => isBeside(row, other) && other.bars.length > 2 * row.bars.length)
+    : row.kind === "kernels" && row.bars.every((bar) => report.top[bar.label]?.runtime));
+  const minor = rows.filter(isMinor);
+  return rows.flatMap((row) => {
+    const group = minor.includes(row) ? minor.filter((other) => isBeside(row, other)) : [];
+    if (group.length < 2) return [row];
+    const [bars, slowest] = ["bars", "slowest"].map((key) => group.flatMap((it) => it[key]).sort((a, b) => a.start - b.start));
+    return row === group.at(-1) ? [{ ...row, bars, slowest, title: row.kind === "calls" ? "other threads" : "fills and copies" }] : [];
+  });
+}
+
+// A bar's `reach` is the latest end so far in its row, which never falls.
+function decodeRows(encoded) {
+  const rows = foldMinorRows(encoded.map(({ bars = "", slowest = [], unfinished = [], ...row }) => ({
+    ...row, bars: decodeBars(bars), slowest: slowest.map(decodePiece), unfinished: unfinished.map((it) => ({ ...decodePiece(it), isOpen: true })),
+  })));
+  for (const { bars } of rows) {
+    bars.forEach((bar, at) => {
+      const { reach = 0, count } = bars[at - 1] ?? {};
+      [bar.overlaps, bar.reach] = [bar.start < reach && bar.count === 1 && count === 1, Math.max(reach, bar.end)];
+    });
+  }
+  return rows;
+}
 
 // The bars that touch the time from `from` to `to`.
 function* barsWithin(bars, from, to) {

@@ -12,14 +12,12 @@ class Timeline {
   constructor(rows) {
     this.height = 0;
     let heading;
-    this.rows = rows.map((row) => {
+    this.rows = decodeRows(rows).map((row) => {
       const look = LOOKS[row.kind];
       const [top, height] = [this.height, look?.height ?? HEADING_HEIGHT];
       this.height += height;
       if (!look) heading = row.title;
-      const unfinished = (row.unfinished ?? []).map((it) => ({ ...decodePiece(it), isOpen: true }));
-      const slowest = (row.slowest ?? []).map(decodePiece);
-      return { ...row, top, height, look, heading, bars: decodeBars(row.bars ?? ""), slowest, unfinished, drawn: [] };
+      return { ...row, top, height, look, heading, drawn: [] };
     });
     const extent = (rows) => {
       const ends = rows.flatMap((row) => [row.bars[0]?.start, row.bars.at(-1)?.reach, ...row.unfinished.flatMap((it) => [it.start, it.end])]);
@@ -194,7 +192,7 @@ class Timeline {
     this.merged ||= row.kind === "kernels" && visible.some((bar) => bar.count > 1);
     row.drawn = [];
     const dims = this.choice?.kind === row.kind;
-    this.drawBars(context, row, dims ? visible.filter((bar) => !isChosen(bar)) : visible, dims ? 0.12 : null);
+    this.drawBars(context, row, dims ? visible.filter((bar) => !isChosen(bar)) : visible, dims ? 0.2 : null);
     if (dims) this.drawBars(context, row, visible.filter(isChosen), 1);
     if (dims) this.drawBars(context, row, row.slowest.filter((bar) => isVisible(bar) && isChosen(bar)), 1);
     this.drawBars(context, row, row.unfinished.filter(isVisible), 1);
