@@ -1,4 +1,34 @@
 //! The `SOFTGPU_*` environment variables.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `SOFTGPU_GPUS` | The number of GPUs, 1 (default) to 8. |
+//! | `SOFTGPU_LOG` | The file to append the log to. `%p` becomes the process id. |
+//! | `SOFTGPU_PROCESSOR` | The command processor: `sampling` (default), `bounded`, `polling`, `eager` or `lagging`. |
+//! | `SOFTGPU_MODEL` | `1` models every kernel, as `--model` does. |
+//! | `SOFTGPU_KERNEL_TIMES` | The values of `--time`, joined by commas: `scan=20ms,*gemm*=50us`. |
+//! | `SOFTGPU_HANG` | The value of `--hang`: `scan` or `scan:3`. |
+//! | `SOFTGPU_DRIFT_PPM` | How much faster the GPU clocks run than the host's, in parts per million: -100000 to 100000. |
+//! | `SOFTGPU_CLOCK_OFFSET_S` | How many seconds the process's clock is ahead of the driver's, as in a time namespace. |
+//! | `SOFTGPU_ACCEPT_UNKNOWN` | `1` logs and completes vendor packets of unknown format instead of reporting an error. |
+//!
+//! A wrong value ends the program with status 2.
+//!
+//! # Command processors
+//!
+//! All five stop at an invalid header, and invalidate a slot before the read index passes it.
+//!
+//! | Value | Fetches | Exposes a producer that |
+//! |---|---|---|
+//! | `sampling` (default) | up to the write index as it was at a doorbell | does not ring |
+//! | `bounded` | up to the highest value rung, even beyond the write index | rings too low, which hangs, or too high |
+//! | `polling` | up to the write index, without a doorbell | edits a packet before ringing |
+//! | `eager` | every valid header | writes a header before its body, or edits before moving the write index |
+//! | `lagging` | like `sampling`, but publishes the read index 128 visits late, or once the queue stops | takes the read index for progress |
+//!
+//! A doorbell is polled, so one thread's low value can hide another's high one. Once the program has
+//! started a thread, `bounded` therefore also fetches up to the write index at each ring: **a low value
+//! hangs only a program with one thread.** The threads of ROCr and of the tracer do not count.
 
 use std::ops::RangeInclusive;
 

@@ -1,4 +1,28 @@
 //! The ground-truth log: one JSON object per line, in completion order.
+//!
+//! A packet's line is written before
+//! its signal changes, with a single `write`, so it survives SIGKILL. That system call slows every
+//! packet: keep the log off in benchmarks.
+//!
+//! | `event` | When | Other members |
+//! |---|---|---|
+//! | `queue` | An AQL queue is made. Ids are never reused. | `gpu` (from 0), `queue`, `size`, `priority` |
+//! | `update` | Its priority changes, or the runtime suspends it. | `queue`, `priority` |
+//! | `cu_mask` | Its compute-unit mask is set. | `queue`, `mask` (32-bit words) |
+//! | `cooperative` | It is given the grid barriers. | `queue` |
+//! | `destroy` | It is destroyed. | `queue` |
+//! | `kernel` | A dispatch completes. | packet members, `name`, `grid`, `workgroup` |
+//! | `hang` | The launch that `SOFTGPU_HANG` names begins. | `gpu`, `queue`, `index`, `name` |
+//! | `barrier` | A barrier completes. | packet members, `kind` (`and`, `or`, `value`), `deps` (non-null handles) |
+//! | `vendor` | A PM4 or unknown packet completes. | packet members, `format` |
+//! | `copy` | An SDMA copy command completes. Large copies take several. | `gpu`, `bytes`, `start_ns`, `end_ns` |
+//! | `fault` | A queue touches a bad address. | `gpu`, `queue`, `address`, `name` |
+//! | `signal_event` | More signal events are live than ever before. | `live` |
+//!
+//! The packet members are `gpu`, `queue`, `index` (the packet's index in the hardware queue), `header`,
+//! `signal`, `start_tick` and `end_tick` (as stamped into a signal), and `start_ns` and `end_ns` (the
+//! `CLOCK_BOOTTIME` of those ticks). `name` is the kernel's symbol without `.kd`; it is null for the
+//! runtime's own copy and fill kernels.
 
 use std::fmt;
 use std::fs::File;

@@ -1,4 +1,7 @@
 //! Which kernels are not interpreted, and how long those last instead.
+//!
+//! A modelled kernel lasts 3 µs plus 0.5 ns for each work-item, and at most 5 ms. The runtimes' own copy
+//! and fill kernels are always interpreted.
 
 use std::time::Duration;
 

@@ -1,4 +1,17 @@
 //! Building the stand-in runtime and the second tool, and running on them.
+//!
+//! The stand-in shows only what no real stack can:
+//!
+//! - the tables of 5.5, 5.7, 6.0, 6.2, 7.0 and the development branch, a larger one, and unknown major versions;
+//! - `hsa_amd_queue_create`, counted queues, external semaphores, extended dispatches, batched copies and `hsa_amd_signal_create_v2`;
+//! - registration of AMD's profiler SDK, which the five stacks are built without;
+//! - IPC memory, and a ring that cannot be read, which the software GPU lacks;
+//! - broken runtimes and GPUs, for the doctor to find.
+//!
+//! Its tables and rings end at guard pages, and a slot that it lacks aborts. Slots and structures newer than 7.0 follow
+//! `ROCm/rocm-systems` at `0401ced2` (AMD interface version 1.33).
+//!
+//! `STANDIN_ROCM` chooses a release of `runtime/tables.cpp`, and `STANDIN_FAULT` plants a failure.
 
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;

@@ -1,4 +1,33 @@
 //! The probe's checks of the runtime, and which others each task makes.
+//!
+//! Without hsatap in the process, of the GPU itself:
+//!
+//! | Topic | Assumption |
+//! |---|---|
+//! | `stamps` | Stamps are visible when a signal changes, with any fences. |
+//! | `barrier` | A barrier's end stamp comes after its wait. So does a barrier-value packet's, on gfx90a, gfx94x and gfx95x. |
+//! | `tick order` | All queues of a GPU stamp from one counter; four are compared. |
+//! | `clock` | Translated times lie within what the host saw. |
+//! | `cooperative` | Each request for a cooperative queue gives the same one. |
+//! | `batches` | One doorbell with the last index runs a whole batch, across the ring's end too. |
+//! | `idle queue` | The read index reaches the write index without a further doorbell. |
+//! | `blocked queue` | At least half the ring is freed while its last packets wait at a barrier. |
+//! | `write order` | The GPU accepts bodies, then the write index, then headers, then the doorbell, with pauses between them. |
+//! | `slot reuse` | A slot can be overwritten as soon as the read index has passed it. |
+//! | `GPU cost` | None: this measures a barrier and a marker. |
+//!
+//! The checks from `batches` on are repeated for a ring in device memory, if `hsa_amd_queue_create` or `HSA_ALLOCATE_QUEUE_DEV_MEM=1` gives one.
+//!
+//! Under hsatap, where the trace must also hold each check's packets, in order and with their times:
+//!
+//! | Topic | Packets come from |
+//! |---|---|
+//! | `producers` | four threads, for 64 laps of a ring of 64, stalled at random between reserving, writing and ringing |
+//! | `tags` | the same, for 32 laps, with a tag after each batch |
+//! | `queue settings` | the same, around changes of priority and CU mask; the mask must read back as on an untraced queue |
+//! | `direct stores` | a thread that loads and stores the indices and the doorbell without the runtime |
+//! | `device enqueue` | the same, with the runtime's copy kernel storing the write index and the doorbell |
+//! | `shared queue` | two users of the cooperative queue, one of which destroys it halfway |
 
 use std::path::{Path, PathBuf};
 

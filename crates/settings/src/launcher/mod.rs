@@ -1,4 +1,19 @@
 //! A process's place in a parallel job, from the variables that its launcher set.
+//!
+//! | Launcher | Rank | Job (`%j`) |
+//! |---|---|---|
+//! | torchrun | `RANK` | On one host, its temporary folder and its count of restarts. Otherwise `--rdzv-id`, `MASTER_PORT`, and the outer job if that covers all hosts. |
+//! | Lightning's own | `LOCAL_RANK` on the first host; unknown on the others | the outer job |
+//! | Open MPI, PMIx | `OMPI_COMM_WORLD_RANK`, `PMIX_RANK` | `PMIX_NAMESPACE` |
+//! | MPICH, MVAPICH | `PMI_RANK`, `MV2_COMM_WORLD_RANK` | On one host, the launcher's proxy process. Otherwise the batch job. |
+//! | Flux | `FLUX_TASK_RANK` | `FLUX_JOB_ID_PATH`, as in `fD2e73NP.fDCB6RV` |
+//! | Cray PALS | `PALS_RANKID`; the number of ranks is unknown without `PMI_SIZE` | `PALS_APID` |
+//! | srun | `SLURM_PROCID` | The job, the step and `SLURM_RESTART_COUNT`, as in `77.2` or `77.2-requeue1` |
+//!
+//! Outside a launcher `%r` is 0, and `%j` is the Slurm, PBS, LSF or Flux job, or else 0. A command that you type in the shell of
+//! `srun --pty` is outside a launcher, although it inherits the variables of task 0.
+//!
+//! PALS is closed: its variables are those that Slurm's `cray_shasta` plugin imitates and PyTorch reads.
 
 mod lookup;
 mod mpi;

@@ -1,4 +1,11 @@
 //! Ticks of the host and of GPUs, as nanoseconds. Later ticks never give earlier times.
+//!
+//! A GPU's ticks follow one straight line at its nominal frequency if all its clock pairs lie within 2 µs of such a line, so
+//! durations are exact. An estimated frequency within 0.1% of whole megahertz is rounded. Otherwise the reader follows the drift
+//! through knots 200 ms or more apart, and ignores steps (changes faster than 500 ppm), so a step alters neither durations nor
+//! order. The greatest distance of a pair from the result is the GPU's *clock error*. It is stated only if no recent packet
+//! seems to start before its submission, and no pair lies in the future. With no pair at all, the clock is placed so that no packet starts
+//! before it was submitted, and the error is unknown.
 
 /// Fraction bits of a slope.
 const FRACTION: u32 = 40;

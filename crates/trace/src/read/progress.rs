@@ -1,4 +1,7 @@
 //! What the outcomes of some packets of a queue prove about the others.
+//!
+//! Once a packet at or after one with the barrier bit has finished, all before that one have. A barrier has finished once anything
+//! after it has.
 
 use crate::State;
 use crate::format::record::{self, Words, outcome};

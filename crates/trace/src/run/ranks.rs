@@ -2,6 +2,18 @@
 //!
 //! A process claims the rank that its variables name, and children inherit those. Of several that
 //! claim a rank, one keeps it only if all others are plainly its helpers.
+//!
+//! | Processes that claim one rank | Who keeps it |
+//! |---|---|
+//! | Only one launched kernels. | that one |
+//! | One started the others, which ran no collectives. | the parent |
+//! | Only one ran collectives, and the others are its ancestors or descendants, kept to its GPUs, or ran at another time. | that one |
+//! | They ran in turn, on the same GPUs or with collectives. | the last |
+//! | Workers side by side on different GPUs, as vLLM's are under `srun` | None, and no other process of the run has a rank either. |
+//! | Any other case | none |
+//!
+//! A process that calls `exec` leaves two traces, which both have its rank. A trace file that is opened alone, and the watchdog
+//! inside a process, know of no other process and give the rank that it claims.
 
 use crate::format::names::property;
 use crate::{Process, ProcessState, Trace};

@@ -1,4 +1,12 @@
 //! The thread that plays all the GPUs: it visits every queue in turn and gives each a short slice.
+//!
+//! The thread polls every microsecond, or every 20 while packets stream in, so as not to slow the submitter.
+//! It spins for 200 µs after its last work. Then it sleeps for a 64th of the time it has been
+//! idle, at most 1 ms, which is how late a doorbell or the end of a sleeping kernel can be noticed.
+//!
+//! At exit it waits up to 500 ms for ROCr's handler thread to go back to sleep. HIP 7.2 frees its devices
+//! while that thread may still release commands that point to them, which crashes a correct program
+//! after `main` has returned.
 #![forbid(unsafe_code)]
 
 mod aql;

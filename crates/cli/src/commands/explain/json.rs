@@ -1,4 +1,4 @@
-//! An explanation as JSON. `docs/finding-a-hang.md` lists the fields.
+//! An explanation as JSON. `docs/json.md` lists the fields.
 
 use hsatap_explain::{Explanation, Finding, Node, ProcessStatus, QueueStatus, Suspect};
 use serde_json::{Value, json};

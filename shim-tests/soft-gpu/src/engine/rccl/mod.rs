@@ -1,4 +1,22 @@
 //! RCCL's kernels, which move no data here but wait for their peers as they do on hardware.
+//!
+//! | Work | Ends |
+//! |---|---|
+//! | A collective | once every member has started the collective at the same position in that communicator's order |
+//! | A send or a receive | once its peer has started the matching one. AllToAll consists of these. |
+//! | A group | once all its operations have. Those on one connection take turns. |
+//! | Members differ in operation, type, root or size | never |
+//! | A member died before the last one arrived | never |
+//! | The communicator is aborted | at once |
+//!
+//! An operation ends 20 µs, plus its bytes at 10 GB/s, after the last arrival, and has that same end on all members.
+//! A collective's count is taken as elements of 4 bytes, whatever the type; RCCL counts AllGather and Broadcast in bytes.
+//! A waiting kernel holds up no other queue, and the thread sleeps until a peer wakes it.
+//! `--time` or `--hang` for RCCL's kernel replaces all this, so that launch never arrives for its peers.
+//!
+//! The members meet in the buffers that RCCL shares between them, so a job needs no setting and leaves no file.
+//! Ranks that RCCL connects through the network abort with a message. Unlike on hardware, a small send, or the
+//! root of a broadcast, does not run ahead of its receivers, and a mismatch always hangs instead of corrupting data.
 
 mod meeting;
 mod work;
