@@ -5,6 +5,7 @@ mod concurrency;
 mod context;
 mod deaths;
 mod disks;
+mod first_manual;
 mod forks;
 mod forwarding;
 mod harmless;

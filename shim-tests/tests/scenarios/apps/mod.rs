@@ -1,7 +1,7 @@
 //! Real applications, with modelled kernels. `scripts/test-apps` records them, and the
 //! same checks run by default on the traces that it has kept.
 
-mod kept;
+pub mod kept;
 mod llama;
 mod races;
 mod rccl;
