@@ -248,5 +248,11 @@ SCENARIO(two_gpus_in_order) {
     s.data = shared<int>(WORDS);
     OK(hipSetDevice(1));
     s.two = new_stream(), s.result = zeroes();
-    hand_over(s, [&] { wait_for(s.two, s.one); });
+    OK(hipSetDevice(0));
+    hand_over(s, [&] {
+        // HIP 7 launches only into streams of the current GPU.
+        hipEvent_t produced = recorded_on(s.one);
+        OK(hipSetDevice(1));
+        OK(hipStreamWaitEvent(s.two, produced, 0));
+    });
 }

@@ -173,7 +173,10 @@ SCENARIO(two_gpus) {
     s.data = shared<int>(WORDS);
     OK(hipSetDevice(1));
     Setting other;
+    // HIP 7 launches only into streams of the current GPU.
+    OK(hipSetDevice(0));
     RUN(s.one, produce, s.data, 7);  // first
+    OK(hipSetDevice(1));
     luck(other.one, s.one);
     RUN(other.one, consume, s.data, other.result);  // second
     expect(other.result, 8);

@@ -35,6 +35,7 @@ enum Expected {
 use Expected::*;
 
 fn correct(stack: Stack, name: &str, expected: Expected) {
+    program(stack, name).untraced().run();
     let report = races(program(stack, name), &[]);
     assert!(
         grades(&report).iter().all(|&it| it == "possible"),
