@@ -55,8 +55,9 @@ def test_the_timeline_zooms_pans_and_names_what_is_under_the_pointer(open_page, 
     expect(window).to_contain_text("from 0 µs")
     bars.hover(position={"x": 134, "y": 66})
     expect(page.locator("#tooltip")).to_contain_text("forward90.0 µs")
+    # The page opens on the kernels, and the host's first call came before them.
     page.click("#zoom-all")
-    expect(window).to_contain_text("Showing 19.1 ms")
+    expect(window).to_contain_text("Showing 19.2 ms, from 0 µs")
 
 
 def test_hostile_names_stay_text(open_page, traces):
@@ -106,7 +107,8 @@ def test_streams_graphs_calls_and_lines_have_their_sections(open_page, traces):
 
 def test_a_tooltip_has_the_stream_node_and_line_and_twins_are_told_apart(open_page, traces):
     page = open_page(traces / "streams")
-    expect(page.locator("#window")).to_contain_text("Showing")
+    page.evaluate("timeline.view(0, 400_000)")
+    expect(page.locator("#window")).to_contain_text("Showing 400 µs")
 
     def tooltip(title, us):
         position = page.evaluate(

@@ -388,7 +388,7 @@ fn folded_stacks_go_from_ranges_through_lines_and_graphs_to_kernels() {
 fn the_page_stays_small_with_many_streams_nodes_calls_and_lines() {
     let place = Place::of_job(|job, queue| {
         let (thread, kernel) = (job.thread(1000, "main"), Work::kernel(job.kernel("k")));
-        for number in 1..=1200 {
+        for number in 1..=2600 {
             let (text, ns) = (
                 format!("{number}{}", "</\x01".repeat(300)),
                 u64::from(number) * 10_000,
@@ -421,8 +421,8 @@ fn the_page_stays_small_with_many_streams_nodes_calls_and_lines() {
     let page = fs::read_to_string(place.path("page.html")).unwrap();
     assert!(page.len() < hsatap_export::page::MAX_BYTES);
     for note in [
-        "of the 1200 streams",
-        "of the 1200 launch sites",
+        "of the 2600 streams",
+        "of the 2600 launch sites",
         "lack their node, line or shape",
     ] {
         assert!(page.contains(note), "{note}");

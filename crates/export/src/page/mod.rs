@@ -147,9 +147,9 @@ fn data(
         "stragglers": stragglers(report),
         "unfinished": BTreeMap::from_iter(timeline.unfinished.range(..limits.rows as u32)),
         "phases": Vec::from_iter(report.phases.iter().take(limits.rows / 4).map(|it| (it.kind.describe(), it.evidence.map(Evidence::describe)))),
-        "left_out": left_out,
     });
     clip_texts(&mut data, limits.text);
+    data["left_out"] = left_out.into();
     data["timeline"] = timeline.rows(limits.bars);
     data
 }
