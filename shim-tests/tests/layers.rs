@@ -113,3 +113,9 @@ fn a_circle_is_found() {
     let uses = texts.map(|(name, text)| (name.to_owned(), named_after("crate::", text)));
     assert!(in_cycles(uses.into()).keys().eq(["a", "b"]));
 }
+
+#[test]
+fn no_findings_of_explain_use_each_other_in_a_circle() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("crates/explain/src");
+    assert_one_way(&source.join("findings"), "crate::findings::");
+}

@@ -38,7 +38,9 @@ unsafe extern "C" fn freeze(executable: Executable, options: *const c_char) -> S
 unsafe extern "C" fn destroy(executable: Executable) -> Status {
     traced(|session| {
         session.kernels.remove(executable);
-        session.arguments.inspect(|it| it.unloaded(executable));
+        if let Some(arguments) = session.arguments {
+            arguments.unloaded(executable);
+        }
         session.forget_launches();
     });
     // SAFETY: the argument is the program's.

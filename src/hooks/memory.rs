@@ -36,9 +36,9 @@ fn note_allocation(address: u64, bytes: u64) {
 }
 
 fn name_buffer(session: &Session, source: Source, address: u64, bytes: u64) {
-    session
-        .arguments
-        .inspect(|it| it.buffers.allocated(source, address, bytes));
+    if let Some(arguments) = session.arguments {
+        arguments.buffers.allocated(source, address, bytes);
+    }
 }
 
 /// Returns the buffer's size, if buffers are being named.

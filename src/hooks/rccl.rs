@@ -304,7 +304,9 @@ unsafe extern "C" fn finalize(context: *const c_void) -> c_int {
     if let Some(context) = unsafe { context.cast::<Context>().as_ref() } {
         unnoticed(|_| {
             lock(&context.spare).clear();
-            context.communicator.get().inspect(|it| it.destroyed());
+            if let Some(communicator) = context.communicator.get() {
+                communicator.destroyed();
+            }
         });
     }
     SUCCESS

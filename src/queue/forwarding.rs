@@ -75,17 +75,14 @@ impl Forwarding {
         }
     }
 
-    /// Puts a tag behind all slots that are reserved now, unless a ring's worth of tags waits
-    /// already. Returns whether it did, or nothing if the queue has stopped.
-    pub fn ask(&mut self, tag: Tag) -> Option<bool> {
-        let is_accepted = self
-            .forwarder
-            .ask(self.writer.as_mut()?.rings(), tag)
-            .is_ok();
-        if !is_accepted && tag.id == 0 {
+    /// Puts a tag behind all slots that are reserved now.
+    pub fn ask(&mut self, tag: Tag) -> Result<(), TagRefusal> {
+        let rings = self.writer.as_mut().ok_or(TagRefusal::QueueGone)?.rings();
+        let answer = self.forwarder.ask(rings, tag);
+        if answer.is_err() && tag.id == 0 {
             self.rewriter.state.count(queue::MARKERS_DROPPED);
         }
-        Some(is_accepted)
+        answer.map_err(|_| TagRefusal::NoRoom)
     }
 
     /// Forwards all that can go. If this thread may not take locks, or the shim has failed, the
@@ -173,7 +170,16 @@ impl Rewrite for Rewriter {
             self.services.tag_lost(tag.id);
         }
         if is_done {
-            self.attempt(|it| it.state.holds.release_tag(tag));
+            self.attempt(|it| it.state.held_names.release_tag(tag));
         }
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum TagRefusal {
+    /// A ring's worth of tags waits already.
+    NoRoom,
+    QueueGone,
+    /// The trace has no room for the label, or has overwritten it.
+    NoLabel,
 }

@@ -1,5 +1,6 @@
 //! A thread as a producer: the queue that it submitted to last, and the tags that it asks for.
 
+use super::forwarding::TagRefusal;
 use super::traced::TracedQueue;
 use crate::failure::Inside;
 use crate::record::calls::Detail;
@@ -126,10 +127,14 @@ impl Target {
         let label = |naming: &Naming| Some(services.recorder.label(naming, label).id());
         let try_tag = || with_local(|local| self.try_tag(local, id, label, inside));
         // Like any producer, wait for room.
-        while !try_tag().ok_or("the queue has been destroyed")? {
-            std::thread::yield_now();
+        loop {
+            match try_tag() {
+                Ok(()) => return Ok(id),
+                Err(TagRefusal::NoRoom) => std::thread::yield_now(),
+                Err(TagRefusal::QueueGone) => return Err("the queue has been destroyed"),
+                Err(TagRefusal::NoLabel) => return Err("the trace has no room for the label"),
+            }
         }
-        Ok(id)
     }
 
     /// Submits the edges that came before this thread had a queue, ahead of its first packet, and
@@ -142,23 +147,26 @@ impl Target {
     /// The program did not ask for this tag, so it must not wait for room: that could be for ever.
     fn mark_edge(self, local: &Local, label: impl Label, inside: &Inside) {
         if self.queue.services.is_recorded() {
-            self.try_tag(local, 0, label, inside);
+            let _ = self.try_tag(local, 0, label, inside);
         }
     }
 
-    fn try_tag(self, local: &Local, id: u64, label: impl Label, inside: &Inside) -> Option<bool> {
-        let (recorder, holds) = (self.queue.services.recorder, self.queue.holds);
+    fn try_tag(
+        self,
+        local: &Local,
+        id: u64,
+        label: impl Label,
+        inside: &Inside,
+    ) -> Result<(), TagRefusal> {
+        let (recorder, held_names) = (self.queue.services.recorder, self.queue.held_names);
         let origin = Origin::now(context::current(local, recorder));
         let naming = recorder.naming();
-        let label = label(&naming)?;
+        let label = label(&naming).ok_or(TagRefusal::NoLabel)?;
         let tag = Tag { id, label, origin };
-        holds.hold_tag(tag);
+        held_names.hold_tag(tag);
         drop(naming);
-        let is_accepted = self.queue.try_tag(self.serial, tag, inside);
-        if is_accepted != Some(true) {
-            holds.release_tag(tag);
-        }
-        is_accepted
+        let answer = self.queue.try_tag(self.serial, tag, inside);
+        answer.inspect_err(|_| held_names.release_tag(tag))
     }
 }
 

@@ -1,10 +1,10 @@
 //! Our state for one queue.
 
-use super::forwarding::{Cause, Forwarding};
+use super::forwarding::{Cause, Forwarding, TagRefusal};
 use super::services::GpuServices;
 use crate::failure::{Inside, lock, wait_for};
 use crate::record::thread::revise_contexts;
-use crate::rewrite::{self, Holds, Reservations, Services, Tag};
+use crate::rewrite::{self, HeldNames, Reservations, Services, Tag};
 use crate::sys::proxy::RingWriter;
 use crate::sys::{self, OwnedLock, OwnedLockGuard, Published, clock, process};
 use hsa_abi::{AmdSignal, QUEUE_TYPE_SINGLE};
@@ -23,7 +23,7 @@ pub struct TracedQueue {
     forwarding: OwnedLock<Forwarding>,
     status: Status,
     pub reservations: Reservations,
-    pub(super) holds: &'static Holds,
+    pub(super) held_names: &'static HeldNames,
     pub services: &'static GpuServices,
     pub(super) size: u64,
     pool: &'static Pool<AmdSignal>,
@@ -69,13 +69,16 @@ impl TracedQueue {
     /// A taken one, without a queue.
     pub(super) fn new(services: &'static GpuServices, size: u64) -> Self {
         let (pool, reservations) = (Box::leak(Box::default()), Reservations::new(size));
-        let (file, holds) = (services.recorder.file, sys::leak(Holds::new(reservations)));
-        let state = rewrite::State::new(file, holds, pool, &services.spares, size);
+        let (file, held_names) = (
+            services.recorder.file,
+            sys::leak(HeldNames::new(reservations)),
+        );
+        let state = rewrite::State::new(file, held_names, pool, &services.spares, size);
         Self {
             forwarding: OwnedLock::new(Forwarding::new(state, services, reservations)),
             status: Status::default(),
             reservations,
-            holds,
+            held_names,
             services,
             size,
             pool,
@@ -134,7 +137,7 @@ impl TracedQueue {
             shared_with_tool: proxy.is_shared_with_tool(),
             created_ns,
         });
-        self.holds.entry.store(entry.id, Release);
+        self.held_names.entry.store(entry.id, Release);
         drop(naming);
 
         let mut place = wait_for(&self.proxy, Some(inside))?;
@@ -311,13 +314,16 @@ impl TracedQueue {
         }
     }
 
-    /// Returns whether there was room for the tag, or nothing if the queue with this serial number
-    /// is gone.
-    pub(super) fn try_tag(&self, serial: u32, tag: Tag, inside: &Inside) -> Option<bool> {
-        let mut forwarding = wait_for(&self.forwarding, Some(inside))?;
-        let is_accepted = (self.serial() == serial).then(|| forwarding.ask(tag))??;
-        self.forward(&mut forwarding, Cause::Other, Some(inside));
-        Some(is_accepted)
+    /// Adds a tag, if this is still the queue with that serial number.
+    pub(super) fn try_tag(&self, serial: u32, tag: Tag, inside: &Inside) -> Result<(), TagRefusal> {
+        let mut forwarding = wait_for(&self.forwarding, Some(inside))
+            .filter(|_| self.serial() == serial)
+            .ok_or(TagRefusal::QueueGone)?;
+        let answer = forwarding.ask(tag);
+        if answer != Err(TagRefusal::QueueGone) {
+            self.forward(&mut forwarding, Cause::Other, Some(inside));
+        }
+        answer
     }
 
     /// Whether the calling thread may submit: a single producer's queue has no place for others.

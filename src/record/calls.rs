@@ -171,7 +171,9 @@ fn write(local: &Local, matters: bool, call: Option<HostCall>) {
                     },
                 );
             }
-            call.inspect(|call| recorder.call(thread.lane, call));
+            if let Some(call) = call {
+                recorder.call(thread.lane, &call);
+            }
         });
     }
 }

@@ -175,7 +175,9 @@ fn warn_too_many() {
     let text = format!(
         "more than {MOST_OPEN} ranges are open at once, and further ones are not recorded; close each range that you open"
     );
-    Recorder::current().inspect(|recorder| recorder.warn(names::NoteKind::Warning, &text));
+    if let Some(recorder) = Recorder::current() {
+        recorder.warn(names::NoteKind::Warning, &text);
+    }
 }
 
 impl Open {

@@ -72,7 +72,9 @@ impl Recorder {
     }
 
     pub(super) fn forget() {
-        Self::current().inspect(|parents| parents.file.leave_to_parent());
+        if let Some(parents) = Self::current() {
+            parents.file.leave_to_parent();
+        }
         CURRENT.set(None);
     }
 

@@ -37,7 +37,7 @@ pub fn rewrite(
         PacketKind::BarrierValue => step.barrier(packet, Kind::BarrierValue),
         PacketKind::Opaque | PacketKind::Unknown => step.opaque(packet),
     };
-    state.holds.recorded_until.store(index, Release);
+    state.held_names.recorded_until.store(index, Release);
     let (is_backlog, plan) = (state.was_recording_at(index).is_some(), &state.plan);
     state.fast = match plan.recording {
         _ if is_backlog => FastAction::Decline,
@@ -125,7 +125,9 @@ impl<'a, S: Services> Step<'a, S> {
         let entry = info.selected.then_some(Entry {
             flags: if info.alone { record::SERIALIZED } else { 0 },
             arguments: match has_arguments && info.selected {
-                true => self.services.arguments(packet, &self.state.holds.arguments),
+                true => self
+                    .services
+                    .arguments(packet, &self.state.held_names.arguments),
                 false => 0,
             },
             ..Entry::new(Kind::Kernel, info.launch)
@@ -189,7 +191,7 @@ impl<'a, S: Services> Step<'a, S> {
     fn describe(&mut self, packet: &Packet) -> LaunchInfo {
         self.state.launches.get(packet).unwrap_or_else(|| {
             let (place, state) = (self.state.launches.place_for(packet), &mut *self.state);
-            let hold = &state.holds.launches[place];
+            let hold = &state.held_names.launches[place];
             let info = self.services.describe(packet, &state.plan.serialize, hold);
             state.launches.insert(place, packet, info);
             info

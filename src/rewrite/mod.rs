@@ -8,7 +8,7 @@
 
 pub mod fast;
 pub mod general;
-mod holds;
+mod held_names;
 mod launches;
 mod reservations;
 mod services;
@@ -16,7 +16,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub use holds::Holds;
+pub use held_names::HeldNames;
 pub use reservations::Reservations;
 pub use services::{Origin, Services, Tag};
 pub use state::State;

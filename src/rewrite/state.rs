@@ -1,6 +1,6 @@
 //! What the rewrite keeps of one queue.
 
-use super::holds::Holds;
+use super::held_names::HeldNames;
 use super::launches::LaunchCache;
 use super::services::Origin;
 use crate::steering::Plan;
@@ -42,7 +42,7 @@ pub struct State {
     /// recording was on, or off.
     earlier_recording: VecDeque<(u64, bool)>,
     pub(super) launches: LaunchCache,
-    pub holds: &'static Holds,
+    pub held_names: &'static HeldNames,
     pub(super) stream: PacketStream,
     pub tracker: Tracker<AmdSignal>,
     counters: Counters,
@@ -62,14 +62,14 @@ impl State {
     /// The state for queues of `size` slots, of which it has none yet.
     pub fn new(
         file: &'static TraceFile,
-        holds: &'static Holds,
+        held_names: &'static HeldNames,
         pool: &'static Pool<AmdSignal>,
         spares: &'static Spares<AmdSignal>,
         size: u64,
     ) -> Self {
-        file.add_holder(holds);
+        file.add_holder(held_names);
         Self {
-            holds,
+            held_names,
             fast: FastAction::Decline,
             plan: Arc::default(),
             earlier_recording: VecDeque::new(),
@@ -96,7 +96,7 @@ impl State {
         ns: u64,
     ) {
         let counters = entry.live.try_into().unwrap_or(&NO_QUEUE);
-        self.holds.recorded_until.store(0, Release);
+        self.held_names.recorded_until.store(0, Release);
         // In light mode most packets in the ring are untracked, and must not be overwritten either.
         let kept_records = if self.plan.light { 2 * size } else { 0 };
         self.stream
@@ -115,14 +115,14 @@ impl State {
         let counters = std::mem::replace(&mut self.counters, &NO_QUEUE);
         counters[queue::RECORDED].store(self.stream.kernels(), Relaxed);
         counters[queue::DESTROYED_NS].store(ns, Release);
-        self.holds.entry.store(0, Release);
-        self.holds.release_tags();
+        self.held_names.entry.store(0, Release);
+        self.held_names.release_tags();
         self.forget_launches();
     }
 
     fn forget_launches(&mut self) {
         self.launches.clear();
-        self.holds.release_launches();
+        self.held_names.release_launches();
     }
 
     /// Whether the packets before the index `submitted_until` are recorded stays as it was.

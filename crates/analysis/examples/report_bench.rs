@@ -153,12 +153,6 @@ fn measure(folder: &Path) -> Result<()> {
     let run = Run::open(folder)?;
     let report = report::build(&run, &Filter::default(), &report::Options::default());
     let seconds = began.elapsed().as_secs_f64();
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let peak = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))
-        .ok_or("no peak")?;
-    let peak_kib: u64 = peak.trim_end_matches("kB").trim().parse()?;
     let straggler = report
         .collectives
         .and_then(|found| found.stragglers.first()?.rank);
@@ -167,7 +161,7 @@ fn measure(folder: &Path) -> Result<()> {
         run.traces.len(),
         report.top.iter().map(|row| row.timed).sum::<u64>(),
         cpu_seconds()?,
-        peak_kib / 1024,
+        hsatap_trace::synthetic::peak_mib(),
         report.steps.map_or(0, |steps| steps.count),
         straggler.map_or("-".into(), |rank| rank.to_string())
     );

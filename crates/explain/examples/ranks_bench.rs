@@ -64,12 +64,7 @@ fn measure(folder: &Path) -> Result<()> {
     let run = Run::open(folder)?;
     let explanation = explain(&run.traces, &Options::default());
     let seconds = began.elapsed().as_secs_f64();
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let peak = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))
-        .ok_or("no peak")?;
-    let peak_mib = peak.trim_end_matches("kB").trim().parse::<u64>()? / 1024;
+    let peak_mib = hsatap_trace::synthetic::peak_mib();
     let suspects = explanation
         .findings
         .iter()

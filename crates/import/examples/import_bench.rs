@@ -115,12 +115,9 @@ fn measure(path: &Path) -> Result<()> {
     let schedule = fs::read_to_string("/proc/self/schedstat")?;
     let running_ns = schedule.split(' ').next().context("no processor time")?;
     let cpu_seconds = running_ns.parse::<f64>()? / 1e9;
-    let status = fs::read_to_string("/proc/self/status")?;
-    let mut words = status.split_whitespace().skip_while(|&it| it != "VmHWM:");
-    let peak_kib: u64 = words.nth(1).context("no peak")?.parse()?;
     println!(
         "{megabytes:>12}{kernels:>12}{seconds:>10.1}{cpu_seconds:>14.1}{:>11}",
-        peak_kib / 1024
+        hsatap_trace::synthetic::peak_mib()
     );
     Ok(())
 }

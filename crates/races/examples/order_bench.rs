@@ -72,16 +72,8 @@ fn main() {
         }
     }
     let (pairs, seconds) = (finder.pairs().len() / 2, began.elapsed().as_secs_f64());
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let peak = status.lines().find_map(|it| {
-        it.strip_prefix("VmHWM:")?
-            .trim()
-            .strip_suffix(" kB")?
-            .parse::<u64>()
-            .ok()
-    });
     println!(
         "{name:44} {seconds:8.2} {:9} {pairs:7}",
-        peak.unwrap() >> 10
+        hsatap_trace::synthetic::peak_mib()
     );
 }

@@ -2,7 +2,7 @@
 
 use crate::objects::kernels::LaunchInfo;
 use crate::objects::signals::Interest;
-use crate::rewrite::{Holds, Origin, Reservations, Services, State, Tag, fast, general};
+use crate::rewrite::{HeldNames, Origin, Reservations, Services, State, Tag, fast, general};
 use crate::steering::{Gate, Plan, Until};
 use hsa_abi::{AmdSignal, Packet, SignalHandle};
 use hsatap_protocol::Signal;
@@ -197,8 +197,8 @@ impl Queue {
             ..Default::default()
         });
         let (pool, reservations) = (Box::leak(Box::default()), Reservations::new(SLOTS));
-        let holds = Box::leak(Box::new(Holds::new(reservations)));
-        let mut state = State::new(file, holds, pool, Box::leak(Box::default()), SLOTS);
+        let held_names = Box::leak(Box::new(HeldNames::new(reservations)));
+        let mut state = State::new(file, held_names, pool, Box::leak(Box::default()), SLOTS);
         state.follow(Arc::new(plan), 0);
         state.begin_queue((1, entry), 1, SLOTS, 0);
         let fake = Fake {

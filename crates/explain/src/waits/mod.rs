@@ -10,7 +10,7 @@ pub use queue::{Group, Running, Standing};
 pub use signals::Signals;
 
 use hsatap_trace::{Comparison, Context, MemoryCopy, Packet, ProcessState, Text, Trace};
-use signals::Lane;
+use signals::QueueOrCopy;
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 
@@ -341,9 +341,9 @@ impl<'a> Process<'a> {
             let count: u64 = facts.setters.values().map(|setters| setters.count).sum();
             // Unless its value shows that every decrement is needed, the first may be enough.
             let any = count > 1 && facts.value().is_none_or(|value| value < count as i64);
-            let setter = |(&lane, setters): (&Lane, &signals::Setters)| match lane {
-                Lane::Copy(position) => lookup.copies.get(position).copied(),
-                Lane::Queue(id) => self.node_at(
+            let setter = |(&source, setters): (&QueueOrCopy, &signals::Setters)| match source {
+                QueueOrCopy::Copy(position) => lookup.copies.get(position).copied(),
+                QueueOrCopy::Queue(id) => self.node_at(
                     lookup.queues.get(&id)?,
                     if any { setters.first } else { setters.last },
                 ),

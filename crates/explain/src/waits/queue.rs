@@ -1,7 +1,7 @@
 //! Where a queue stands: what it runs, what it waits at, and what it holds back.
 
 use super::recent_packets;
-use super::signals::{Lane, Signals};
+use super::signals::{QueueOrCopy, Signals};
 use hsatap_trace::{Kind, Packet, State, Trace};
 use std::collections::BTreeMap;
 
@@ -244,7 +244,7 @@ impl Walk<'_> {
     /// Whether it is the queue's last untracked packet on a signal that is still waited for.
     fn is_awaited(&self, place: usize, packet: &Packet) -> bool {
         let facts = self.signals.of(packet.signal);
-        let setters = facts.setters.get(&Lane::Queue(self.standing.id));
+        let setters = facts.setters.get(&QueueOrCopy::Queue(self.standing.id));
         facts.awaited && setters.is_some_and(|setters| setters.last == place)
     }
 

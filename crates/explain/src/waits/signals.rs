@@ -11,13 +11,13 @@ const FIRST_LOOK_NS: u64 = 200_000_000;
 
 /// Where unfinished work with a completion signal stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lane {
+pub enum QueueOrCopy {
     Queue(u32),
     /// A position among the unfinished copies.
     Copy(usize),
 }
 
-/// The packets of one lane that complete a signal, by their places among its recent ones.
+/// The packets of one source that complete a signal, by their places among its recent ones.
 #[derive(Clone, Copy, Debug)]
 pub struct Setters {
     pub first: usize,
@@ -28,7 +28,7 @@ pub struct Setters {
 #[derive(Default)]
 pub struct Facts {
     pub entry: Option<Signal>,
-    pub setters: BTreeMap<Lane, Setters>,
+    pub setters: BTreeMap<QueueOrCopy, Setters>,
     /// Something waits for it: its value says so, or is unknown while the waiter is not.
     pub awaited: bool,
     ends: VecDeque<u64>,
@@ -63,10 +63,17 @@ impl Facts {
         rearmed || moved || self.entry.is_some_and(|entry| entry.destroyed)
     }
 
-    fn note_use(&mut self, lane: Lane, place: usize, state: State, submit_ns: u64, end_ns: u64) {
+    fn note_use(
+        &mut self,
+        source: QueueOrCopy,
+        place: usize,
+        state: State,
+        submit_ns: u64,
+        end_ns: u64,
+    ) {
         self.last_submit_ns = self.last_submit_ns.max(submit_ns);
         if !state.is_finished() {
-            let setters = self.setters.entry(lane).or_insert(Setters {
+            let setters = self.setters.entry(source).or_insert(Setters {
                 first: place,
                 last: place,
                 count: 0,
@@ -192,7 +199,7 @@ impl Signals {
             {
                 if let Some(facts) = self.facts.get_mut(&packet.signal) {
                     facts.note_use(
-                        Lane::Queue(queue),
+                        QueueOrCopy::Queue(queue),
                         place,
                         packet.state,
                         packet.submit_ns,
@@ -214,7 +221,7 @@ impl Signals {
             self.last_copy_end_ns = self.last_copy_end_ns.max(copy.end_ns);
             if let Some(facts) = self.facts.get_mut(&copy.signal) {
                 facts.note_use(
-                    Lane::Copy(position),
+                    QueueOrCopy::Copy(position),
                     0,
                     copy.state,
                     copy.submit_ns,

@@ -527,3 +527,11 @@ impl Synthetic {
         at
     }
 }
+
+/// The most memory that this process has held, for the benchmarks that read made-up traces.
+pub fn peak_mib() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").expect("the process's status");
+    let mut words = status.split_whitespace().skip_while(|&it| it != "VmHWM:");
+    let kib = words.nth(1).and_then(|it| it.parse::<u64>().ok());
+    kib.expect("a peak in the status") / 1024
+}

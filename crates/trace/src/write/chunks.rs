@@ -48,11 +48,11 @@ pub struct Chunks {
     /// Set once chunks are sealed that may still be appended to.
     is_trimmed: AtomicBool,
     last_stream: AtomicU32,
-    keeper: Mutex<Keeper>,
+    inventory: Mutex<Inventory>,
 }
 
 #[derive(Default)]
-struct Keeper {
+struct Inventory {
     prefaulted: u32,
     fresh_at_last_visit: u32,
     /// Full chunks with pending records, each with the first record that was pending.
@@ -112,7 +112,7 @@ impl Chunks {
             is_trimmed: AtomicBool::new(false),
             limit: AtomicU32::new(limit),
             last_stream: AtomicU32::new(0),
-            keeper: Mutex::default(),
+            inventory: Mutex::default(),
         }
     }
 
@@ -163,57 +163,61 @@ impl Chunks {
     /// Allows a full chunk to be overwritten once none of its records is pending.
     pub fn retire(&self, chunk: u32) {
         if let Err(chunk) = self.filled.push(chunk) {
-            lock(&self.keeper).unfinished.push_back((chunk, 0));
+            lock(&self.inventory).unfinished.push_back((chunk, 0));
         }
         self.exhausted.store(false, Relaxed);
     }
 
     /// Takes back a chunk of names that nothing needs.
     pub fn give_back(&self, chunk: u32) {
-        let mut keeper = lock(&self.keeper);
+        let mut inventory = lock(&self.inventory);
         self.wipe(chunk);
-        keeper.empty.push(chunk);
+        inventory.empty.push(chunk);
         self.exhausted.store(false, Relaxed);
     }
 
     /// Overwrites the oldest quarter of the finished records now, so that their names can go.
     pub fn overwrite_oldest(&self) {
-        let mut keeper = lock(&self.keeper);
-        for _ in 0..keeper.finished.len().div_ceil(4) {
-            self.overwrite_next(&mut keeper);
+        let mut inventory = lock(&self.inventory);
+        for _ in 0..inventory.finished.len().div_ceil(4) {
+            self.overwrite_next(&mut inventory);
         }
     }
 
     /// Prepares chunks ahead of the appenders. Returns any trouble, once.
     pub fn maintain(&self) -> Option<DiskTrouble> {
-        let mut keeper = lock(&self.keeper);
-        self.replenish(&mut keeper);
-        self.prefault(&mut keeper);
-        keeper.trouble.take()
+        let mut inventory = lock(&self.inventory);
+        self.replenish(&mut inventory);
+        self.prefault(&mut inventory);
+        inventory.trouble.take()
     }
 
     pub fn tell(&self, trouble: DiskTrouble) {
-        lock(&self.keeper).trouble = Some(trouble);
+        lock(&self.inventory).trouble = Some(trouble);
     }
 
     /// Hands out no further chunk from `chunks` on, since the disk has no room for them.
     pub fn stop_growing(&self, chunks: u32, error: io::Error) {
-        let mut keeper = lock(&self.keeper);
+        let mut inventory = lock(&self.inventory);
         self.give_up_reserve();
         self.limit.fetch_min(chunks, Relaxed);
-        keeper.trouble = Some(DiskTrouble::CannotGrow(error));
+        inventory.trouble = Some(DiskTrouble::CannotGrow(error));
     }
 
     /// Seals what is settled and gives back the unused reserve. Appending stays possible.
     pub fn trim(&self) {
-        let keeper = lock(&self.keeper);
+        let inventory = lock(&self.inventory);
         self.is_trimmed.store(true, Release);
         let used = self.give_up_reserve();
         if let Backing::File(disk) = &self.backing {
             let _ = disk.file().and_then(|it| it.set_len(offset(used) as u64));
         }
         let mut skipped = vec![false; used as usize];
-        for &chunk in keeper.finished.iter().chain(&keeper.open_ranges.chunks) {
+        for &chunk in inventory
+            .finished
+            .iter()
+            .chain(&inventory.open_ranges.chunks)
+        {
             skipped[chunk as usize] = true;
         }
         (0..used)
@@ -224,7 +228,7 @@ impl Chunks {
     /// Shows `keep` the id of every name that the records in these chunks need.
     pub fn show_names(&self, chunks: Range<u32>, mut keep: impl FnMut(u32)) {
         for chunk in chunks.clone() {
-            self.show_names_of(&lock(&self.keeper), chunk, &mut keep);
+            self.show_names_of(&lock(&self.inventory), chunk, &mut keep);
         }
         if let Backing::File(_) = self.backing {
             self.memory
@@ -234,9 +238,9 @@ impl Chunks {
 
     /// The same for the beginnings of ranges that have outlived their chunks.
     pub fn show_names_of_open_ranges(&self, mut keep: impl FnMut(u32)) {
-        let keeper = lock(&self.keeper);
-        for &chunk in &keeper.open_ranges.chunks {
-            self.show_names_of(&keeper, chunk, &mut keep);
+        let inventory = lock(&self.inventory);
+        for &chunk in &inventory.open_ranges.chunks {
+            self.show_names_of(&inventory, chunk, &mut keep);
         }
     }
 
@@ -261,30 +265,30 @@ impl Chunks {
 
     /// Whether a chunk's records can change although none is pending.
     pub fn is_rewritten(&self, chunk: u32) -> bool {
-        lock(&self.keeper).open_ranges.chunks.contains(&chunk)
+        lock(&self.inventory).open_ranges.chunks.contains(&chunk)
     }
 
     /// Frees the memory of a finished chunk that is on the disk, if it still has this header.
     pub fn shed(&self, chunk: u32, header: Words) {
-        let mut keeper = lock(&self.keeper);
+        let mut inventory = lock(&self.inventory);
         if self.header_of(chunk) != header {
             return;
         }
         let mut names = Vec::new();
-        self.show_names_of(&keeper, chunk, &mut |id| names.push(id));
+        self.show_names_of(&inventory, chunk, &mut |id| names.push(id));
         names.sort_unstable();
         names.dedup();
         let digest = Digest {
             names: names.as_slice().into(),
             loose_edges: self.loose_edges(chunk),
         };
-        keeper.shed.insert(chunk, digest);
+        inventory.shed.insert(chunk, digest);
         self.words_of(chunk)[chunk::TAG].store(0, Release);
         self.memory.release(offset(chunk)..offset(chunk + 1));
     }
 
-    fn show_names_of(&self, keeper: &Keeper, chunk: u32, keep: &mut impl FnMut(u32)) {
-        if let Some(digest) = keeper.shed.get(&chunk) {
+    fn show_names_of(&self, inventory: &Inventory, chunk: u32, keep: &mut impl FnMut(u32)) {
+        if let Some(digest) = inventory.shed.get(&chunk) {
             digest.names.iter().copied().for_each(keep);
         } else if self.holds_records(chunk) {
             let mut previous = [0; 2];
@@ -357,7 +361,7 @@ impl Chunks {
         let ready = || self.take_fresh().or_else(recycled);
         ready().or_else(|| {
             while !self.exhausted.load(Relaxed) {
-                self.replenish(&mut lock(&self.keeper));
+                self.replenish(&mut lock(&self.inventory));
                 if let Some(chunk) = ready() {
                     return Some(chunk);
                 }
@@ -388,27 +392,27 @@ impl Chunks {
         fresh as u32
     }
 
-    fn replenish(&self, keeper: &mut Keeper) {
-        self.grow(keeper);
-        self.settle(keeper);
+    fn replenish(&self, inventory: &mut Inventory) {
+        self.grow(inventory);
+        self.settle(inventory);
         let (next, held) = self.fresh();
         let is_full = held >= self.limit();
         let wanted = (self.limit() / 8).clamp(1, READY);
         while is_full && self.recycled.len() < wanted.saturating_sub(held - next) as usize {
-            match keeper.empty.pop() {
-                // Only the keeper pushes, and `wanted` is within the capacity.
+            match inventory.empty.pop() {
+                // Only the inventory pushes, and `wanted` is within the capacity.
                 Some(chunk) if chunk < self.limit() => _ = self.recycled.push(chunk),
                 Some(_beyond_the_disk) => {}
-                None if keeper.finished.is_empty() => break,
-                None => self.overwrite_next(keeper),
+                None if inventory.finished.is_empty() => break,
+                None => self.overwrite_next(inventory),
             }
         }
         let is_empty = is_full && next == held && self.recycled.len() <= self.kept_for_names();
-        let can_refill = !keeper.finished.is_empty() || !keeper.empty.is_empty();
+        let can_refill = !inventory.finished.is_empty() || !inventory.empty.is_empty();
         self.exhausted.store(is_empty && !can_refill, Relaxed);
     }
 
-    fn grow(&self, keeper: &mut Keeper) {
+    fn grow(&self, inventory: &mut Inventory) {
         let (next, held) = self.fresh();
         let end = (next + reserve_for(next)).min(self.limit());
         if held - next >= reserve_for(next) * 3 / 4 || end <= held {
@@ -422,19 +426,19 @@ impl Chunks {
             Ok(end) => _ = self.fresh.fetch_add(u64::from(end - held) << 32, Release),
             Err(error) => {
                 self.limit.store(held, Relaxed);
-                keeper.trouble = Some(DiskTrouble::CannotGrow(error));
+                inventory.trouble = Some(DiskTrouble::CannotGrow(error));
             }
         }
     }
 
     /// Moves the full chunks whose records have all finished to the list of overwritable ones.
-    fn settle(&self, keeper: &mut Keeper) {
-        keeper
+    fn settle(&self, inventory: &mut Inventory) {
+        inventory
             .unfinished
             .extend(std::iter::from_fn(|| self.filled.pop()).map(|chunk| (chunk, 0)));
-        let finished = &mut keeper.finished;
+        let finished = &mut inventory.finished;
         let settled_before = finished.len();
-        keeper.unfinished.retain_mut(|(chunk, checked)| {
+        inventory.unfinished.retain_mut(|(chunk, checked)| {
             let rest = &records(self.words_of(*chunk))[*checked..];
             if let Some(pending) = rest.iter().position(is_pending) {
                 *checked += pending;
@@ -456,18 +460,18 @@ impl Chunks {
         }
     }
 
-    fn overwrite_next(&self, keeper: &mut Keeper) {
-        let Some(chunk) = keeper.finished.pop_front() else {
+    fn overwrite_next(&self, inventory: &mut Inventory) {
+        let Some(chunk) = inventory.finished.pop_front() else {
             return;
         };
         self.memory.prefault(offset(chunk)..offset(chunk + 1));
-        let digest = keeper.shed.remove(&chunk);
+        let digest = inventory.shed.remove(&chunk);
         let edges = digest.map_or_else(|| self.loose_edges(chunk), |it| it.loose_edges);
         self.wipe(chunk);
-        let ranges = &mut keeper.open_ranges;
+        let ranges = &mut inventory.open_ranges;
         // A program that never closes its ranges must not fill the file with them.
         if ranges.has_room_for(&edges) || ranges.chunks.len() > self.limit() as usize / 32 {
-            keeper.empty.push(chunk);
+            inventory.empty.push(chunk);
         } else {
             self.begin(chunk, self.new_stream_tag(StreamKind::Events), 0, 0);
             ranges.add_chunk(chunk, records(self.words_of(chunk)));
@@ -488,16 +492,16 @@ impl Chunks {
     }
 
     /// Faults in somewhat more than was used since the last visit, so an idle job pays nothing.
-    fn prefault(&self, keeper: &mut Keeper) {
+    fn prefault(&self, inventory: &mut Inventory) {
         let (next, held) = self.fresh();
-        let used = next - std::mem::replace(&mut keeper.fresh_at_last_visit, next);
+        let used = next - std::mem::replace(&mut inventory.fresh_at_last_visit, next);
         let (from, to) = (
-            keeper.prefaulted.max(next),
+            inventory.prefaulted.max(next),
             held.min(next + (used * 3 / 2).min(READY)),
         );
         if from < to {
             self.memory.prefault(offset(from)..offset(to));
-            keeper.prefaulted = to;
+            inventory.prefaulted = to;
         }
     }
 }

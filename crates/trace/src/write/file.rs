@@ -245,7 +245,9 @@ impl TraceFile {
     /// Prepares room ahead of the appenders, and has a buffer copied. Returns any trouble, once.
     pub fn maintain(&self) -> Option<DiskTrouble> {
         let (trouble, began) = (self.chunks.maintain(), Instant::now());
-        self.copier.as_ref().inspect(|copier| copier.wake());
+        if let Some(copier) = &self.copier {
+            copier.wake();
+        }
         let _ = self.presence.renew(&self.path);
         while self.collection.step() && began.elapsed() < COLLECTING {}
         trouble

@@ -206,7 +206,9 @@ impl Heap {
         if kept == 0 {
             allocator.with_room.remove(&(stream, place));
             allocator.vacant.insert(place);
-            self.place(place).inspect(|it| it.chunk.store(0, Release));
+            if let Some(vacated) = self.place(place) {
+                vacated.chunk.store(0, Release);
+            }
             self.chunks.give_back(chunk);
         } else if freed > 0 {
             allocator.with_room.insert((stream, place), Room::from(1));

@@ -22,7 +22,9 @@ pub struct Passes {
 impl Passes {
     /// Asks for a pass.
     pub fn wake(&self) {
-        self.thread.get().inspect(|thread| thread.unpark());
+        if let Some(thread) = self.thread.get() {
+            thread.unpark();
+        }
     }
 
     /// Waits for a whole pass, but no longer than `patience` for any one write. It takes no lock.

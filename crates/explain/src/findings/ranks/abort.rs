@@ -1,8 +1,8 @@
 //! Collectives that ended only because a timeout aborted their communicator.
 
-use super::super::Case;
-use super::job::{Entry, Job, Standing};
+use super::job::{Abort, Entry, Job, Standing};
 use super::mismatch::terms;
+use crate::findings::case::Case;
 use crate::waits::recent_packets;
 use hsatap_trace::{Packet, ProcessState, State};
 use std::collections::HashMap;
@@ -12,13 +12,6 @@ pub struct LongWait {
     /// Its queue, and the index there.
     kernel: (u32, u64),
     ns: u64,
-}
-
-/// An operation that a member waited in until it gave up.
-#[derive(Clone, Copy)]
-pub struct Abort {
-    pub entry: Entry,
-    pub waited_ns: u64,
 }
 
 /// Cheap enough for a job in which nothing looks stuck.

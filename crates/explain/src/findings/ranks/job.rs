@@ -1,9 +1,9 @@
 //! A job's members and communicators, and how far each member has come in each.
 
-use super::super::{Case, Cause};
-use super::abort::{self, Abort, LongWait};
 use super::member::{Member, numbered, who};
 use crate::Suspect;
+use crate::findings::case::Case;
+use crate::findings::cause::Cause;
 use crate::waits::name;
 use hsatap_trace::members::Ranks;
 use hsatap_trace::{Channel, Collectives, CommunicatorId, Operation, ProcessState, Text, units};
@@ -64,6 +64,13 @@ pub struct Entry {
     is_finished: bool,
 }
 
+/// An operation that a member waited in until it gave up.
+#[derive(Clone, Copy)]
+pub struct Abort {
+    pub entry: Entry,
+    pub waited_ns: u64,
+}
+
 /// Where a member stands with an operation. Numbers are nodes of its process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -75,8 +82,12 @@ pub enum Standing {
 }
 
 impl<'a> Job<'a> {
-    /// `causes` are all but the stuck collectives.
-    pub fn new(cases: &'a [Case<'a>], causes: &[Cause], long_waits: &[Vec<LongWait>]) -> Self {
+    /// `causes` are all but the stuck collectives. `find_aborts` gets the job without its aborts.
+    pub fn new(
+        cases: &'a [Case<'a>],
+        causes: &[Cause],
+        find_aborts: impl FnOnce(&Self) -> Vec<Vec<Abort>>,
+    ) -> Self {
         let mut job = Self {
             members: Vec::new(),
             histories: Vec::new(),
@@ -108,7 +119,7 @@ impl<'a> Job<'a> {
                 member.trouble.extend(cause.nodes.iter().map(|it| it.1));
             }
         }
-        job.aborts = abort::find(&job, long_waits);
+        job.aborts = find_aborts(&job);
         for (member, aborts) in job.members.iter().zip(&job.aborts) {
             let given_up_ns = aborts.iter().map(|it| it.waited_ns).max();
             if let Some(age_ns) = member.waited_ns().max(given_up_ns) {
@@ -274,19 +285,10 @@ impl<'a> Job<'a> {
             .unwrap_or(0)
             .min(MAX_WORLD);
         // A process without a number may be any of them.
-        let has_worked = |it: &Member| {
-            it.case
-                .process
-                .trace
-                .kernels
-                .values()
-                .iter()
-                .any(|it| it.is_collective)
-        };
         let is_known = self
             .members
             .iter()
-            .all(|it| it.rank.is_some() || !has_worked(it));
+            .all(|it| it.rank.is_some() || !it.has_collective_kernels());
         (0..world)
             .filter(|rank| is_known && !read.contains(rank))
             .collect()

@@ -1,8 +1,8 @@
 //! The operations that members are inside, and what keeps their other members away.
 
-use super::super::Crossing;
 use super::job::{Entry, Job, Standing};
 use super::member::{Blame, for_one};
+use crate::findings::cause::Crossing;
 use crate::waits::Subject;
 use hsatap_trace::Channel;
 use hsatap_trace::units::duration;

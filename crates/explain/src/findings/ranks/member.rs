@@ -1,6 +1,7 @@
 //! One GPU of one process, as a member of a job, and the words for it.
 
-use super::super::{Case, capitalized};
+use crate::findings::case::Case;
+use crate::findings::cause::capitalized;
 use crate::waits::{list, recent_packets};
 use crate::{Suspect, Verdict, calls};
 use hsatap_trace::units::duration;
@@ -49,22 +50,6 @@ impl Blame {
             example: None,
             meetings: Vec::new(),
         }
-    }
-}
-
-impl Case<'_> {
-    /// The launch of a collective that a node may be running.
-    pub(super) fn collective_at(&self, node: usize) -> Option<u32> {
-        let launches = self.process.running(node)?.suspects.launches().into_iter();
-        let is_collective = |&launch: &u32| {
-            self.process
-                .trace
-                .kernel_of(launch)
-                .is_some_and(|it| it.is_collective)
-        };
-        launches
-            .map(|(first, _)| first.argument)
-            .find(is_collective)
     }
 }
 
@@ -119,6 +104,11 @@ impl Member<'_> {
                     .last_launch()
                     .is_none_or(|it| it.submit_ns < resumed.ns)
         })
+    }
+
+    pub fn has_collective_kernels(&self) -> bool {
+        let kernels = self.case.process.trace.kernels.values();
+        kernels.iter().any(|it| it.is_collective)
     }
 
     pub fn has_faulted(&self) -> bool {

@@ -1,10 +1,10 @@
 //! Members that do not agree on what an operation is.
 
-use super::super::capitalized;
 use super::habit;
 use super::job::{Job, call};
 use super::meetings::Meetings;
 use super::member::{Blame, MAX_RANKS, for_one};
+use crate::findings::cause::capitalized;
 use hsatap_trace::{Element, Function, Operation};
 use std::collections::{BTreeMap, HashMap};
 

@@ -13,8 +13,9 @@ mod mismatch;
 mod roots;
 mod unnamed;
 
-use super::{Case, Cause, Crossing, capitalized};
 use crate::Verdict;
+use crate::findings::case::Case;
+use crate::findings::cause::{Cause, Crossing, capitalized};
 use hsatap_trace::Collectives;
 use job::Job;
 use meetings::Meetings;
@@ -34,7 +35,8 @@ pub(super) fn follow(cases: &[Case], causes: Vec<Cause>) -> (Vec<Cause>, Vec<Cro
     let is_whole = cases.first().is_some_and(|case| case.options.whole_run);
     let long_waits = Vec::from_iter(cases.iter().filter(|_| is_whole).map(abort::long_waits));
     let may_hang = !stuck.is_empty() || long_waits.iter().any(|it| !it.is_empty());
-    let job = (is_whole && may_hang).then(|| Job::new(cases, &own, &long_waits));
+    let job =
+        (is_whole && may_hang).then(|| Job::new(cases, &own, |job| abort::find(job, &long_waits)));
     let job = job.filter(|job| !stuck.is_empty() || job.aborts.iter().any(|it| !it.is_empty()));
     let Some(job) = job.filter(|job| job.members.len() > 1 || !job.groups.is_empty()) else {
         stuck

@@ -2,10 +2,10 @@
 //!
 //! Two ranks in kernels of one name may be in different operations, so this never clears a rank.
 
-use super::super::capitalized;
 use super::job::Job;
 use super::member::{Blame, MAX_RANKS, Member, for_one, numbered};
 use crate::Suspect;
+use crate::findings::cause::capitalized;
 use crate::waits::Subject;
 use hsatap_trace::ProcessState;
 use hsatap_trace::units::duration;
@@ -145,30 +145,21 @@ pub fn blame(job: &Job) -> Blame {
 
 /// A rank may have helper processes; the one with the most kernels stands for it.
 fn taking_part(job: &Job) -> Vec<usize> {
-    let communicates = |it: &Member| {
-        it.case
-            .process
-            .trace
-            .kernels
-            .values()
-            .iter()
-            .any(|it| it.is_collective)
-    };
     let kernels = |it: &Member| it.case.process.trace.accounting.submitted;
     let has_ranks = job
         .members
         .iter()
-        .any(|it| communicates(it) && it.rank.is_some());
+        .any(|it| it.has_collective_kernels() && it.rank.is_some());
     let taken = BTreeSet::from_iter(
         job.members
             .iter()
-            .filter(|it| communicates(it))
+            .filter(|it| it.has_collective_kernels())
             .map(|it| it.rank),
     );
     let (mut places, mut quiet) = (Vec::new(), BTreeMap::new());
     for (place, member) in job.members.iter().enumerate() {
         match member.rank {
-            _ if communicates(member) => places.push(place),
+            _ if member.has_collective_kernels() => places.push(place),
             Some(_) if !taken.contains(&member.rank) => {
                 let chosen = quiet.entry(member.rank).or_insert(place);
                 *chosen = std::cmp::max_by_key(*chosen, place, |&it| kernels(&job.members[it]));

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-pub struct Holds {
+pub struct HeldNames {
     /// The id of the queue's entry, or 0.
     pub entry: AtomicU32,
     /// For each place in the cache of launches, the id of the one there.
@@ -25,7 +25,7 @@ pub struct Holds {
     tags: Mutex<VecDeque<[u32; 2]>>,
 }
 
-impl Holds {
+impl HeldNames {
     pub fn new(reservations: Reservations) -> Self {
         Self {
             entry: AtomicU32::new(0),
@@ -62,7 +62,7 @@ impl Holds {
     }
 }
 
-impl Holder for Holds {
+impl Holder for HeldNames {
     fn show(&self, keep: &mut dyn FnMut(u32)) {
         let ids = self.launches.iter().chain([&self.entry, &self.arguments]);
         ids.for_each(|id| keep(id.load(Acquire)));
