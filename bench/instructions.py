@@ -48,7 +48,8 @@ def show(bench: Bench, title_part: str) -> None:
     deep = [sys.executable, str(Path(__file__).with_name("deep_stack.py")), str(bench.programs.parent / "liblaunches.so")]
     for title, workload, variants in [
         ("Raw HSA", bench.command("hsa", "bench_paced"), [bench.shim, light, paused]),
-        ("HIP graph", bench.command("hip", "bench_paced"), [no_context, bench.shim, arguments]),
+        ("HIP graph", bench.command("hip", "bench_paced"), [no_context, bench.shim]),
+        ("HIP graph, two pointers a kernel", bench.command("hip", "bench_paced_with_pointers"), [bench.shim, arguments]),
         ("HIP launch under 30 Python frames", deep, [no_context, hip_alone, bench.shim]),
     ]:
         if title_part.lower() not in title.lower():

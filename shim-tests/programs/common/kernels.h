@@ -17,6 +17,7 @@ constexpr uint64_t milliseconds(uint64_t count) { return microseconds(count * 10
 constexpr uint32_t GROUP_SIZE = 64;
 
 KERNEL empty();
+KERNEL empty_with_arguments(float *out, const float *in, uint32_t count);
 
 /// One delay under four names.
 KERNEL stage_a(uint64_t ticks);

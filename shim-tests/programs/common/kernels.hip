@@ -4,6 +4,7 @@
 #include <hip/hip_cooperative_groups.h>
 
 KERNEL empty() {}
+KERNEL empty_with_arguments(float *, const float *, uint32_t) {}
 
 KERNEL stage_a(uint64_t ticks) { delay(ticks); }
 KERNEL stage_b(uint64_t ticks) { delay(ticks); }

@@ -13,10 +13,10 @@ SCENARIO(bench_launches) {
 
 constexpr uint64_t NODES = 1000;
 
-static hipGraphExec_t chain_of_empty_kernels(hipStream_t stream) {
+template <class Launch> static hipGraphExec_t chain_of(hipStream_t stream, Launch add_node) {
     hipGraph_t graph;
     OK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
-    for (uint64_t node = 0; node < NODES; node++) launch(stream, empty);
+    for (uint64_t node = 0; node < NODES; node++) add_node();
     OK(hipStreamEndCapture(stream, &graph));
     hipGraphExec_t executable;
     OK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
@@ -25,7 +25,7 @@ static hipGraphExec_t chain_of_empty_kernels(hipStream_t stream) {
 
 SCENARIO(bench_graph) {
     hipStream_t stream = new_stream();
-    hipGraphExec_t chain = chain_of_empty_kernels(stream);
+    hipGraphExec_t chain = chain_of(stream, [&] { launch(stream, empty); });
     time_kernels(number(0, 0), [&](uint64_t count) {
         for (uint64_t replay = 0; replay < count / NODES; replay++) OK(hipGraphLaunch(chain, stream));
         OK(hipStreamSynchronize(stream));
@@ -42,5 +42,11 @@ extern "C" [[gnu::noinline]] void submit_paced(hipGraphExec_t chain, hipStream_t
 
 SCENARIO(bench_paced) {
     hipStream_t stream = new_stream();
-    submit_paced(chain_of_empty_kernels(stream), stream);
+    submit_paced(chain_of(stream, [&] { launch(stream, empty); }), stream);
+}
+
+SCENARIO(bench_paced_with_pointers) {
+    hipStream_t stream = new_stream();
+    float *out = device_memory<float>(1), *in = device_memory<float>(1);
+    submit_paced(chain_of(stream, [&] { launch(stream, empty_with_arguments, out, in, 1); }), stream);
 }
