@@ -89,7 +89,7 @@ def test_a_kernel_has_its_next_previous_and_slowest_call(open_page, run_named, h
     for button in ["previous"] * 20 + ["next"] * 20:
         go(button)
         starts.add(selected(page)["at"])
-    expect(page.locator("#place")).to_have_text("20 of 20 calls of relax")
+    expect(page.locator("#place")).to_have_text("Number 20 of 20 calls of relax")
     go("slowest")
     assert len(starts) == 20 and selected(page) == slowest
 

@@ -67,12 +67,6 @@ impl Packet {
         self.0[0] as u8 == DISPATCH
     }
 
-    /// Whether it is a packet at all, and not an empty slot.
-    #[inline]
-    pub fn is_valid(&self) -> bool {
-        self.0[0] as u8 != INVALID
-    }
-
     /// The first four bytes, which hand a packet over when they are stored in one piece.
     #[inline]
     pub fn header(&self) -> u32 {

@@ -103,9 +103,8 @@ def run_and_report():
         },
     )
     assert (report["top"][0]["calls"], report["steps"]["count"], len(report["top"])) == (3, 3, 6)
-    assert {gap["cause"] for gap in report["gaps"]} <= set(
-        "host-late other-queue copy host-signal hsatap dispatch unknown".split()
-    )
+    causes = {"host-late", "other-queue", "copy", "host-signal", "hsatap", "dispatch", "unknown"}
+    assert {gap["cause"] for gap in report["gaps"]} <= causes
     hsatap("report", "hsatap.out", "--html", "report.html")
     hsatap("report", "hsatap.out", "--html", "report.html", status=2)
     hsatap("report", "hsatap.out", "--html", "report.html", "--force")

@@ -48,7 +48,7 @@ pub fn activities(report: &Report) -> Option<String> {
     });
     matters(late_ns, report.idle_ns).then(|| {
         format!(
-            "While it was late, the host was {}.",
+            "While the host was late, it was {}.",
             Vec::from_iter(parts).join(", ")
         )
     })

@@ -114,7 +114,7 @@ class Panel {
     const isKernel = ["kernels", "waiting"].includes(row.kind);
     const merged = this.pieces.some((it) => it.bar.count > 1 && !it.bar.isOpen) ? ", as far as they are the longest of their bars" : "";
     this.fill((isKernel && report.top[bar.label]?.name) || row.look.name(bar.label),
-      `${integer(this.place + 1)} of ${integer(this.pieces.length)} ${this.chosen.title}${merged}`,
+      `Number ${integer(this.place + 1)} of ${integer(this.pieces.length)} ${this.chosen.title}${merged}`,
       facts.map(([title, value]) => element("div", "", element("dt", "hint", title), element("dd", "", value))));
   }
 

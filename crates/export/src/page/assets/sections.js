@@ -7,8 +7,8 @@ function showFigures() {
   const figures = [
     ["Kernels", integer(kernels.submitted), others || "all timed"],
     ["Span", duration(report.span_ns), "first start to last end"],
-    ["GPU busy", duration(busy), `${percent(busy, busy + idle)} of the GPU time`],
-    ["GPU idle", duration(idle), `on ${counted(data.gpus, "GPU")}`],
+    ["GPU busy", duration(busy), `${percent(busy, busy + idle)} of the GPU time${kernels.untimed ? ", in timed kernels" : ""}`],
+    ["GPU idle", duration(idle), `on ${counted(data.gpus, "GPU")}${kernels.untimed ? ", or in untimed kernels" : ""}`],
     steps && ["Median step", duration(steps.p50_ns), `p99 ${duration(steps.p99_ns)}; ${counted(steps.count, "step")}${steps.count > 1 ? ", the last left out" : ""}`],
   ];
   for (const [title, value, detail] of figures.filter(Boolean)) {
