@@ -1,5 +1,5 @@
-// Gives a program that loader-switch.c restarted its own name and path back.
-// Without this, both would be the loader's.
+// Gives a program that loader-switch.c restarted its own name, path and variables back.
+// Without this, the name and path would be the loader's.
 
 #define _GNU_SOURCE
 #include <errno.h>
@@ -10,6 +10,11 @@
 #include <unistd.h>
 
 __attribute__((constructor)) static void restore_name(void) { prctl(PR_SET_NAME, program_invocation_short_name); }
+
+__attribute__((constructor)) static void restore_audit(void) {
+    for (char **variable = environ; *variable; variable++)
+        if (strncmp(*variable, "_D_AUDIT=", 9) == 0) **variable = 'L';
+}
 
 ssize_t readlink(const char *path, char *buffer, size_t size) {
     if (strcmp(path, "/proc/self/exe") != 0) return readlinkat(AT_FDCWD, path, buffer, size);

@@ -4,6 +4,10 @@
 // own loader. Named in LD_AUDIT, this file runs before a program's libraries are even looked for,
 // in every descendant too, however it was started. It links no C library, since it must load under
 // either loader. The build defines LOADER, LIBRARIES and IDENTITY as paths.
+//
+// The program itself must run without LD_AUDIT. With it, thread-local variables are allocated late,
+// and glibc 2.44 then loses a thread's values while another thread allocates its own. So the
+// restart hides the variable, and loader-identity.c brings it back for the children.
 
 #include <stddef.h>
 #include <sys/syscall.h>
@@ -19,13 +23,13 @@ static int starts_with(const char *text, const char *prefix) {
     return !*prefix;
 }
 
-static int loader_is_mapped(void) {
+static int is_mapped(const char *name) {
     static char maps[1 << 16];
     long file = kernel(SYS_open, (long)"/proc/self/maps", 0, 0), length = 0, got;
     while ((got = kernel(SYS_read, file, (long)(maps + length), sizeof maps - 1 - length)) > 0) length += got;
     kernel(SYS_close, file, 0, 0);
     for (long at = 0; at < length; at++)
-        if (starts_with(maps + at, LOADER)) return 1;
+        if (starts_with(maps + at, name)) return 1;
     return 0;
 }
 
@@ -47,10 +51,18 @@ static const char *users_library_path(char **environment) {
     return "";
 }
 
+static void hide_audit(char **environment) {
+    for (; *environment; environment++)
+        if (starts_with(*environment, "LD_AUDIT=")) **environment = '_';
+}
+
 __attribute__((constructor)) static void switch_loader(int argc, char **argv, char **environment) {
     static char program[4096];
-    if (loader_is_mapped()) return;
     if (kernel(SYS_readlink, (long)"/proc/self/exe", (long)program, sizeof program - 1) < 0) return;
+    // Neither valgrind nor a loader that was named as the command would outlive a restart.
+    if (is_mapped(LOADER) && (is_mapped("/valgrind/") || starts_with(program, LOADER))) return;
+    hide_audit(environment);
+    if (is_mapped(LOADER)) kernel(SYS_execve, (long)program, (long)argv, (long)environment);
 
     // --library-path replaces LD_LIBRARY_PATH, which the program may need for libraries of its own.
     const char *users_path = users_library_path(environment);

@@ -3,7 +3,7 @@
 #
 # Each folder in PROGRAMS becomes one binary, from all the .cpp and .hip files in it. The binaries
 # in system/ run on every stack. Those in the folder of an unpacked stack, such as 7.2/, name its
-# loader, which spares them the restart that other programs go through there.
+# loader, so that they also run under valgrind there.
 
 PROGRAMS := hsa hip opencl dynamic demo hot_path early slow_loader odd_system races
 ARCHS ?= gfx906
