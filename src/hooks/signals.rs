@@ -1,6 +1,7 @@
 //! The program's signals, whose stamps are read before they can be lost, and its doorbells.
 
 use super::common::{items, log_call, logs_calls, signal_at, traced};
+use crate::failure::has_failed;
 use crate::queue::Proxy;
 use crate::record::thread::with_local;
 use crate::session::Session;
@@ -123,12 +124,15 @@ unsafe extern "C" fn attach(shared: *mut c_void, signal: *mut SignalHandle) -> S
 
 unsafe extern "C" fn destroy(signal: SignalHandle) -> Status {
     log_call(&"hook hsa_signal_destroy");
-    traced(|session| {
-        session
-            .signals
-            .get(signal)
-            .map(|known| known.watch.before_destroy(session.signals))
+    let released = traced(|session| {
+        if let Some(known) = session.signals.get(signal) {
+            known.watch.before_destroy(session.signals);
+        }
     });
+    // After a panic in that, the collector may still read the signal, so it must stay.
+    if released.is_none() && has_failed() && Session::current().is_some() {
+        return SUCCESS;
+    }
     // SAFETY: the argument is the program's.
     unsafe { call!(SIGNAL_DESTROY(signal)) }
 }
