@@ -112,16 +112,22 @@ fn the_cooperative_queue_is_shared_and_traced(stack: Stack) {
     assert_found(&run, "ok", "trace", "shared queue");
 }
 
+fn assert_a_device_ring_is_checked(scenario: Scenario) {
+    let run = scenario.run_to_any_end();
+    for topic in RING_TOPICS {
+        assert_found(&run, "ok", topic, "device memory");
+    }
+    assert_found(&run, "note", "GPU cost", "device memory");
+}
+
+#[test]
+fn a_ring_in_device_memory_is_made_by_a_variable_on_rocm_6_3() {
+    assert_a_device_ring_is_checked(hardware_doctor(Stack::Rocm63));
+}
+
 #[test]
 fn a_ring_in_device_memory_is_checked_where_there_is_one() {
-    let by_variable = hardware_doctor(Stack::Rocm63);
-    for scenario in [by_variable, on_stand_in("newest", &["--hardware"])] {
-        let run = scenario.run_to_any_end();
-        for topic in RING_TOPICS {
-            assert_found(&run, "ok", topic, "device memory");
-        }
-        assert_found(&run, "note", "GPU cost", "device memory");
-    }
+    assert_a_device_ring_is_checked(on_stand_in("newest", &["--hardware"]));
     let without = hardware_doctor(Stack::Rocm61).run_to_any_end();
     assert_found(&without, "note", "device ring", "makes none");
     // This stand-in aborts when it is asked for one.
