@@ -6,16 +6,37 @@ use std::process::Command;
 use std::time::Instant;
 
 const OPERATIONS: u64 = 1_000_000;
-/// A name, streams, buffers, and after how many operations the streams all wait for each other.
-const SHAPES: [(&str, u64, u64, u64); 4] = [
-    ("8 streams that meet every 100 operations", 8, 1_000, 100),
-    ("8 streams that never meet", 8, 1_000, u64::MAX),
-    ("256 streams that meet every 10,000", 256, 10_000, 10_000),
+const NEVER: u64 = u64::MAX;
+/// A name, streams, buffers, kernels, and after how many operations the streams all wait for each other.
+const SHAPES: [(&str, u64, u64, u64, u64); 5] = [
+    (
+        "8 streams that meet every 100 operations",
+        8,
+        1_000,
+        499,
+        100,
+    ),
+    ("8 streams that never meet", 8, 1_000, 499, NEVER),
+    (
+        "the same, with 97 kernels in place of 499",
+        8,
+        1_000,
+        97,
+        NEVER,
+    ),
+    (
+        "256 streams that meet every 10,000",
+        256,
+        10_000,
+        499,
+        10_000,
+    ),
     (
         "one stream, and a new buffer each time",
         1,
         OPERATIONS,
-        u64::MAX,
+        499,
+        NEVER,
     ),
 ];
 
@@ -33,7 +54,7 @@ fn main() {
         }
         return;
     };
-    let (name, streams, buffers, period) = SHAPES[shape.parse::<usize>().unwrap()];
+    let (name, streams, buffers, kernels, period) = SHAPES[shape.parse::<usize>().unwrap()];
     let stream = |nth: u64| Stream {
         number: (nth % streams) as u32 + 1,
         ..Stream::default()
@@ -58,7 +79,7 @@ fn main() {
             .map(touch)
             .into();
         let work = Work {
-            signature: (nth % 499) as u32,
+            signature: (nth % kernels) as u32,
             touches,
             ..Work::default()
         };

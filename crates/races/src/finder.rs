@@ -11,6 +11,11 @@ use std::rc::Rc;
 /// The distinct touches of one buffer that are remembered for each lane, and the distinct pairs.
 pub const MOST_TOUCHES: usize = 256;
 pub const MOST_PAIRS: usize = 10_000;
+/// The touches of all buffers past which the older half is forgotten.
+const MOST_REMEMBERED: usize = 600_000;
+/// After this many comparisons, a touch is compared only with the latest few of each lane.
+const THOROUGH_COMPARISONS: u64 = 30_000_000;
+const FEW_TOUCHES: usize = 4;
 const FIRST_SWEEP: usize = 1 << 12;
 
 /// What the program does next on a stream.
@@ -60,11 +65,19 @@ pub struct Pair {
     pub free: Option<Rc<Placed>>,
 }
 
+/// A pair as it is kept while it may still be replaced, many million times.
+#[derive(Clone)]
+struct Found {
+    sides: [Rc<Placed>; 2],
+    touches: [u32; 2],
+    free: Option<Rc<Placed>>,
+}
+
 struct Earlier {
     /// Equal for touches that would make the same pairs.
     key: u64,
     work: Rc<Placed>,
-    touch: usize,
+    touch: u32,
 }
 
 /// A buffer's latest reads, or its other touches, in one lane.
@@ -88,8 +101,11 @@ pub struct Finder {
     frees: FxHashMap<u64, (Clock, Rc<Placed>)>,
     buffers: FxHashMap<u64, Vec<Touches>>,
     /// The first and the last of each kind.
-    pairs: FxHashMap<Likeness, [Pair; 2]>,
+    pairs: FxHashMap<Likeness, [Found; 2]>,
+    /// Covers the work that was forgotten for lack of room.
+    forgotten: Clock,
     until_sweep: usize,
+    comparisons: u64,
     pub operations: u64,
     /// Whether a limit has made it miss pairs.
     pub is_partial: bool,
@@ -110,7 +126,9 @@ impl Finder {
 
     /// Each kind's first pair, and then each kind's last.
     pub fn pairs(&self) -> Vec<Pair> {
-        let mut kinds = Vec::from_iter(self.pairs.values());
+        let kinds = self.pairs.iter();
+        let mut kinds =
+            Vec::from_iter(kinds.map(|(it, both)| both.clone().map(|found| found.pair(it.1))));
         kinds.sort_by_key(|[it, _]| {
             (
                 it.evidence,
@@ -175,9 +193,11 @@ impl Finder {
             mark,
         });
         self.operations += 1;
-        for (nth, touch) in placed.work.touches.iter().enumerate() {
+        self.until_sweep = self.until_sweep.saturating_sub(placed.work.touches.len());
+        self.is_partial |= !clock.covers_all(&self.forgotten);
+        for (nth, touch) in (0..).zip(placed.work.touches.iter()) {
             let Some(buffer) = touch.buffer else { continue };
-            self.find_pairs(&placed, touch, buffer.address, clock);
+            self.find_pairs(&placed, nth, buffer.address, clock);
             self.remember(&placed, nth, buffer.address);
             if placed.work.kind == Kind::Free {
                 self.frees
@@ -187,7 +207,8 @@ impl Finder {
         Ok(())
     }
 
-    fn find_pairs(&mut self, second: &Rc<Placed>, touch: &Touch, address: u64, clock: &Clock) {
+    fn find_pairs(&mut self, second: &Rc<Placed>, own: u32, address: u64, clock: &Clock) {
+        let (touch, last_free) = (&second.work.touches[own as usize], self.frees.get(&address));
         let lists = self.buffers.get(&address).into_iter().flatten();
         for list in lists.filter(|it| !it.are_reads || touch.access != Access::Read) {
             self.is_partial |= list.forgotten != 0
@@ -195,17 +216,18 @@ impl Finder {
                     lane: list.lane,
                     tick: list.forgotten,
                 });
-            for Earlier {
-                work: first,
-                touch: nth,
-                ..
-            } in list
-                .latest
-                .iter()
-                .rev()
+            let latest_first = list.latest.iter().rev();
+            for (back, it) in latest_first
                 .take_while(|it| !clock.covers(it.work.mark))
+                .enumerate()
             {
-                let earlier = &first.work.touches[*nth];
+                if back >= FEW_TOUCHES && self.comparisons > THOROUGH_COMPARISONS {
+                    self.is_partial = true;
+                    break;
+                }
+                self.comparisons += 1;
+                let (first, nth) = (&it.work, it.touch);
+                let earlier = &first.work.touches[nth as usize];
                 let Some(evidence) = evidence(earlier, touch) else {
                     continue;
                 };
@@ -215,20 +237,15 @@ impl Finder {
                         && it.1.number > first.number
                         && !it.0.covers(first.mark)
                 };
-                let free = self
-                    .frees
-                    .get(&address)
-                    .filter(is_early)
-                    .map(|it| Rc::clone(&it.1));
+                let free = last_free.filter(is_early).map(|it| Rc::clone(&it.1));
                 let likeness = (
                     [first.work.signature, second.work.signature],
                     evidence,
                     old.allocated_in,
                 );
-                let pair = Pair {
+                let pair = Found {
                     sides: [first, second].map(Rc::clone),
-                    touches: [*earlier, *touch],
-                    evidence,
+                    touches: [nth, own],
                     free,
                 };
                 let has_room = self.pairs.len() < MOST_PAIRS;
@@ -242,8 +259,8 @@ impl Finder {
     }
 
     /// If the latest of equal touches is ordered before some work, so are the others.
-    fn remember(&mut self, work: &Rc<Placed>, nth: usize, address: u64) {
-        let (touch, lane) = (&work.work.touches[nth], work.mark.lane);
+    fn remember(&mut self, work: &Rc<Placed>, nth: u32, address: u64) {
+        let (touch, lane) = (&work.work.touches[nth as usize], work.mark.lane);
         let (lists, are_reads) = (
             self.buffers.entry(address).or_default(),
             touch.access == Access::Read,
@@ -281,8 +298,25 @@ impl Finder {
         });
     }
 
+    fn forget_the_older_half_if_full(&mut self) {
+        let lists = || self.buffers.values().flatten();
+        if lists().map(|it| it.latest.len()).sum::<usize>() <= MOST_REMEMBERED {
+            return;
+        }
+        let touches = lists().flat_map(|it| &it.latest);
+        let mut numbers = Vec::from_iter(touches.map(|it| it.work.number));
+        let middle = numbers.len() / 2;
+        let oldest_kept = *numbers.select_nth_unstable(middle).1;
+        for list in self.buffers.values_mut().flatten() {
+            while let Some(it) = list.latest.pop_front_if(|it| it.work.number < oldest_kept) {
+                self.forgotten.include(it.work.mark);
+            }
+        }
+    }
+
     /// Forgets what the host has seen end, since all later work comes after it.
     fn sweep(&mut self) {
+        self.forget_the_older_half_if_full();
         let host = &self.order.host;
         self.buffers.retain(|_, lists| {
             lists.iter_mut().for_each(|it| it.forget_ended(host));
@@ -291,7 +325,19 @@ impl Finder {
         });
         self.frees.retain(|_, it| !host.covers(it.1.mark));
         self.order.forget_idle_streams();
-        self.until_sweep = FIRST_SWEEP + self.buffers.len() + self.frees.len();
+        let lists: usize = self.buffers.values().map(Vec::len).sum();
+        self.until_sweep = FIRST_SWEEP + lists + self.frees.len();
+    }
+}
+
+impl Found {
+    fn pair(self, evidence: Evidence) -> Pair {
+        Pair {
+            touches: [0, 1].map(|it| self.sides[it].work.touches[self.touches[it] as usize]),
+            sides: self.sides,
+            evidence,
+            free: self.free,
+        }
     }
 }
 

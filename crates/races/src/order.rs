@@ -55,6 +55,16 @@ impl Clock {
         self.0.get(mark.lane).is_some_and(|&tick| tick >= mark.tick)
     }
 
+    pub fn covers_all(&self, other: &Self) -> bool {
+        let mut ticks = other.0.iter().enumerate();
+        ticks.all(|(lane, &tick)| tick == 0 || self.covers(Mark { lane, tick }))
+    }
+
+    pub fn include(&mut self, mark: Mark) {
+        self.0.resize(self.0.len().max(mark.lane + 1), 0);
+        self.0[mark.lane] = self.0[mark.lane].max(mark.tick);
+    }
+
     pub fn join(&mut self, other: &Self) {
         self.0.resize(self.0.len().max(other.0.len()), 0);
         for (own, &other) in self.0.iter_mut().zip(&other.0) {
@@ -119,12 +129,12 @@ impl Order {
         }
         let it = &mut self.lanes[lane];
         (it.tick, it.owner) = (it.tick + 1, stream);
-        clock.0.resize(clock.0.len().max(lane + 1), 0);
-        clock.0[lane] = it.tick;
-        Ok(Mark {
+        let mark = Mark {
             lane,
             tick: it.tick,
-        })
+        };
+        clock.include(mark);
+        Ok(mark)
     }
 
     /// The host has learnt that all which the clock covers has ended.

@@ -173,7 +173,7 @@ fn limits(programs: &[Program], untried: u64) -> Vec<String> {
         sum(|it| it.unseen_kernels).map(|it| format!("{} whose stream or arguments are unknown.", count(it, "kernel"))),
         sum(|it| it.unseen_graphs).map(|it| format!("The branches of {}, whose kernels are not all known as nodes.", count(it, "launched graph"))),
         sum(|it| it.finder.is_partial.into()).map(|_| {
-            format!("Pairs beyond the first {}, or behind {MOST_TOUCHES} other touches of their buffer.", units::count(MOST_PAIRS as u64))
+            format!("Pairs beyond the first {}, or far apart: behind {MOST_TOUCHES} other touches of their buffer, or fewer in a long run.", units::count(MOST_PAIRS as u64))
         }),
     ];
     here.into_iter().flatten().chain(always).collect()

@@ -260,3 +260,35 @@ fn it_says_when_it_has_forgotten_unordered_touches() {
     }
     assert!(finder.is_partial);
 }
+
+#[test]
+fn a_long_run_is_partial_only_once_forgotten_work_may_be_unordered() {
+    let (mut finder, mut addresses) = (Finder::default(), 1..);
+    let mut add = |number| {
+        let touch = |address| Touch {
+            buffer: Some(Buffer {
+                address,
+                ..Buffer::default()
+            }),
+            ..Touch::default()
+        };
+        let touches = addresses.by_ref().take(100).map(touch).collect();
+        let stream = Stream {
+            number,
+            ..Stream::default()
+        };
+        finder
+            .add(
+                stream,
+                0,
+                Step::Work(Work {
+                    touches,
+                    ..Work::default()
+                }),
+            )
+            .unwrap();
+        finder.is_partial
+    };
+    assert!(!(0..12_000).any(|_| add(1)));
+    assert!(add(2));
+}
