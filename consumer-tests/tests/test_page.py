@@ -127,6 +127,13 @@ def test_a_tooltip_has_the_stream_node_and_line_and_twins_are_told_apart(open_pa
     assert kernel_names(page) == [shorter]
 
 
+def test_busy_time_above_the_span_is_explained(open_page, run_named):
+    run = run_named("rccl_slow_full")
+    figures = report(run)
+    assert figures["busy_ns"] > figures["span_ns"]
+    expect(open_page(run).locator(".figure", has_text="GPU busy")).to_contain_text("summed over 4 GPUs")
+
+
 def test_filters_that_match_nothing_are_explained(open_page, traces):
     page = open_page(traces / "one_host", "--name", "absent")
     expect(page.locator("#findings")).to_contain_text("the filters match none", ignore_case=True)

@@ -4,10 +4,11 @@ function showFigures() {
   const { kernels, steps, busy_ns: busy, idle_ns: idle } = report;
   const fates = ["untimed", "filtered", "unfinished", "overwritten"].filter((fate) => kernels[fate]);
   const others = fates.map((fate) => `${integer(kernels[fate])} ${fate}`).join(", ");
+  const gpuTime = data.gpus > 1 ? `the time, summed over ${counted(data.gpus, "GPU")}` : "the GPU time";
   const figures = [
     ["Kernels", integer(kernels.submitted), others || "all timed"],
     ["Span", duration(report.span_ns), "first start to last end"],
-    ["GPU busy", duration(busy), `${percent(busy, busy + idle)} of the GPU time${kernels.untimed ? ", in timed kernels" : ""}`],
+    ["GPU busy", duration(busy), `${percent(busy, busy + idle)} of ${gpuTime}${kernels.untimed ? ", in timed kernels" : ""}`],
     ["GPU idle", duration(idle), `on ${counted(data.gpus, "GPU")}${kernels.untimed ? ", or in untimed kernels" : ""}`],
     steps && ["Median step", duration(steps.p50_ns), `p99 ${duration(steps.p99_ns)}; ${counted(steps.count, "step")}${steps.count > 1 ? ", the last left out" : ""}`],
   ];
