@@ -1,5 +1,8 @@
 // What a program can do with a queue's handle besides submitting to it.
 
+#include <errno.h>
+#include <signal.h>
+
 #include "newer_api.h"
 #include "raw_hsa.h"
 
@@ -30,7 +33,22 @@ SCENARIO(newest_calls_on_a_queue) {
 }
 
 // After ringing, the newest HIP reads its last slot back, as this does at the end.
+// A write to an unreadable ring works through two signals, and a tool may write from a thread that blocks all.
+static bool keeps_traps_unblocked;
+
+extern "C" int pthread_sigmask(int how, const sigset_t *asked, sigset_t *before) noexcept {
+    sigset_t granted;
+    if (keeps_traps_unblocked && asked && how != SIG_UNBLOCK) {
+        granted = *asked;
+        sigdelset(&granted, SIGSEGV);
+        sigdelset(&granted, SIGTRAP);
+        asked = &granted;
+    }
+    return sigprocmask(how, asked, before) ? errno : 0;
+}
+
 SCENARIO(reads_its_ring) {
+    keeps_traps_unblocked = true;
     Session session(64);
     session.submit_stages(200);
     CHECK(static_cast<volatile Packet *>(session.queue.raw->base_address)[199 % 64].dispatch.kernel_object != 0);

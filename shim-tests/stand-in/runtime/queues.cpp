@@ -91,11 +91,7 @@ hsa_status_t hsa_amd_counted_queue_release(hsa_queue_t *queue) {
     return Queue::of(queue).hardware->users > 1 ? standin::hsa_queue_destroy(queue) : HSA_STATUS_ERROR_INVALID_QUEUE;
 }
 
-// Every producer asks for room before it writes.
-uint64_t hsa_queue_load_read_index_relaxed(const hsa_queue_t *queue) {
-    if (Queue::of(queue).ring != queue->base_address) WriteOnlyRing::admit_this_thread();
-    return acquire(Queue::of(queue).shared.read_dispatch_id);
-}
+uint64_t hsa_queue_load_read_index_relaxed(const hsa_queue_t *queue) { return acquire(Queue::of(queue).shared.read_dispatch_id); }
 
 uint64_t hsa_queue_load_write_index_relaxed(const hsa_queue_t *queue) { return acquire(Queue::of(queue).shared.write_dispatch_id); }
 

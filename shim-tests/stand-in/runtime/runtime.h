@@ -42,11 +42,10 @@ template <class T> hsa_status_t answer(void *out, T value) {
 void *before_guard_page(size_t bytes);
 
 /// One ring at two addresses: the GPU's, and the host's, where a read ends the process.
+/// A thread that writes must block neither SIGSEGV nor SIGTRAP.
 struct WriteOnlyRing {
     void *for_gpu, *for_host;
     explicit WriteOnlyRing(size_t bytes);
-    /// A write works through signal handlers, so the thread that makes it must not block those.
-    static void admit_this_thread();
 };
 
 /// Puts the runtime's own functions into every slot, and returns the root table.

@@ -46,12 +46,4 @@ WriteOnlyRing::WriteOnlyRing(size_t bytes) {
     close(file);
 }
 
-void WriteOnlyRing::admit_this_thread() {
-    sigset_t traps;
-    sigemptyset(&traps);
-    sigaddset(&traps, SIGSEGV);
-    sigaddset(&traps, SIGTRAP);
-    pthread_sigmask(SIG_UNBLOCK, &traps, nullptr);
-}
-
 }  // namespace standin
