@@ -262,13 +262,12 @@ impl Window<'_> {
             ))
             .unwrap_or(0)
         };
-        let mut pauses =
-            Vec::from_iter((0..length).map(|offset| (pause(offset), std::cmp::Reverse(offset))));
-        pauses.sort_unstable();
-        if let [.., second, longest] = pauses[..]
-            && longest.0 > 2 * second.0
-        {
-            return longest.1.0;
+        let follows_copy = |offset: usize| {
+            let before = all.get(places[0] + length - offset - 1);
+            before.is_some_and(|it| it.is_runtime)
+        };
+        if let Some(offset) = outstanding(&Vec::from_iter((0..length).map(pause)), follows_copy) {
+            return offset;
         }
         let agrees = |back: &usize| {
             let equal = places
@@ -317,6 +316,20 @@ impl Window<'_> {
             runs: Runs::of(usual),
         })
     }
+}
+
+/// Which of a step's pauses, listed backwards, is over twice as long as the others. Those around a
+/// row of the runtime's copies are no rivals to each other, since the host waits for each copy.
+fn outstanding(pauses: &[u64], follows_copy: impl Fn(usize) -> bool) -> Option<usize> {
+    let count = pauses.len();
+    let longest = (0..count).rev().max_by_key(|&at| pauses[at])?;
+    let beside = |distance: usize| (longest + distance) % count;
+    let is_linked = |distance: &usize| follows_copy(beside(*distance));
+    let before = (0..count).take_while(is_linked).count();
+    let after = (0..count).rev().take_while(is_linked).count();
+    let longest_of = |distances: Range<usize>| distances.map(|it| pauses[beside(it)]).max();
+    let rival = longest_of(before + 1..count - after).or_else(|| longest_of(1..count))?;
+    (pauses[longest] > 2 * rival).then_some(longest)
 }
 
 /// How often the outermost cycle within one step repeats, on whichever GPUs, if it is at least half of the step.

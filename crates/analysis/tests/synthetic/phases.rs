@@ -8,6 +8,7 @@ use hsatap_trace::{Context, Run};
 use crate::{random, report, run, run_of};
 
 /// Each letter is a kernel of 10 µs. A capital runs on the second GPU, and `_` is a pause of a second.
+/// `=` is a copy by the runtime.
 fn spelt(text: &str) -> Run {
     run_of(&[&[]], |job, _| {
         let gpus = [job.gpu(), job.gpu()];
@@ -17,7 +18,10 @@ fn spelt(text: &str) -> Run {
                 now += 1_000_000_000;
                 continue;
             }
-            let kernel = Work::kernel(job.kernel(letter.to_ascii_lowercase().to_string()));
+            let kernel = Work::kernel(job.kernel(match letter {
+                '=' => "__amd_rocclr_copyBuffer".to_string(),
+                _ => letter.to_ascii_lowercase().to_string(),
+            }));
             job.submit(
                 queues[usize::from(letter.is_uppercase())],
                 kernel.at(now).ran(now, now + 10_000),
@@ -68,6 +72,14 @@ fn prompts_and_tokens_are_phases_of_their_own_between_start_up_and_shut_down() {
     );
     let steps = report.steps.unwrap();
     assert_eq!((steps.count, steps.evidence), (30, Evidence::Names));
+}
+
+#[test]
+fn steps_part_at_a_row_of_copies_although_no_single_pause_stands_out() {
+    let step = |layer: &str| format!("___=__=__{}gh", layer.repeat(8));
+    let text = format!("{}{}", step("npqr").repeat(3), step("nab").repeat(30));
+    let report = report(&spelt(&text));
+    assert_eq!(steady(&report), [(3, 36, Some(8)), (30, 28, Some(8))]);
 }
 
 #[test]
