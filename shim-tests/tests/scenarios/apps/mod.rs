@@ -58,8 +58,10 @@ fn application(stack: Stack, name: &str) -> Scenario {
         .through_tool(&[])
 }
 
+/// Without a cache on disk it compiles its kernels each time, so its first step is always a warm-up.
 fn cupy_loop() -> Scenario {
     application(Stack::Rocm72, "cupy")
+        .env("CUPY_CACHE_IN_MEMORY", "1")
         .arg("python")
         .arg(in_checkout(CUPY_SCRIPT).display())
 }
