@@ -88,6 +88,9 @@ pub fn running_details(
                 process.kernel_name(first.argument),
                 count(*times, "call")
             ));
+            let which = if *times == 1 { "It" } else { "The first" };
+            let in_graph = streams::place_in_graph(case, queue.id, first);
+            lines.extend(in_graph.map(|it| format!("  {which} is {it}")));
             lines.extend(
                 kernel_details(case, queue.id, first, None)
                     .iter()

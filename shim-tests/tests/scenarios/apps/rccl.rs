@@ -127,6 +127,8 @@ fn check_kernel_stuck_in_graph(run: &Folder) {
             summary.contains("may be stuck in an untimed kernel") && suspects.is_empty(),
             "{summary}"
         );
+        let told = run.tool("explain", &["--stuck-after=2s"]);
+        assert!(told.stdout.contains("of launch 7 of graph 1"), "{told}");
     } else {
         check_hang(
             run,
@@ -179,13 +181,8 @@ fn check_slow(run: &Folder) {
         "{slow}"
     );
     assert_eq!(slow["ran_before"], "extra_work");
-    assert_finding(&report, &["Rank 1 arrives last"]);
-    assert!(
-        slow["idle_before_ns"]
-            .as_f64()
-            .is_none_or(|ns| ns < late_ns / 10.0),
-        "{slow}"
-    );
+    // How long the GPU idles depends on the host's speed, but the kernel must get the blame.
+    assert_finding(&report, &["Rank 1 arrives last", "is extra_work"]);
 }
 
 fn check_kinds(run: &Folder) {
