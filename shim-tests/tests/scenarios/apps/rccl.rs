@@ -181,8 +181,13 @@ fn check_slow(run: &Folder) {
         "{slow}"
     );
     assert_eq!(slow["ran_before"], "extra_work");
-    // How long the GPU idles depends on the host's speed, but the kernel must get the blame.
-    assert_finding(&report, &["Rank 1 arrives last", "is extra_work"]);
+    // However long the GPU idles, the host gets no blame. Light mode names no cause at all.
+    let ending = if report["disturbance"]["sampled"] == true {
+        "late on average."
+    } else {
+        "is extra_work."
+    };
+    assert_finding(&report, &["Rank 1 arrives last", ending]);
 }
 
 fn check_kinds(run: &Folder) {
