@@ -32,7 +32,6 @@ SCENARIO(newest_calls_on_a_queue) {
     session.close();
 }
 
-// After ringing, the newest HIP reads its last slot back, as this does at the end.
 // A write to an unreadable ring works through two signals, and a tool may write from a thread that blocks all.
 static bool keeps_traps_unblocked;
 
@@ -47,6 +46,7 @@ extern "C" int pthread_sigmask(int how, const sigset_t *asked, sigset_t *before)
     return sigprocmask(how, asked, before) ? errno : 0;
 }
 
+// After ringing, the newest HIP reads its last slot back, as this does at the end.
 SCENARIO(reads_its_ring) {
     keeps_traps_unblocked = true;
     Session session(64);
