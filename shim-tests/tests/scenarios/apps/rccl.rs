@@ -190,6 +190,18 @@ fn check_slow(run: &Folder) {
     assert_finding(&report, &["Rank 1 arrives last", ending]);
 }
 
+/// Only on kept traces, since in a new recording this depends on the host's speed.
+#[test]
+fn the_kept_slow_rank_is_hardly_idle() {
+    for mode in ["full", "light"] {
+        let report = kept::load(&format!("rccl_slow_{mode}")).full_report();
+        let slow = &report["collectives"]["stragglers"][0];
+        let late_ns = number(&slow["late_ns"]) as f64;
+        let idle_ns = slow["idle_before_ns"].as_f64();
+        assert!(idle_ns.is_none_or(|ns| ns < late_ns / 10.0), "{slow}");
+    }
+}
+
 fn check_kinds(run: &Folder) {
     let mut kernels = run.full_order(&["--rank", "2", "--name", "nccl"]);
     // RCCL chooses the order of a group over two communicators.
