@@ -316,10 +316,12 @@ impl Finder {
 
     /// Forgets what the host has seen end, since all later work comes after it.
     fn sweep(&mut self) {
+        for list in self.buffers.values_mut().flatten() {
+            list.forget_ended(&self.order.host);
+        }
         self.forget_the_older_half_if_full();
         let host = &self.order.host;
         self.buffers.retain(|_, lists| {
-            lists.iter_mut().for_each(|it| it.forget_ended(host));
             lists.retain(|it| !it.latest.is_empty());
             !lists.is_empty()
         });

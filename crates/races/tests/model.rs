@@ -213,16 +213,7 @@ fn it_finds_exactly_the_pairs_that_nothing_orders() {
 #[test]
 fn streams_that_come_and_go_use_few_lanes_and_too_many_at_once_are_refused() {
     let mut finder = Finder::default();
-    let mut add = |number, step| {
-        finder.add(
-            Stream {
-                number,
-                ..Stream::default()
-            },
-            0,
-            step,
-        )
-    };
+    let mut add = |number, step| finder.add(stream(number), 0, step);
     for number in 1..10_000 {
         add(number, Step::Work(Work::default())).unwrap();
         add(number, Step::StreamEnded).unwrap();
@@ -245,10 +236,7 @@ fn it_says_when_it_has_forgotten_unordered_touches() {
         .into();
         finder
             .add(
-                Stream {
-                    number,
-                    ..Stream::default()
-                },
+                stream(number),
                 0,
                 Step::Work(Work {
                     signature,
@@ -261,34 +249,45 @@ fn it_says_when_it_has_forgotten_unordered_touches() {
     assert!(finder.is_partial);
 }
 
+/// Adds work on the stream `number` that touches the `nth` hundred buffers.
+fn touch_a_hundred(finder: &mut Finder, number: u32, nth: u64) {
+    let touch = |address| Touch {
+        buffer: Some(Buffer {
+            address,
+            ..Buffer::default()
+        }),
+        ..Touch::default()
+    };
+    let work = Work {
+        touches: (1..=100).map(|it| touch(nth * 100 + it)).collect(),
+        ..Work::default()
+    };
+    finder.add(stream(number), 0, Step::Work(work)).unwrap();
+}
+
+fn stream(number: u32) -> Stream {
+    Stream {
+        number,
+        ..Stream::default()
+    }
+}
+
 #[test]
 fn a_long_run_is_partial_only_once_forgotten_work_may_be_unordered() {
-    let (mut finder, mut addresses) = (Finder::default(), 1..);
-    let mut add = |number| {
-        let touch = |address| Touch {
-            buffer: Some(Buffer {
-                address,
-                ..Buffer::default()
-            }),
-            ..Touch::default()
-        };
-        let touches = addresses.by_ref().take(100).map(touch).collect();
-        let stream = Stream {
-            number,
-            ..Stream::default()
-        };
-        finder
-            .add(
-                stream,
-                0,
-                Step::Work(Work {
-                    touches,
-                    ..Work::default()
-                }),
-            )
-            .unwrap();
-        finder.is_partial
-    };
-    assert!(!(0..12_000).any(|_| add(1)));
-    assert!(add(2));
+    let mut finder = Finder::default();
+    (0..12_000).for_each(|nth| touch_a_hundred(&mut finder, 1, nth));
+    assert!(!finder.is_partial);
+    touch_a_hundred(&mut finder, 2, 12_000);
+    assert!(finder.is_partial);
+}
+
+#[test]
+fn work_that_has_ended_does_not_crowd_out_older_work_that_has_not() {
+    let mut finder = Finder::default();
+    touch_a_hundred(&mut finder, 2, 0);
+    (1..7_000).for_each(|nth| touch_a_hundred(&mut finder, 1, nth));
+    finder.add(stream(1), 0, Step::StreamEnded).unwrap();
+    (7_000..12_000).for_each(|nth| touch_a_hundred(&mut finder, 1, nth));
+    touch_a_hundred(&mut finder, 1, 0);
+    assert!(!finder.is_partial && !finder.pairs().is_empty());
 }
