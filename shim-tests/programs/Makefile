@@ -36,7 +36,7 @@ demo_LIBS := -lamdhip64
 races_NEEDS := $(MAIN)
 races_LIBS := -lamdhip64
 
-LOADED := generated-1.co generated-10.co generated-20.co liblaunches.so
+LOADED := generated-1.co generated-10.co generated-200.co liblaunches.so
 
 system: $(PROGRAMS:%=system/%) $(ARCHS:%=kernels-%.co) $(LOADED)
 $(UNPACKED): $(PROGRAMS:%=$(UNPACKED)/%) kernels-gfx906.co $(LOADED)

@@ -34,9 +34,10 @@ fn short_names(run: &Run) -> [String; 2] {
 }
 
 fn kernels_of_two_modules_are_two_kernels(stack: Stack) {
+    // A busy host stretches a kernel by tens of milliseconds, and the change must stand out from that.
     let (before, after) = (
         scenario(stack, [1, 10]).run(),
-        scenario(stack, [1, 20]).run(),
+        scenario(stack, [1, 200]).run(),
     );
     let [slow, fast] = short_names(&before);
     assert!(
