@@ -16,7 +16,6 @@ use ledger::{Ledger, run, timed};
 use loom::thread::spawn;
 use model::model;
 
-/// A queue whose pool cannot grow past one batch, so that signals are reused.
 struct Queue {
     pool: &'static Pool<FakeSignal>,
     tracker: Tracker<FakeSignal>,
@@ -24,9 +23,14 @@ struct Queue {
 }
 
 impl Queue {
+    /// Its pool cannot grow past one batch, so that signals are reused.
     fn new(ledger: &'static Ledger) -> Self {
+        Self::with_batches(ledger, 1)
+    }
+
+    fn with_batches(ledger: &'static Ledger, batches: usize) -> Self {
         let pool = Box::leak(Box::default());
-        let tracker = Tracker::new(pool, Box::leak(Box::default()), BATCH);
+        let tracker = Tracker::new(pool, Box::leak(Box::default()), batches * BATCH);
         Self {
             pool,
             tracker,
@@ -71,6 +75,19 @@ fn a_signal_is_reused_only_after_its_stamps_are_taken() {
         assert!(queue.sweeper()());
         let outcomes = [0, 1, 2].map(|record| queue.ledger.outcome(record));
         assert_eq!(outcomes, [timed(0), timed(1), third.and(timed(2))]);
+    });
+}
+
+#[test]
+fn a_sweep_that_the_gpu_overtakes_leaves_out_no_earlier_packet() {
+    model(|| {
+        let mut queue = Queue::with_batches(Box::leak(Box::default()), 2);
+        let signals = [0, 1, 2, 3].map(|record| queue.submit_timed(record).unwrap());
+        let gpu = spawn(move || (0..4).for_each(|record| run(signals[record], record as u64)));
+        assert!(spawn(queue.sweeper()).join().unwrap());
+        let recorded = [0, 1, 2, 3].map(|record| queue.ledger.outcome(record).is_some());
+        assert!(recorded.is_sorted_by(|a, b| a >= b), "{recorded:?}");
+        gpu.join().unwrap();
     });
 }
 

@@ -26,7 +26,8 @@ fn leaving_main_with_kernels_in_flight_flags_them(stack: Stack) {
     let scenario = Scenario::new(stack, "hsa", "exit_in_flight").software_gpu();
     scenario.run_both();
     for _ in 0..scaled(15, 1000) {
-        let report = scenario.run().report();
+        let run = scenario.run();
+        let report = run.report();
         let kernels = report.kernels;
         assert_eq!(
             (kernels.submitted, kernels.timed + kernels.unfinished),
@@ -42,7 +43,8 @@ fn hip_may_exit_with_kernels_in_flight(stack: Stack) {
     let scenario = Scenario::new(stack, "hip", "exit_in_flight");
     scenario.run_both();
     for _ in 0..scaled(2, 200) {
-        let kernels = scenario.run().report().kernels;
+        let run = scenario.run();
+        let kernels = run.report().kernels;
         assert!(kernels.submitted >= 200, "{kernels:?}");
         assert_eq!(
             kernels.timed + kernels.unfinished,

@@ -58,9 +58,18 @@ pub(super) struct Batch<S: Signal> {
 /// What a harvest left in a batch.
 #[derive(Clone, Copy)]
 pub(super) struct Remainder {
-    pending: u64,
+    pub(super) pending: u64,
+    /// The position of the last slot that it found ended.
+    pub(super) last_ended: Option<usize>,
     /// Someone else is in the middle of recording an outcome.
     pub(super) busy: bool,
+}
+
+impl Remainder {
+    /// The pending slots before the last that ended.
+    pub(super) fn overtaken(self) -> u64 {
+        self.pending & low_bits(self.last_ended.unwrap_or(0))
+    }
 }
 
 #[inline(always)]
@@ -112,10 +121,6 @@ impl<S: Signal> Batch<S> {
     /// Harvests the slots that have ended. The caller holds the lock.
     pub(super) fn harvest(&self, harvester: &mut impl Harvester) -> Remainder {
         let (published, done) = (self.published.load(Acquire), self.done.load(Relaxed));
-        let mut left = Remainder {
-            pending: 0,
-            busy: false,
-        };
         // Mostly a whole batch of plain kernels has ended, and this loop is all there is to do.
         let untouched = if done == 0 {
             &self.slots[..published]
@@ -129,15 +134,33 @@ impl<S: Signal> Batch<S> {
             }
             ended += 1;
         }
-        for position in set_bits(low_bits(published) & !done & !low_bits(ended)) {
-            let progress = self.slots[position].harvest(harvester);
-            if progress != Progress::Done {
-                left.pending |= 1 << position;
-                left.busy |= progress == Progress::Busy;
+        self.harvest_among(low_bits(published) & !done, ended, harvester)
+    }
+
+    /// Harvests only these slots, as far as they are still pending. The caller holds the lock.
+    pub(super) fn harvest_again(&self, slots: u64, harvester: &mut impl Harvester) -> Remainder {
+        self.harvest_among(slots & self.pending(), 0, harvester)
+    }
+
+    /// The caller has just harvested the batch's first `ended` slots, which are among `slots`.
+    #[inline(always)]
+    fn harvest_among(&self, slots: u64, ended: usize, harvester: &mut impl Harvester) -> Remainder {
+        let mut left = Remainder {
+            pending: 0,
+            last_ended: ended.checked_sub(1),
+            busy: false,
+        };
+        for position in set_bits(slots & !low_bits(ended)) {
+            match self.slots[position].harvest(harvester) {
+                Progress::Done => left.last_ended = Some(position),
+                progress => {
+                    left.pending |= 1 << position;
+                    left.busy |= progress == Progress::Busy;
+                }
             }
         }
-        self.done
-            .store(low_bits(published) & !left.pending, Release);
+        let done = self.done.load(Relaxed) | slots & !left.pending;
+        self.done.store(done, Release);
         left
     }
 

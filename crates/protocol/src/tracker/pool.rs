@@ -21,23 +21,38 @@ impl<S: Signal> Default for Pool<S> {
 impl<S: Signal> Pool<S> {
     /// Harvests all that has ended. Returns false if another thread was in the way, so that an
     /// outcome may still be missing.
+    ///
+    /// The GPU runs on meanwhile, and no other sweep may follow this one. So packets that were
+    /// pending get a second look if a later one has ended, lest they alone lack their times.
     pub fn sweep(&self, harvester: &mut impl Harvester) -> bool {
         let mut complete = true;
+        let (mut pending, mut overtaken) = (Vec::new(), Vec::new());
         for (seen_epoch, batch) in self.in_use() {
             let visit = || {
                 let left = batch.harvest(harvester);
-                (
-                    left.busy,
-                    batch.blocks_later_ones(left),
-                    batch.epoch.load(Relaxed),
-                )
-            };
-            match batch.try_locked(visit) {
                 // A batch that was recycled meanwhile is no longer older than the rest.
-                Some((false, true, epoch)) if epoch == seen_epoch => break,
-                Some((false, ..)) => {}
-                _ => complete = false,
+                let is_last =
+                    batch.blocks_later_ones(left) && batch.epoch.load(Relaxed) == seen_epoch;
+                (left, is_last && !left.busy)
+            };
+            let Some((left, is_last)) = batch.try_locked(visit) else {
+                complete = false;
+                continue;
+            };
+            complete &= !left.busy;
+            if is_last {
+                break;
             }
+            if left.last_ended.is_some() {
+                overtaken.append(&mut pending);
+            }
+            let of_batch = |slots| (slots != 0).then_some((batch, slots));
+            overtaken.extend(of_batch(left.overtaken()));
+            pending.extend(of_batch(left.pending & !left.overtaken()));
+        }
+        for (batch, slots) in overtaken {
+            complete &=
+                batch.try_locked(|| batch.harvest_again(slots, harvester).busy) == Some(false);
         }
         complete
     }
