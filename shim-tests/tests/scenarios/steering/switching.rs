@@ -56,7 +56,10 @@ fn switching_from_outside_under_load_never_hangs(stack: Stack) {
     let file = &job.trace_files()[0];
     for _ in 0..scaled(20, 1000) {
         for command in ["serialize all", "serialize none"] {
-            control::send(file, command, Duration::from_secs(60)).expect(command);
+            match control::send(file, command, Duration::from_secs(60)) {
+                Err(control::ControlError::NotRunning) => panic!("{}", job.wait().output),
+                answer => answer.expect(command),
+            }
         }
     }
     job.cue("loaded");
