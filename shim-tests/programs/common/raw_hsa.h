@@ -175,19 +175,15 @@ struct Queue {
     /// Set once a thread has had to wait for a free slot.
     std::atomic<bool> was_full{false};
 
-    /// ROCr adds each new queue to a vector without a lock, so two creations at once can corrupt the heap.
-    static inline std::mutex creating;
-
-    explicit Queue(const Gpu &gpu, uint32_t size = 1024, hsa_queue_type_t type = HSA_QUEUE_TYPE_MULTI) {
+    explicit Queue(const Gpu &gpu, uint32_t size = 1024, hsa_queue_type_t type = HSA_QUEUE_TYPE_MULTI, QueueError *error = nullptr) {
+        // ROCr adds each new queue to a vector without a lock, so two creations at once can corrupt the heap.
+        static std::mutex creating;
         std::lock_guard alone(creating);
-        OK(API(hsa_queue_create)(gpu.agent, size, type, nullptr, nullptr, UINT32_MAX, UINT32_MAX, &raw));
+        OK(API(hsa_queue_create)(gpu.agent, size, type, error ? QueueError::note : nullptr, error, UINT32_MAX, UINT32_MAX, &raw));
     }
 
     /// A small one with an error callback.
-    Queue(const Gpu &gpu, QueueError &error) {
-        std::lock_guard alone(creating);
-        OK(API(hsa_queue_create)(gpu.agent, 64, HSA_QUEUE_TYPE_MULTI, QueueError::note, &error, UINT32_MAX, UINT32_MAX, &raw));
-    }
+    Queue(const Gpu &gpu, QueueError &error) : Queue(gpu, 64, HSA_QUEUE_TYPE_MULTI, &error) {}
 
     void destroy() { OK(API(hsa_queue_destroy)(raw)); }
 
