@@ -16,7 +16,8 @@ fn forking(stack: Stack, activity: &str) -> Scenario {
 /// The program forks at each walk, and fails if a child hangs.
 #[track_caller]
 fn assert_no_child_hangs(scenario: Scenario) {
-    let forks = scenario.run().measurements("forks")[0];
+    let run = scenario.run();
+    let forks = run.measurements("forks")[0];
     assert!(forks > 0, "the shim made no walk, so nothing was tested");
 }
 

@@ -75,13 +75,13 @@ fn a_graph_is_recorded_to_its_last_node_in_both_modes(stack: Stack) {
 
 /// What the four queues would like to keep is more than the file holds.
 fn large_rings_do_not_clog_a_small_file(stack: Stack) {
-    let trace = Scenario::new(stack, "hsa", "large_rings")
+    let run = Scenario::new(stack, "hsa", "large_rings")
         .arg(45_000)
         .env("HSATAP_MODE", "light")
         .env("HSATAP_MAX_SIZE", "4MiB")
         .without_log()
-        .run()
-        .read_trace();
+        .run();
+    let trace = run.read_trace();
     assert_eq!(trace.accounting.submitted, 4 * 45_001);
     for (id, _) in trace.queues.iter() {
         let last = trace.packets(id).filter(|packet| packet.is_kernel()).last();

@@ -165,7 +165,8 @@ fn a_rank_that_died_inside_a_collective_is_named(stack: Stack) {
 }
 
 fn no_rank_behind_a_slow_stage_is_called_a_straggler(stack: Stack) {
-    let report = four_ranks(stack, "slow_stage").run().full_report();
+    let run = four_ranks(stack, "slow_stage").run();
+    let report = run.full_report();
     assert_eq!(report["collectives"]["stragglers"], serde_json::json!([]));
     assert!(
         report["notes"].to_string().contains("between 6 and 12"),

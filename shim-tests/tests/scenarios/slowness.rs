@@ -18,7 +18,8 @@ const PLANTED_GAP_NS: u64 = 1_500_000_000;
 /// Returns its row. A busy machine adds gaps of its own, so the share of all idle time can be lower.
 #[track_caller]
 fn main_cause(scenario: Scenario, cause: &str) -> Value {
-    let report = scenario.run().full_report();
+    let run = scenario.run();
+    let report = run.full_report();
     let gaps = report["gaps"].as_array().unwrap();
     let ns = |row: &Value| row["total_ns"].as_u64().unwrap();
     let idle_ns: u64 = gaps.iter().map(ns).sum();
@@ -55,9 +56,8 @@ fn another_queue_is_the_cause_of_its_gap(stack: Stack) {
 }
 
 fn a_planted_critical_path_is_found(stack: Stack) {
-    let report = Scenario::new(stack, "hsa", "chain_across_queues")
-        .run()
-        .full_report();
+    let run = Scenario::new(stack, "hsa", "chain_across_queues").run();
+    let report = run.full_report();
     let chain = serde_json::json!(["stage_a", "stage_b", "post", "stage_c"]);
     assert_eq!(report["critical_path"]["ending"], chain);
 }
