@@ -47,7 +47,7 @@ jobs! {
     unlaunched_graph: job("unlaunched-graph"), |run| check_hang(run, "Rank 2 never reached AllReduce 7", &["of launch 7 of graph 1"]);
     graph: job("graph"), check_kernel_stuck_in_graph;
     one_process: lone("one-process"), |run| check_hang(run, "Rank 2 never reached AllReduce 7", &["Rank 2 (GPU 2 of pid"]);
-    healthy: job("healthy"), check_healthy;
+    healthy: balanced(job("healthy")), check_healthy;
     slow: job("slow"), check_slow;
     kinds: job("kinds"), check_kinds;
 }
@@ -66,6 +66,15 @@ fn job(name: &str) -> Scenario {
     ["sh", "-c", FOUR_RANKS, "sh", "sh", "-c", hang, "sh", name]
         .into_iter()
         .fold(rccl(), Scenario::arg)
+}
+
+/// Ranks that share a core wake in turn, often in the same order. In steps with no real work, the
+/// last to wake is a true straggler.
+fn balanced(job: Scenario) -> Scenario {
+    job.env(
+        "SOFTGPU_KERNEL_TIMES",
+        "forward_pass=40ms,backward_pass=60ms",
+    )
 }
 
 /// Runs a job to its end. If it hangs, it is checked while it lives, and then killed.
