@@ -162,7 +162,7 @@ pub struct KernelRow {
     pub timed: u64,
     #[serde(flatten)]
     pub times: Times,
-    /// The mean times the finished launches, if some of those were not timed.
+    /// If some finished launches were not timed: the total, with each of those at its shape's mean.
     pub estimated_total_ns: Option<u64>,
     /// Those of the launch shape with the most time.
     pub resources: Option<Resources>,

@@ -31,6 +31,7 @@ pub(super) struct KernelTotals<'a> {
     scope: &'a Scope<'a>,
     names: Vec<NameTotals>,
     shapes: Vec<Option<Box<Distribution>>>,
+    untimed_by_shape: Vec<u64>,
     /// By name. A kernel's only shape needs no durations of its own.
     shape_counts: Vec<u32>,
     shapes_in_use: usize,
@@ -50,6 +51,7 @@ impl<'a> KernelTotals<'a> {
             shape_counts,
             names: vec![Default::default(); scope.names.values.len()],
             shapes: vec![None; scope.shapes.values.len()],
+            untimed_by_shape: vec![0; scope.shapes.values.len()],
             shapes_in_use: 0,
             launches_without_shape: 0,
             sites: FxHashMap::default(),
@@ -60,7 +62,10 @@ impl<'a> KernelTotals<'a> {
         let totals = &mut self.names[launch.name as usize];
         match state.is_unfinished() {
             true => totals.unfinished += 1,
-            false => totals.untimed += 1,
+            false => {
+                totals.untimed += 1;
+                self.untimed_by_shape[launch.shape as usize] += 1;
+            }
         }
     }
 
@@ -105,7 +110,23 @@ impl<'a> KernelTotals<'a> {
         }
     }
 
+    /// By name, the likely time of the untimed launches. Light mode times a long kernel more often
+    /// than a short one, so each gets the mean of its own shape, if that has one.
+    fn untimed_ns(&self) -> Vec<u64> {
+        let mean_ns = |durations: &Distribution| durations.times().mean_ns;
+        let of_names = Vec::from_iter(self.names.iter().map(|it| mean_ns(&it.durations)));
+        let mut sums = vec![0u64; self.names.len()];
+        let shapes = self.scope.shapes.values.iter().zip(&self.shapes);
+        for ((shape, durations), &untimed) in shapes.zip(&self.untimed_by_shape) {
+            let name = shape.name as usize;
+            let each_ns = durations.as_deref().map_or(of_names[name], mean_ns);
+            sums[name] = sums[name].saturating_add(each_ns.saturating_mul(untimed));
+        }
+        sums
+    }
+
     fn by_name(&self, shapes: &[ShapeRow]) -> Vec<KernelRow> {
+        let untimed_ns = self.untimed_ns();
         let resources =
             FxHashMap::from_iter(shapes.iter().rev().map(|it| (&*it.kernel, it.resources)));
         let used = (0..)
@@ -131,11 +152,8 @@ impl<'a> KernelTotals<'a> {
                 calls: totals.calls(),
                 timed,
                 times,
-                estimated_total_ns: (untimed > 0 && timed > 0).then(|| {
-                    times
-                        .total_ns
-                        .saturating_add(times.mean_ns.saturating_mul(untimed))
-                }),
+                estimated_total_ns: (untimed > 0 && timed > 0)
+                    .then(|| times.total_ns.saturating_add(untimed_ns[number as usize])),
             }
         });
         let mut rows: Vec<KernelRow> = rows.collect();

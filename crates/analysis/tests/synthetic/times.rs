@@ -131,6 +131,30 @@ fn light_mode_counts_every_call_and_calls_its_totals_estimates() {
 }
 
 #[test]
+fn a_few_large_launches_do_not_inflate_the_untimed_small_ones() {
+    let report = report(&run_of(&[&[("mode", "light")]], |job, _| {
+        let gpu = job.gpu();
+        let (queue, fill) = (job.queue(gpu), job.symbol("fill"));
+        let shape = |grid| Work::kernel(job.launch(fill, [grid, 1, 1], [64, 1, 1]));
+        let [large, small, never_timed] = [4_096, 64, 128].map(shape);
+        job.submit(queue, large.ran(1_000, 10_900));
+        job.submit(queue, small.ran(11_000, 11_100));
+        for n in 12..=110 {
+            job.submit(queue, small.at(n * 1_000).untracked());
+        }
+        job.submit(queue, never_timed.at(111_000).untracked());
+    }));
+    // A shape without a sample counts with the mean of the others.
+    assert_eq!(
+        report.top[0].estimated_total_ns,
+        Some(9_900 + 100 * 100 + 5_000)
+    );
+    let share = "fill takes about 100.0% of the kernel time, in 102 calls.";
+    let findings = &report.findings;
+    assert!(findings.iter().any(|it| it == share), "{findings:?}");
+}
+
+#[test]
 fn each_filter_narrows_the_report() {
     let run = run_of(&[&[("rank", "0")], &[("rank", "1")]], |job, rank| {
         let gpus = [job.gpu(), job.gpu()];

@@ -137,7 +137,7 @@ fn sampling(report: &Report) -> Option<String> {
             format!(", and none of {name}{others}, whose time is missing from the shares")
         });
         format!(
-            "Light mode timed {} of {}{unsampled}. Calls are exact and totals marked ~ are estimates; busy time covers only the sample, and gaps and steps are unknown.",
+            "Light mode timed {} of {}{unsampled}. Calls are exact and totals marked ~ are estimates; means, percentiles and busy time cover only the sample, and gaps and steps are unknown.",
             report.kernels.timed,
             count(report.kernels.submitted, "kernel")
         )

@@ -21,19 +21,16 @@ pub fn kernels(report: &Report) -> Option<Saving> {
     let top = report.top.first()?;
     let all_ns = sum(report.top.iter().map(KernelRow::likely_total_ns));
     let share = |row: &KernelRow| {
-        let about = if report.disturbance.sampled {
-            "about "
-        } else {
-            ""
-        };
         let (share, calls) = (
             percent(row.likely_total_ns(), all_ns),
             count(row.calls, "call"),
         );
-        format!(
-            "{about}{share} of the kernel time: {calls} of {} on average",
-            duration(row.times.mean_ns)
-        )
+        // The sample's mean is not that of all calls.
+        if report.disturbance.sampled {
+            return format!("about {share} of the kernel time, in {calls}");
+        }
+        let mean = duration(row.times.mean_ns);
+        format!("{share} of the kernel time: {calls} of {mean} on average")
     };
     let on_path = report.critical_path.as_ref().and_then(|path| {
         let part = path
