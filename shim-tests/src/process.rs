@@ -66,9 +66,25 @@ impl fmt::Display for Output {
     }
 }
 
+/// Kills the child's group once the returned process's input closes. An interrupted test drops
+/// nothing, and a program that it left running could fill the disk.
+fn guard(child: &Child) -> Child {
+    Command::new("sh")
+        .args(["-c", r#"read -r _; kill -KILL "-$0""#])
+        .arg(child.id().to_string())
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        // Out of the reach of Ctrl-C.
+        .process_group(0)
+        .spawn()
+        .expect("a shell")
+}
+
 /// A running child in a process group of its own. Dropping it kills the group.
 pub struct Process {
     child: Child,
+    guard: Child,
     command: String,
     limit: Duration,
     reaped: bool,
@@ -90,6 +106,7 @@ impl Process {
             .unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         let command = format!("{command:?}");
         Process {
+            guard: guard(&child),
             child,
             command,
             limit,
@@ -163,6 +180,9 @@ impl Process {
         if !self.reaped {
             // The group may have no live member left.
             let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+            // Before the group's id is free for another to take.
+            self.guard.kill().expect("the guard exists");
+            self.guard.wait().expect("the guard exists");
             self.reaped = true;
         }
         self.child.wait().expect("the child exists")
@@ -177,4 +197,17 @@ impl Drop for Process {
 
 fn read(file: &NamedTempFile) -> String {
     String::from_utf8_lossy(&fs::read(file).expect("the temporary file")).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_child_dies_with_the_test_that_started_it() {
+        let mut process = Process::start(Command::new("sleep").arg("600"), TIME_LIMIT);
+        // The end of this process would close it.
+        drop(process.guard.stdin.take());
+        process.wait().assert_killed_by(Signal::KILL);
+    }
 }
