@@ -78,6 +78,11 @@ impl Distribution {
         self.total
     }
 
+    /// The mean, or 0 if nothing was added.
+    pub fn mean_ns(&self) -> u64 {
+        self.total / self.count.max(1)
+    }
+
     /// The mean, with no value counting for more than `limit`.
     pub fn mean_up_to(&self, limit: f64) -> f64 {
         let binned = (self.first_bin..)
@@ -113,7 +118,7 @@ impl Distribution {
         let margin = MEDIAN_CONFIDENCE * 0.5 / (self.count as f64).sqrt();
         Times {
             total_ns: self.total,
-            mean_ns: self.total / self.count,
+            mean_ns: self.mean_ns(),
             min_ns: self.min,
             p10_ns: at(0.1),
             p50_ns: at(0.5),

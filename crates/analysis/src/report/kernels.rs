@@ -113,13 +113,12 @@ impl<'a> KernelTotals<'a> {
     /// By name, the likely time of the untimed launches. Light mode times a long kernel more often
     /// than a short one, so each gets the mean of its own shape, if that has one.
     fn untimed_ns(&self) -> Vec<u64> {
-        let mean_ns = |durations: &Distribution| durations.times().mean_ns;
-        let of_names = Vec::from_iter(self.names.iter().map(|it| mean_ns(&it.durations)));
         let mut sums = vec![0u64; self.names.len()];
         let shapes = self.scope.shapes.values.iter().zip(&self.shapes);
         for ((shape, durations), &untimed) in shapes.zip(&self.untimed_by_shape) {
             let name = shape.name as usize;
-            let each_ns = durations.as_deref().map_or(of_names[name], mean_ns);
+            let of_name = &self.names[name].durations;
+            let each_ns = durations.as_deref().unwrap_or(of_name).mean_ns();
             sums[name] = sums[name].saturating_add(each_ns.saturating_mul(untimed));
         }
         sums
