@@ -24,13 +24,10 @@ pub fn without_graphs() -> Scenario {
     bench().env("GGML_CUDA_DISABLE_GRAPHS", "1")
 }
 
-/// Of its 65 tokens one warms up, and the last 64 are timed.
-pub fn check(run: &Folder, has_graphs: bool) {
-    check_phases(run, 1);
+/// One token warms up, and llama-bench prints the mean time of each 32 after it.
+fn check_token_time(run: &Folder, output: &str) {
     let report = run.full_report();
-    let steps = rows(&report["steps"]["each"]);
-
-    let output = fs::read_to_string(run.path().join(OUTPUT)).unwrap();
+    let timed = &rows(&report["steps"]["each"])[1..];
     let [names, .., tokens] = &Vec::from_iter(output.lines())[..] else {
         panic!("{output}")
     };
@@ -42,11 +39,8 @@ pub fn check(run: &Folder, has_graphs: bool) {
         .trim_matches('"')
         .parse()
         .unwrap();
-    let ours = steps[1..]
-        .iter()
-        .map(|step| number(&step["duration_ns"]))
-        .sum::<u64>() as f64
-        / 2.0;
+    let total_ns: u64 = timed.iter().map(|step| number(&step["duration_ns"])).sum();
+    let ours = total_ns as f64 / timed.len() as f64 * 32.0;
     let typical = number(&report["steps"]["p50_ns"]) as f64 * 32.0;
     println!(
         "a token, to llama-bench's: mean {:.4}, median {:.4}",
@@ -54,7 +48,30 @@ pub fn check(run: &Folder, has_graphs: bool) {
         typical / theirs
     );
     assert!((ours / theirs - 1.0).abs() <= 0.03, "{ours} {theirs}");
+}
 
+/// A step starts at its first kernel, and llama-bench's clock before the copies of its inputs.
+/// With 64 tokens one stall of the machine there is 3% of the whole, so these runs have 960.
+#[test]
+#[ignore = "runs with scripts/test-apps"]
+fn token_time_recorded_now() {
+    for scenario in [bench(), without_graphs()] {
+        let run = scenario.arg("-r").arg("30").run();
+        assert_eq!(run.full_report()["steps"]["count"], 961);
+        check_token_time(&run, &run.output.stdout);
+    }
+}
+
+#[test]
+fn token_time_kept() {
+    for run in ["llama_with_graphs", "llama_without_graphs"].map(kept::load) {
+        check_token_time(&run, &fs::read_to_string(run.path().join(OUTPUT)).unwrap());
+    }
+}
+
+pub fn check(run: &Folder, has_graphs: bool) {
+    check_phases(run, 1);
+    let report = run.full_report();
     let graphs = Vec::from_iter(
         rows(&report["graphs"])
             .iter()
